@@ -1,0 +1,1 @@
+"""Recurrent cells written as equations, compiled into fast code."""

@@ -1,0 +1,9 @@
+"""The base of every error that is a user's to fix."""
+
+
+class RecurraError(Exception):
+    """A mistake in a user's data, settings, cell or model file.
+
+    The command prints its message alone, so the message says what was expected, what arrived
+    and what to do.
+    """
