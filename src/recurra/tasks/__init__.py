@@ -1,0 +1,1 @@
+"""The jobs that Recurra trains models for, one package each."""

@@ -1,0 +1,1 @@
+"""Slot filling: an intent for the sentence, and labelled spans within it."""

@@ -1,0 +1,1 @@
+"""Text: files, tokens with offsets and vocabularies."""
