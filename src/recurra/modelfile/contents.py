@@ -1,0 +1,104 @@
+"""What a model file holds, and the checks with which a task's loader takes it out."""
+
+import math
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from recurra.modelfile.errors import ModelFileError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """A task's name, its settings as JSON values, and its tensors.
+
+    The checksum shows that a file is as it was written, not that its writer was right. Native
+    kernels have no bounds checks, so loaders go through `setting` and `tensor`.
+    """
+
+    task: str
+    settings: dict[str, Any]
+    tensors: dict[str, NDArray[Any]]
+    source: str = "The model"
+    """What error messages call this model. `read` sets it to the path."""
+
+    @overload
+    def setting(self, name: str, kind: type[T], *, minimum: float | None = None) -> T: ...
+
+    @overload
+    def setting(self, name: str, kind: UnionType, *, minimum: float | None = None) -> Any: ...
+
+    def setting(self, name: str, kind: Any, *, minimum: float | None = None) -> Any:
+        """The setting `name`, in which dots lead into nested objects, checked to be a `kind`.
+
+        A kind is `bool`, `int`, `float`, `str`, `list`, `dict`, `list[X]`, `dict[str, X]` or a
+        union such as `str | None`. `minimum` bounds a number from below.
+        """
+        value: Any = self.settings
+        for key in name.split("."):
+            if not isinstance(value, dict) or key not in value:
+                raise self.invalid(f"the setting {name!r} is missing")
+            value = value[key]
+        if not _is_a(value, kind):
+            wanted = kind.__name__ if isinstance(kind, type) else kind
+            raise self.invalid(
+                f"the setting {name!r} should be {wanted}, but is {reprlib.repr(value)}"
+            )
+        if minimum is not None and value is not None and value < minimum:
+            raise self.invalid(f"the setting {name!r} should be at least {minimum}, but is {value}")
+        return value
+
+    def tensor(
+        self, name: str, shape: Sequence[int | None], dtype: DTypeLike = np.float32
+    ) -> NDArray[Any]:
+        """The tensor `name`, checked for its dtype, its shape (`None` is any size) and NaN."""
+        if name not in self.tensors:
+            raise self.invalid(f"the tensor {name!r} is missing")
+        tensor = self.tensors[name]
+        fits = tensor.ndim == len(shape) and all(
+            wanted in (None, size) for wanted, size in zip(shape, tensor.shape, strict=True)
+        )
+        if tensor.dtype != dtype or not fits:
+            raise self.invalid(
+                f"the tensor {name!r} should be {_describe(dtype, shape)}, "
+                f"but is {_describe(tensor.dtype, tensor.shape)}"
+            )
+        if not np.isfinite(tensor).all():
+            raise self.invalid(f"the tensor {name!r} holds NaN or infinity")
+        return tensor
+
+    def invalid(self, reason: str) -> ModelFileError:
+        """The error for a loader to raise when the contents do not fit together."""
+        return ModelFileError(f"{self.source} cannot be used: {reason}. Train the model again.")
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return any(_is_a(value, option) for option in arguments)
+    if origin is list:
+        return isinstance(value, list) and _all_are(value, arguments[0])
+    if origin is dict:
+        return isinstance(value, dict) and _all_are(list(value.values()), arguments[1])
+    if kind is float:
+        return math.isfinite(value) if isinstance(value, float) else type(value) is int
+    # Not `isinstance`, to which True is an int.
+    return kind is Any or type(value) is kind
+
+
+def _all_are(values: list[Any], kind: Any) -> bool:
+    if kind in (str, int):  # Vocabularies are long, and are checked on every cold start.
+        return set(map(type, values)) <= {kind}
+    return all(_is_a(value, kind) for value in values)
+
+
+def _describe(dtype: DTypeLike, shape: Sequence[int | None]) -> str:
+    sizes = ", ".join("any" if size is None else str(size) for size in shape)
+    return f"{np.dtype(dtype).name} [{sizes}]"
