@@ -1,30 +1,90 @@
-"""Examples in Recurra's own shape: Python dicts, or JSON Lines."""
+"""Examples in Recurra's own shape: JSON Lines, or Python dicts."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from typing import Any
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import Dataset, Example, Span
+from recurra.tasks.slots.data.example import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.messages import quote
+from recurra.tasks.slots.data.objects import Fields, parse_json
 from recurra.text.files import TextFile
 
+_ADVICE = 'Write one whole object on each line, such as {"text": "hello", "intent": "greet"}.'
 
-def from_dicts(records: Iterable[Mapping[str, Any] | Example]) -> Dataset:
+# What a prediction adds to these is known, and needs no notice.
+_EXAMPLE_KEYS = {"text", "intent", "slots", "source", "confidence", "ranking", "in_scope", "tokens"}
+_SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
+
+# Other tools' names for the labels. To pass over one would be to train without its labels.
+_MISTAKEN_KEYS = {
+    "slots": ("slot", "entities", "spans", "labels", "tags", "annotations"),
+    "intent": ("intents", "intent_name", "label", "category"),
+}
+
+
+def from_dicts(records: Iterable[Mapping[str, object] | Example]) -> Dataset:
     """Check examples made in Python: dicts in the shape of a JSON line, or `Example`s."""
     collector = Collector()
     for number, record in enumerate(records, 1):
-        fields = asdict(record) if isinstance(record, Example) else record
-        _add(fields, f"example {number}", collector)
+        source = f"example {number}"
+        if isinstance(record, Example):
+            _add(asdict(record), record.source or source, collector)
+        else:
+            _add(record, source, collector)
     return collector.finish()
 
 
 def read_json_lines(file: TextFile, collector: Collector) -> None:
-    for number, line in enumerate(file.lines(), 1):
-        if line.strip():
-            _add(json.loads(line), f"{file.name}:{number}", collector)
+    for number, padded in enumerate(file.lines(), 1):
+        # Files joined with `cat` keep each part's byte order mark.
+        if not (line := padded.removeprefix("\ufeff").strip()):
+            continue
+        source = f"{file.name}:{number}"
+        record, end = parse_json(line, 0, source, _ADVICE)
+        if end < len(line):
+            raise DataError(f"{source}: {quote(line[end:])} follows the JSON value. {_ADVICE}")
+        if isinstance(record, list):
+            raise DataError(f"{source}: expected an object, but got a list. {_ADVICE}")
+        _add(record, source, collector)
 
 
-def _add(record: Any, source: str, collector: Collector) -> None:
-    slots = [Span(s["slot"], s["start"], s["end"]) for s in record.get("slots", ())]
-    collector.add(record["text"], record.get("intent"), slots, source)
+def _add(record: object, source: str, collector: Collector) -> None:
+    fields = Fields(record, "an example", source)
+    text = fields.string("text")
+    keys = fields.keys()
+    for right, mistaken in _MISTAKEN_KEYS.items():
+        if right not in keys and (wrong := next(filter(fields.get, mistaken), None)):
+            raise DataError(
+                f'{source}: expected the key "{right}", but got "{wrong}". Rename it, or add '
+                f'"{right}": null if it means something else.'
+            )
+    _note_unused(keys, _EXAMPLE_KEYS, source, collector)
+    slots = [_span(slot, text, source, collector) for slot in fields.items("slots")]
+    collector.add(text, fields.label("intent"), slots, source)
+
+
+def _span(record: object, text: str, source: str, collector: Collector) -> Span:
+    fields = Fields(record, "a slot", source)
+    slot, start, end = fields.string("slot"), fields.integer("start"), fields.integer("end")
+    _note_unused(fields.keys(), _SLOT_KEYS, source, collector)
+    covered = text[start:end]
+    if fields.get("text") is not None and (stated := fields.string("text")) != covered:
+        found = text.find(stated)
+        advice = f"It stands at {found} to {found + len(stated)}" if found >= 0 else "Correct one"
+        raise DataError(
+            f"{source}: slot {quote(slot)} says that its text is {quote(stated)}, but offsets "
+            f"{start} to {end} hold {quote(covered)}. {advice}; offsets count code points from 0, "
+            "and the end is exclusive."
+        )
+    value = None
+    if fields.get("confidence") is None:
+        value = fields.label("value")
+    elif fields.get("value") not in (None, covered):
+        # As a synonym, the date that "tomorrow" meant on the day of the prediction would stick.
+        collector.note(source, "a predicted value is not learnt as a synonym", quote(covered))
+    return Span(slot, start, end, value, fields.label("role"), fields.label("group"))
+
+
+def _note_unused(keys: list[str], known: set[str], source: str, collector: Collector) -> None:
+    if unused := [key for key in keys if key not in known]:
+        collector.note(source, "ignored unknown keys", ", ".join(map(quote, unused[:8])))

@@ -1,0 +1,101 @@
+"""JSON objects, and typed access to their fields with errors that name the place."""
+
+import json
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from recurra.tasks.slots.data.example import DataError
+from recurra.tasks.slots.data.messages import quote
+
+
+class Fields:
+    """An object's fields. Keys match in any letter case, and null counts as absent."""
+
+    def __init__(self, value: object, what: str, source: str) -> None:
+        if not isinstance(value, Mapping):
+            raise DataError(
+                f"{source}: expected {what} to be an object in braces, but got {quote(value)}."
+            )
+        self._what, self._source = what, source
+        self._fields = {str(key).strip().lower(): field for key, field in value.items()}
+        if len(self._fields) < len(value):
+            raise DataError(f"{source}: {what} has one key in two spellings. Remove one.")
+
+    def keys(self) -> list[str]:
+        return list(self._fields)
+
+    def get(self, key: str) -> object:
+        return self._fields.get(key)
+
+    def string(self, key: str) -> str:
+        value = self.get(key)
+        if not isinstance(value, str):
+            raise self._wrong(key, "a string")
+        return value
+
+    def label(self, key: str) -> str | None:
+        """An optional name or value. Tools often write these as whole numbers."""
+        value = self.get(key)
+        if value is None or isinstance(value, str):
+            return value
+        return str(self.integer(key, expected="a string"))
+
+    def integer(self, key: str, expected: str = "a whole number") -> int:
+        value: Any = self.get(key)
+        if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 2**53:
+            raise self._wrong(key, expected)
+        if value % 1:
+            raise self._wrong(key, expected)
+        return round(float(value))
+
+    def items(self, key: str) -> list[object]:
+        """An optional list."""
+        value = self.get(key)
+        if not isinstance(value, list | tuple | None):
+            raise self._wrong(key, "a list")
+        return list(value or ())
+
+    def _wrong(self, key: str, expected: str) -> DataError:
+        if key in self._fields:
+            got = f"got {quote(self.get(key))}"
+        else:
+            keys = ", ".join(map(quote, self.keys()[:8]))
+            got = f"it has no such key, only {keys}" if keys else "it is empty"
+        return DataError(
+            f'{self._source}: expected "{key}" in {self._what} to be {expected}, but {got}.'
+        )
+
+
+def parse_json(line: str, start: int, source: str, advice: str) -> tuple[object, int]:
+    """The JSON value that begins at `line[start]`, and the offset after it."""
+    try:
+        return _DECODER.raw_decode(line, start)
+    except json.JSONDecodeError as error:
+        rest = line[error.pos :]
+        problem = f"{error.msg.removesuffix(' at')} at {quote(rest) if rest else 'the line end'}"
+    except RecursionError:
+        problem = "Nested too deeply"
+    except _RepeatedKeyError as error:
+        problem = f"The key {error} appears twice"
+    except ValueError:
+        problem = "A number has thousands of digits"
+    raise DataError(f"{source}: not valid JSON. {problem}. {advice}")
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """JSON parsers keep the last of a repeated key, which would drop labels unseen."""
+    fields: dict[str, object] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise _RepeatedKeyError(quote(key))
+        fields[key] = value
+    return fields
+
+
+# Not strict, so that a tab pasted into a string is a tab.
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
