@@ -1,0 +1,1 @@
+"""The CPU back end: vector code generated with LLVM. Nothing here imports PyTorch."""

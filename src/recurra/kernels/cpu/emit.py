@@ -1,0 +1,185 @@
+"""Functions, loops and variables of generated code."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from llvmlite import ir
+
+from recurra.kernels.cpu.target import Target
+from recurra.kernels.cpu.values import (
+    F32,
+    I32,
+    I64,
+    POINTER,
+    Condition,
+    Int,
+    Pointer,
+    Value,
+    Vector,
+    intrinsic,
+)
+
+V = TypeVar("V", bound=Value)
+
+_X86_FLUSH_DENORMALS = 0x8040  # MXCSR: flush-to-zero and denormals-are-zero
+_ARM_FLUSH_DENORMALS = 1 << 24  # FPCR.FZ
+
+
+class Variable(Generic[V]):
+    """A value that changes from one round of a loop to the next. It ends up in a register."""
+
+    def __init__(self, code: "Code", initial: V) -> None:
+        self._initial = initial
+        self._slot = code.stack_slot(initial.value.type)
+        self.set(initial)
+
+    def get(self) -> V:
+        kind = self._initial.value.type
+        return self._initial.like(self._initial.builder.load(self._slot, typ=kind))
+
+    def set(self, value: V) -> None:
+        value.builder.store(value.value, self._slot)
+
+
+class Code:
+    """The body of one function, as it is being written."""
+
+    def __init__(self, function: ir.Function, target: Target) -> None:
+        self.function = function
+        self.target = target
+        self._slots = ir.IRBuilder(function.append_basic_block())
+        self._body = function.append_basic_block()
+        self.builder = ir.IRBuilder(self._body)
+        self.arguments: list[Any] = [
+            (Int if argument.type == I64 else Pointer)(self.builder, argument)
+            for argument in function.args
+        ]
+
+    def finish(self) -> None:
+        self._slots.branch(self._body)
+        self.builder.ret_void()
+
+    def stack_slot(self, kind: ir.Type) -> ir.Value:
+        slot = self._slots.alloca(kind)
+        slot.type = POINTER
+        return slot
+
+    def integer(self, number: Int | int) -> Int:
+        return number if isinstance(number, Int) else Int(self.builder, I64(number))
+
+    def vector(self, number: float, lanes: int) -> Vector:
+        return Vector(self.builder, ir.Constant(ir.VectorType(F32, lanes), float(number)))
+
+    def variable(self, initial: V) -> Variable[V]:
+        return Variable(self, initial)
+
+    @contextmanager
+    def loop(self, start: Int | int, stop: Int | int, step: int = 1) -> Iterator[Int]:
+        """`for index in range(start, stop, step)`."""
+        builder = self.builder
+        first, end = self.integer(start), self.integer(stop)
+        before, body, after = builder.block, self._block(), self._block()
+        builder.cbranch((first < end if step > 0 else first > end).value, body, after)
+        builder.position_at_end(body)
+        index = builder.phi(I64)
+        index.add_incoming(first.value, before)
+        yield Int(builder, index)
+        following = Int(builder, index) + step
+        index.add_incoming(following.value, builder.block)
+        builder.cbranch((following < end if step > 0 else following > end).value, body, after)
+        builder.position_at_end(after)
+
+    @contextmanager
+    def tickets(self, counters: Pointer, index: int, count: Int | int) -> Iterator[Int]:
+        """Loop over the numbers below `count` that no other thread has drawn from a counter."""
+        draw, body, after = self._block(), self._block(), self._block()
+        self.builder.branch(draw)
+        self.builder.position_at_end(draw)
+        ticket = counters.take_ticket(index)
+        self.builder.cbranch((ticket < count).value, body, after)
+        self.builder.position_at_end(body)
+        yield ticket
+        self.builder.branch(draw)
+        self.builder.position_at_end(after)
+
+    def chunks(self, width: int, lanes: int) -> Iterator[tuple[Int, int]]:
+        """Cover `width` columns, giving each chunk's first column and its number of lanes.
+
+        The body of the Python loop is emitted twice: in a loop over whole vectors, and for the
+        narrower one at the end. LLVM never touches memory beyond a narrow vector's lanes.
+        """
+        whole = width - width % lanes
+        if whole:
+            with self.loop(0, whole, lanes) as column:
+                yield column, lanes
+        if width > whole:
+            yield self.integer(whole), width - whole
+
+    @contextmanager
+    def when(self, condition: Condition) -> Iterator[None]:
+        with self.builder.if_then(condition.value):
+            yield
+
+    def cases(self, number: Int, values: Sequence[int]) -> Iterator[int]:
+        """Emit the body of the Python loop for each of `values`; `number` picks one to run."""
+        after = self._block()
+        switch = self.builder.switch(number.value, after)
+        for value in values:
+            block = self._block()
+            switch.add_case(I64(value), block)
+            self.builder.position_at_end(block)
+            yield value
+            self.builder.branch(after)
+        self.builder.position_at_end(after)
+
+    def call(self, function: "Code", *arguments: Pointer | Int | int) -> None:
+        values = [(a if isinstance(a, Pointer) else self.integer(a)).value for a in arguments]
+        self.builder.call(function.function, values)
+
+    @contextmanager
+    def flushing_denormals(self) -> Iterator[None]:
+        """Treat denormals as zero on this thread, then restore the caller's mode.
+
+        LLVM may move arithmetic across the switch, but not a call: do the work in calls.
+        """
+        builder, void = self.builder, ir.VoidType()
+        if self.target.is_x86:
+            saved, changed = self.stack_slot(I32), self.stack_slot(I32)
+            intrinsic(builder, "llvm.x86.sse.stmxcsr", void, saved)
+            mode = builder.or_(builder.load(saved, typ=I32), I32(_X86_FLUSH_DENORMALS))
+            builder.store(mode, changed)
+            intrinsic(builder, "llvm.x86.sse.ldmxcsr", void, changed)
+            yield
+            intrinsic(builder, "llvm.x86.sse.ldmxcsr", void, saved)
+        elif self.target.is_arm:
+            saved = intrinsic(builder, "llvm.aarch64.get.fpcr", I64)
+            mode = builder.or_(saved, I64(_ARM_FLUSH_DENORMALS))
+            intrinsic(builder, "llvm.aarch64.set.fpcr", void, mode)
+            yield
+            intrinsic(builder, "llvm.aarch64.set.fpcr", void, saved)
+        else:
+            yield
+
+    def _block(self) -> ir.Block:
+        return self.function.append_basic_block()
+
+
+class Module:
+    """Functions that are compiled together."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.ir = ir.Module()
+        self.ir.triple = target.triple
+
+    @contextmanager
+    def function(self, name: str, *parameters: type[Pointer] | type[Int]) -> Iterator[Code]:
+        """Write a function without a result. Its parameters are in `code.arguments`."""
+        types = [I64 if parameter is Int else POINTER for parameter in parameters]
+        signature = ir.FunctionType(ir.VoidType(), types)
+        function = ir.Function(self.ir, signature, self.ir.get_unique_name(name))
+        function.attributes.add("nounwind")
+        code = Code(function, self.target)
+        yield code
+        code.finish()

@@ -1,0 +1,83 @@
+"""Elementary functions as straight-line vector code, since LLVM's own become scalar calls.
+
+Each is within a few units in the last place, and passes NaN and infinities on as libm does.
+"""
+
+import math
+from collections.abc import Sequence
+
+from recurra.kernels.cpu.values import Int, Vector
+
+# Minimax fits for relative error: tanh(x) / x in x² on [0, 9] to 2e-8,
+# and exp(x) on [-ln 2 / 2, ln 2 / 2] to 9e-8.
+_TANH_ABOVE = (1.0, 0.133839804, 0.0034989962, 2.06612647e-05, 1.34198249e-08)
+_TANH_BELOW = (1.0, 0.467173019, 0.0258902068, 0.000329103858, 7.80473059e-07)
+_EXP = (1.0, 0.999999705, 0.499991462, 0.166676401, 0.0418983896, 0.00829022924)
+
+# Adding this rounds a small float32 to an integer, which then stands in the sum's low bits.
+_ROUNDER = 1.5 * 2**23
+# ln 2 in two parts, the first so short that its product with an exponent is exact.
+_LN2_HIGH = 355 / 512
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_SQRT_HALF_BITS = 0x3F3504F3
+
+
+def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    total = x.filled(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
+
+
+def _power_of_two(exponent: Int) -> Vector:
+    """Zero for -127 and infinity for 128."""
+    return ((exponent + 127) << 23).bits_as_float()
+
+
+def _split_exp(x: Vector) -> tuple[Vector, Int]:
+    """exp(x) as a factor near one and a power of two, the latter in an integer's low bits."""
+    shifted = x.fma(1 / math.log(2), _ROUNDER)
+    whole = shifted - _ROUNDER
+    rest = whole.fma(-_LN2_LOW, whole.fma(-_LN2_HIGH, x))
+    return _polynomial(rest, _EXP), shifted.bits()
+
+
+def exp(x: Vector) -> Vector:
+    factor, bits = _split_exp(x.at_least(-105).at_most(89))
+    exponent = bits - x.filled(_ROUNDER).bits()
+    # In two halves, because 2^128 overflows although some of its multiples do not.
+    half = exponent >> 1
+    return factor * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+def sigmoid(x: Vector) -> Vector:
+    # Through exp rather than tanh: it costs the same, and small results keep their precision.
+    factor, bits = _split_exp((-x).at_least(-88).at_most(89))
+    return 1 / factor.fma(_power_of_two(bits), 1)
+
+
+def tanh(x: Vector) -> Vector:
+    # The fit passes 1 before 12, so large arguments give exactly 1 and a gradient of exactly 0.
+    x = x.at_least(-12).at_most(12)
+    square = x * x
+    ratio = x * _polynomial(square, _TANH_ABOVE) / _polynomial(square, _TANH_BELOW)
+    return ratio.at_least(-1).at_most(1)
+
+
+def _log1p(x: Vector) -> Vector:
+    """log(1 + x) for x in [-1/2, 1], as twice the series of atanh(x / (2 + x))."""
+    s = x / (x + 2)
+    return s * _polynomial(s * s, [2 / odd for odd in range(1, 15, 2)])
+
+
+def log(x: Vector) -> Vector:
+    exponent = (x.bits() - _SQRT_HALF_BITS) >> 23
+    mantissa = (x.bits() - (exponent << 23)).bits_as_float()  # in [√½, √2)
+    finite = exponent.to_float().fma(math.log(2), _log1p(mantissa - 1))
+    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
+    result: Vector = ((x > 0) & (x < math.inf)).select(finite, special)
+    return result
+
+
+def softplus(x: Vector) -> Vector:
+    return x.at_least(0) + _log1p(exp(-abs(x)))

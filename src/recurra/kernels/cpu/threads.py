@@ -1,0 +1,76 @@
+"""Running one generated function on several threads.
+
+Every thread calls the function with the same argument, and draws work from a counter until
+none is left (`Code.tickets`). So the result never depends on how many threads really come.
+"""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def available() -> int:
+    """PyTorch's thread count where it is loaded, else the CPUs that this process may use."""
+    if _forked:  # libgomp's workers are gone, and it would wait for them for ever
+        return 1
+    if "torch" in sys.modules:
+        return int(sys.modules["torch"].get_num_threads())
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _openmp(library: str) -> Callable[..., None] | None:
+    """`GOMP_parallel` of the OpenMP run time that `library` is linked to."""
+    parallel = getattr(ctypes.CDLL(library), "GOMP_parallel", None)
+    if parallel is not None:
+        parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+        parallel.restype = None
+    return parallel
+
+
+def run(function: Callable[[int], None], argument: int, threads: int) -> None:
+    """Call `function(argument)` on up to `threads` threads, and wait for them all."""
+    if threads <= 1 or _forked:
+        function(argument)
+        return
+    # PyTorch's workers spin after each operation, so other threads would find no free core.
+    torch = sys.modules.get("torch._C")
+    parallel = torch and _openmp(torch.__file__)
+    if parallel:
+        parallel(function, argument, threads, 0)
+    else:
+        _run_on_pool(function, argument, threads)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="recurra")
+
+
+def _run_on_pool(function: Callable[[int], None], argument: int, threads: int) -> None:
+    others: list[Future[None]] = []
+    try:
+        others.extend(_pool().submit(function, argument) for _ in range(threads - 1))
+        function(argument)
+    finally:
+        started = [other for other in others if not other.cancel()]
+        try:
+            wait(started)
+        finally:  # the caller frees the buffers next, so not even Ctrl-C may cut the wait short
+            wait(started)

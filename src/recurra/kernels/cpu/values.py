@@ -1,0 +1,254 @@
+"""Integers, float vectors and pointers of generated code, with Python's operators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from llvmlite import ir
+
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
+F32 = ir.FloatType()
+POINTER = ir.PointerType()
+
+
+def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Call an LLVM intrinsic, declaring it on first use."""
+    module = builder.module
+    if name not in module.globals:
+        ir.Function(module, ir.FunctionType(result, [value.type for value in arguments]), name)
+    return builder.call(module.globals[name], arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    builder: ir.IRBuilder
+    value: ir.Value
+
+    def like(self, value: ir.Value) -> Self:
+        return type(self)(self.builder, value)
+
+    def operand(self, other: "Value | float") -> ir.Value:
+        """`other` as an LLVM value, where a Python number takes this value's type."""
+        return other.value if isinstance(other, Value) else ir.Constant(self.value.type, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("known only at run time: use Code.when or Condition.select")
+
+
+class Condition(Value):
+    """One truth value, or one for each lane."""
+
+    def __and__(self, other: "Condition") -> "Condition":
+        return self.like(self.builder.and_(self.value, other.value))
+
+    def __or__(self, other: "Condition") -> "Condition":
+        return self.like(self.builder.or_(self.value, other.value))
+
+    def select(self, yes: Any, no: Any) -> Any:
+        """`yes` where this holds, else `no`. One of the two may be a Python number."""
+        typed = yes if isinstance(yes, Value) else no
+        return typed.like(self.builder.select(self.value, typed.operand(yes), typed.operand(no)))
+
+
+class Int(Value):
+    """A signed 64-bit integer, or a vector of 32-bit ones."""
+
+    def __add__(self, other: "Int | int") -> "Int":
+        return self.like(self.builder.add(self.value, self.operand(other)))
+
+    def __sub__(self, other: "Int | int") -> "Int":
+        return self.like(self.builder.sub(self.value, self.operand(other)))
+
+    def __rsub__(self, other: int) -> "Int":
+        return self.like(self.builder.sub(self.operand(other), self.value))
+
+    def __mul__(self, other: "Int | int") -> "Int":
+        return self.like(self.builder.mul(self.value, self.operand(other)))
+
+    def __floordiv__(self, other: "Int | int") -> "Int":
+        """Division of numbers that are not negative."""
+        return self.like(self.builder.udiv(self.value, self.operand(other)))
+
+    def __mod__(self, other: "Int | int") -> "Int":
+        return self.like(self.builder.urem(self.value, self.operand(other)))
+
+    def __lshift__(self, bits: int) -> "Int":
+        return self.like(self.builder.shl(self.value, self.operand(bits)))
+
+    def __rshift__(self, bits: int) -> "Int":
+        return self.like(self.builder.ashr(self.value, self.operand(bits)))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def _compare(self, sign: str, other: "Int | int") -> Condition:
+        value = self.builder.icmp_signed(sign, self.value, self.operand(other))
+        return Condition(self.builder, value)
+
+    def __lt__(self, other: "Int | int") -> Condition:
+        return self._compare("<", other)
+
+    def __gt__(self, other: "Int | int") -> Condition:
+        return self._compare(">", other)
+
+    def equals(self, other: "Int | int") -> Condition:
+        return self._compare("==", other)
+
+    def at_most(self, other: "Int | int") -> "Int":
+        least: Int = (self < other).select(self, other)
+        return least
+
+    def to_float(self) -> "Vector":
+        floats = ir.VectorType(F32, self.value.type.count)
+        return Vector(self.builder, self.builder.sitofp(self.value, floats))
+
+    def bits_as_float(self) -> "Vector":
+        floats = ir.VectorType(F32, self.value.type.count)
+        return Vector(self.builder, self.builder.bitcast(self.value, floats))
+
+
+class Vector(Value):
+    """Any number of float32 lanes. A scalar is a vector of one."""
+
+    @property
+    def lanes(self) -> int:
+        return int(self.value.type.count)
+
+    def operand(self, other: "Value | float") -> ir.Value:
+        return super().operand(other if isinstance(other, Value) else float(other))
+
+    def filled(self, number: float) -> "Vector":
+        return self.like(self.operand(number))
+
+    def __add__(self, other: "Vector | float") -> "Vector":
+        return self.like(self.builder.fadd(self.value, self.operand(other), flags=["contract"]))
+
+    def __sub__(self, other: "Vector | float") -> "Vector":
+        return self.like(self.builder.fsub(self.value, self.operand(other), flags=["contract"]))
+
+    def __mul__(self, other: "Vector | float") -> "Vector":
+        return self.like(self.builder.fmul(self.value, self.operand(other), flags=["contract"]))
+
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        return self.like(self.builder.fdiv(self.value, self.operand(other)))
+
+    def __rsub__(self, other: float) -> "Vector":
+        return self.filled(other) - self
+
+    def __rtruediv__(self, other: float) -> "Vector":
+        return self.filled(other) / self
+
+    def __neg__(self) -> "Vector":
+        return self.like(self.builder.fneg(self.value))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def _call(self, name: str, *others: "Vector | float") -> "Vector":
+        arguments = [self.value, *map(self.operand, others)]
+        name = f"llvm.{name}.v{self.lanes}f32"
+        return self.like(intrinsic(self.builder, name, self.value.type, *arguments))
+
+    def fma(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
+        """`self * factor + addend`, in one instruction where the processor has it."""
+        return self._call("fmuladd", factor, addend)
+
+    def __abs__(self) -> "Vector":
+        return self._call("fabs")
+
+    def sqrt(self) -> "Vector":
+        return self._call("sqrt")
+
+    def _compare(self, sign: str, other: "Vector | float") -> Condition:
+        value = self.builder.fcmp_ordered(sign, self.value, self.operand(other))
+        return Condition(self.builder, value)
+
+    def __lt__(self, other: "Vector | float") -> Condition:
+        return self._compare("<", other)
+
+    def __gt__(self, other: "Vector | float") -> Condition:
+        return self._compare(">", other)
+
+    def __ge__(self, other: "Vector | float") -> Condition:
+        return self._compare(">=", other)
+
+    def equals(self, other: "Vector | float") -> Condition:
+        return self._compare("==", other)
+
+    def at_most(self, limit: "Vector | float") -> "Vector":
+        """The smaller of the two. A NaN in `self` stays."""
+        least: Vector = (self > limit).select(limit, self)
+        return least
+
+    def at_least(self, limit: "Vector | float") -> "Vector":
+        """The larger of the two. A NaN in `self` stays."""
+        most: Vector = (self < limit).select(limit, self)
+        return most
+
+    def shuffle(self, indices: Sequence[int], other: "Vector | None" = None) -> "Vector":
+        """The lanes at `indices`, where those of `other` are numbered after this vector's."""
+        mask = ir.Constant(ir.VectorType(I32, len(indices)), list(indices))
+        second = self if other is None else other
+        return self.like(self.builder.shuffle_vector(self.value, second.value, mask))
+
+    def spread(self, lanes: int) -> "Vector":
+        """The first lane, `lanes` times."""
+        return self.shuffle([0] * lanes)
+
+    def sum(self) -> "Vector":
+        """The sum of the lanes, as a vector of one."""
+        if self.lanes == 1:
+            return self
+        half = self.lanes // 2
+        total = (self.shuffle(range(half)) + self.shuffle(range(half, 2 * half))).sum()
+        return total + self.shuffle([2 * half]) if self.lanes % 2 else total
+
+    def bits(self) -> Int:
+        return Int(self.builder, self.builder.bitcast(self.value, ir.VectorType(I32, self.lanes)))
+
+
+class Pointer(Value):
+    """An address. Adding moves it by float32 elements."""
+
+    def __add__(self, floats: Int | int) -> "Pointer":
+        return self.like(self._element(floats, F32))
+
+    def _element(self, index: Int | int, kind: ir.Type) -> ir.Value:
+        offset = index.value if isinstance(index, Int) else I64(index)
+        return self.builder.gep(self.value, [offset], source_etype=kind)
+
+    def load(self, lanes: int) -> Vector:
+        # Left to itself, LLVM would assume that the address is aligned to the whole vector.
+        value = self.builder.load(self.value, typ=ir.VectorType(F32, lanes), align=4)
+        return Vector(self.builder, value)
+
+    def broadcast(self, lanes: int) -> Vector:
+        return self.load(1).spread(lanes)
+
+    def store(self, vector: Vector) -> None:
+        self.builder.store(vector.value, self.value, align=4)
+
+    def prefetch(self) -> None:
+        """Start bringing this line into the cache. Any address is safe."""
+        read, nearest, data = I32(0), I32(3), I32(1)
+        intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.value, read, nearest, data)
+
+    def integer(self, index: Int | int) -> Int:
+        """Element `index` of the int64 array at this address."""
+        return Int(self.builder, self.builder.load(self._element(index, I64), typ=I64))
+
+    def set_integer(self, index: Int | int, value: Int) -> None:
+        self.builder.store(value.value, self._element(index, I64))
+
+    def after_integers(self, count: Int | int) -> "Pointer":
+        return self.like(self._element(count, I64))
+
+    def pointer(self, index: Int | int) -> "Pointer":
+        """Element `index` of the array of addresses at this address."""
+        return self.like(self.builder.load(self._element(index, I64), typ=POINTER))
+
+    def take_ticket(self, index: int) -> Int:
+        """Atomically add one to the int64 at `index`, and give its old value."""
+        old = self.builder.atomic_rmw("add", self._element(index, I64), I64(1), "monotonic")
+        return Int(self.builder, old)
