@@ -1,0 +1,148 @@
+"""AdamW with clipping, at a cost that does not grow with the size of embedding tables."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from recurra.training.options import Options
+from recurra.training.task import Group
+
+_EPSILON = 1e-8
+# Weight decay touches every row of a table, so it is gathered over this many steps.
+_TABLE_DECAY_STEPS = 16
+
+
+def sparse_tables(network: nn.Module) -> list[Tensor]:
+    """The trainable weights of the embeddings that were made with `sparse=True`."""
+    modules = (m for m in network.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
+    return list(dict.fromkeys(m.weight for m in modules if m.sparse and m.weight.requires_grad))
+
+
+def touched_rows(table: Tensor) -> tuple[Tensor, Tensor]:
+    """A table's gradient, as distinct row numbers `[rows]` and their values `[rows, width]`."""
+    if table.grad is None:
+        return table.new_empty(0, dtype=torch.int64), table.new_empty(0, table.shape[1])
+    gradient = (table.grad if table.grad.is_sparse else table.grad.to_sparse(1)).coalesce()
+    return gradient.indices()[0], gradient.values()
+
+
+class Optimizer:
+    """Turns the gradients of a summed loss into one clipped AdamW step.
+
+    It calls PyTorch's fused kernel as a function: `torch.optim.AdamW` imports Dynamo, which takes
+    longer than a small model's whole training.
+    """
+
+    def __init__(self, network: nn.Module, groups: Sequence[Group], options: Options) -> None:
+        _check_groups(network, groups)
+        tables = set(sparse_tables(network))
+        self._clip = options.clip
+        self._dense: list[_Dense] = []
+        self._tables: list[_Table] = []
+        for group in groups:
+            trainable = [p for p in group.parameters if p.requires_grad]
+            self._tables += [_Table(p, group, options.betas[1]) for p in trainable if p in tables]
+            if dense := [p for p in trainable if p not in tables]:
+                self._dense.append(_Dense(dense, group, options.betas))
+
+    def tensors(self) -> list[Tensor]:
+        """All of the optimiser's state."""
+        parts: list[_Dense | _Table] = [*self._dense, *self._tables]
+        return [tensor for part in parts for tensor in part.tensors()]
+
+    @torch.no_grad()
+    def step(self, rate: float, count: float) -> bool:
+        """Apply the gradients, divided by `count`. If one is not finite, do nothing and say so."""
+        rows = [touched_rows(table.weight) for table in self._tables]
+        gradients = [p.grad for part in self._dense for p in part.weights if p.grad is not None]
+        gradients += [values for _, values in rows]
+        norm = float(nn.utils.get_total_norm(gradients))
+        if not math.isfinite(norm):
+            return False
+        # The mean and the clipping are one division, which the updates do as they read.
+        divisor = max(count, norm / self._clip)
+        for part in self._dense:
+            part.step(rate, divisor)
+        for table, (numbers, values) in zip(self._tables, rows, strict=True):
+            table.step(rate, divisor, numbers, values)
+        return True
+
+
+class _Dense:
+    """The ordinary parameters of one group."""
+
+    def __init__(self, weights: Sequence[Tensor], group: Group, betas: tuple[float, float]) -> None:
+        self.weights, self._group, self._betas = weights, group, betas
+        self._means = [torch.zeros_like(weight) for weight in weights]
+        self._squares = [torch.zeros_like(weight) for weight in weights]
+        self._steps = [weight.new_zeros(1, dtype=torch.float32) for weight in weights]
+
+    def tensors(self) -> list[Tensor]:
+        return [*self._means, *self._squares, *self._steps]
+
+    def step(self, rate: float, divisor: float) -> None:
+        gradients = {i: w.grad for i, w in enumerate(self.weights) if w.grad is not None}
+        adamw(
+            params=[self.weights[i] for i in gradients],
+            grads=list(gradients.values()),
+            exp_avgs=[self._means[i] for i in gradients],
+            exp_avg_sqs=[self._squares[i] for i in gradients],
+            max_exp_avg_sqs=[],
+            state_steps=[self._steps[i] for i in gradients],
+            fused=True,
+            grad_scale=self._steps[0].new_full((), divisor),
+            amsgrad=False,
+            beta1=self._betas[0],
+            beta2=self._betas[1],
+            lr=rate * self._group.rate,
+            weight_decay=self._group.weight_decay,
+            eps=_EPSILON,
+            maximize=False,
+        )
+
+
+class _Table:
+    """An embedding table under AdamW without momentum, which moves only the rows that were read.
+
+    A row's second moment catches up on the decay it missed when the row is next read, so the
+    result is that of the dense update. Momentum would spread the same movement over later steps;
+    `SparseAdam` drops those, and so moves a rare word a tenth as far.
+    """
+
+    def __init__(self, weight: Tensor, group: Group, beta: float) -> None:
+        self.weight, self._group, self._beta = weight, group, beta
+        self._squares = torch.zeros_like(weight)
+        self._last_read = weight.new_zeros(len(weight), dtype=torch.int64)
+        self._steps = torch.zeros(1, dtype=torch.int64)
+
+    def tensors(self) -> list[Tensor]:
+        return [self._squares, self._last_read, self._steps]
+
+    def step(self, rate: float, divisor: float, rows: Tensor, gradient: Tensor) -> None:
+        step = int(self._steps.add_(1))
+        rate *= self._group.rate
+        if self._group.weight_decay and step % _TABLE_DECAY_STEPS == 0:
+            self.weight.mul_(math.exp(-_TABLE_DECAY_STEPS * rate * self._group.weight_decay))
+
+        missed = step - self._last_read.index_select(0, rows)
+        self._last_read.index_fill_(0, rows, step)
+        squares = self._squares.index_select(0, rows).mul_((self._beta**missed)[:, None])
+        squares.addcmul_(gradient, gradient, value=(1 - self._beta) / divisor**2)
+        self._squares.index_copy_(0, rows, squares)
+
+        correction = math.sqrt(1 - self._beta**step)
+        scale = squares.sqrt_().add_(_EPSILON * correction)
+        moved = self.weight.index_select(0, rows)
+        moved.addcdiv_(gradient, scale, value=-rate * correction / divisor)
+        self.weight.index_copy_(0, rows, moved)
+
+
+def _check_groups(network: nn.Module, groups: Sequence[Group]) -> None:
+    counts = Counter(parameter for group in groups for parameter in group.parameters)
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad and counts[parameter] != 1:
+            raise ValueError(f"{name} must be in one group, but is in {counts[parameter]}")

@@ -1,0 +1,165 @@
+"""The processes that train together under torchrun. A lone process is a team of one."""
+
+import atexit
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from recurra.errors import RecurraError
+from recurra.training.errors import TrainingError
+from recurra.training.optimizer import sparse_tables, touched_rows
+from recurra.training.task import Item
+
+
+def is_leader() -> bool:
+    """Whether this is the process that reports and writes: the first, or the only one."""
+    return _rank_and_size()[0] == 0
+
+
+def _rank_and_size() -> tuple[int, int]:
+    if dist.is_available() and dist.is_initialized():
+        return dist.get_rank(), dist.get_world_size()
+    if all(name in os.environ for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")):
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return 0, 1
+
+
+class Team:
+    """Collective operations. Every process must make the same calls in the same order."""
+
+    def __init__(self, network: nn.Module, device: torch.device) -> None:
+        self.rank, self.size = _rank_and_size()
+        self.leads = self.rank == 0
+        self._device = device
+        self._parameters = list(network.parameters())
+        self._tables = sparse_tables(network)
+        self._parallel: DistributedDataParallel | None = None
+        if self.size == 1:
+            return
+        if not dist.is_initialized():
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            # Left open for later runs in this process, which cannot safely meet again.
+            atexit.register(_leave)
+        tables = set(self._tables)
+        dense = [p for p in self._parameters if p.requires_grad and p not in tables]
+        carrier = _Carrier(dense, device)
+        self._parallel = DistributedDataParallel(carrier, find_unused_parameters=True)
+
+    def backward(
+        self, compute: Callable[[Sequence[Item]], tuple[Tensor, float]], batch: Sequence[Item]
+    ) -> tuple[float, float]:
+        """Set the gradients to those of the whole batch's summed loss.
+
+        Returns the loss and count that `compute` gave for this process's share.
+        """
+        for parameter in self._parameters:
+            parameter.grad = None
+        if self._parallel is None:
+            loss, count = compute(batch)
+            if loss.requires_grad:
+                loss.backward()
+            return loss.item(), float(count)
+        # Taking turns balances the shares even when the batch is sorted by length.
+        loss, count = self._parallel(compute, batch[self.rank :: self.size])
+        # DistributedDataParallel takes the mean over processes.
+        (loss * self.size).backward()
+        for table in self._tables:
+            rows, values = map(self._concatenate, touched_rows(table))
+            table.grad = torch.sparse_coo_tensor(
+                rows[None], values / self.size, table.shape, check_invariants=False
+            )
+        return loss.item(), float(count)
+
+    def sum(self, *numbers: float) -> Sequence[float]:
+        """Each number, summed over the processes."""
+        if self.size == 1:
+            return numbers
+        totals = torch.tensor(numbers, dtype=torch.float64, device=self._device)
+        dist.all_reduce(totals)
+        return totals.tolist()
+
+    def broadcast(self, tensors: Sequence[Tensor]) -> None:
+        """Overwrite the tensors with the leader's."""
+        if self.size == 1:
+            return
+        for tensor in tensors:
+            sent = tensor.to(self._device).contiguous()
+            dist.broadcast(sent, src=0)
+            tensor.copy_(sent)
+
+    def lead(self, job: Callable[[], Any]) -> Any:
+        """Run `job` in the leader alone, and give all its JSON result or its RecurraError."""
+        if self.size == 1:
+            return job()
+        try:
+            message = {"result": job() if self.leads else None}
+        except RecurraError as error:
+            self._leaders({"error": str(error)})
+            raise
+        message = self._leaders(message)
+        if "error" in message:
+            raise TrainingError(message["error"])
+        return message["result"]
+
+    def _leaders(self, message: dict[str, Any]) -> Any:
+        encoded = list(json.dumps(message).encode()) if self.leads else []
+        sent = torch.tensor(encoded, dtype=torch.uint8, device=self._device)
+        return json.loads(bytes(self._concatenate(sent).tolist()))
+
+    def _concatenate(self, part: Tensor) -> Tensor:
+        """Join every process's `part`, in rank order, along a first axis of any length."""
+        own = [len(part) * (rank == self.rank) for rank in range(self.size)]
+        lengths = [int(length) for length in self.sum(*own)]
+        if not any(lengths):
+            return part
+        padded = part.new_zeros(max(lengths), *part.shape[1:])
+        padded[: len(part)] = part
+        parts = [torch.empty_like(padded) for _ in lengths]
+        dist.all_gather(parts, padded)
+        return torch.cat([part[:length] for part, length in zip(parts, lengths, strict=True)])
+
+
+class _Carrier(nn.Module):
+    """Shows DistributedDataParallel the dense parameters, and a loss as their forward pass.
+
+    Sparse tables stay outside, since NCCL cannot reduce them. The anchor is part of every loss, so
+    that a process with an empty share of the batch still has a backward pass to join in with.
+    """
+
+    def __init__(self, parameters: Sequence[nn.Parameter], device: torch.device) -> None:
+        super().__init__()
+        self.dense = nn.ParameterList(parameters)
+        self.anchor = nn.Parameter(torch.zeros((), device=device))
+
+    def forward(
+        self, compute: Callable[[Sequence[Item]], tuple[Tensor, float]], share: Sequence[Item]
+    ) -> tuple[Tensor, float]:
+        loss, count = compute(share) if len(share) else (0.0, 0.0)
+        return 0 * self.anchor + loss, count
+
+
+@contextmanager
+def reporting_lost_workers() -> Iterator[None]:
+    """Turn a broken connection between processes into an error that says what to do."""
+    try:
+        yield
+    except RuntimeError as error:
+        # Gloo's failures are plain RuntimeErrors, known only by the source file they name.
+        if _rank_and_size()[1] > 1 and (isinstance(error, dist.DistError) or "gloo" in str(error)):
+            raise TrainingError(
+                "Lost contact with another training process. Run the same command with --resume "
+                f"to go on from the last checkpoint. PyTorch said: {str(error).splitlines()[0]}"
+            ) from error
+        raise
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
