@@ -70,7 +70,5 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
 def _detect(data: bytes) -> str:
     import chardet  # Slow to import, and predicting seldom needs it.
 
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_SEVEN_BIT
-    )
+    found = chardet.detect(data, max_bytes=len(data) + 1, exclude_encodings=_SEVEN_BIT)
     return found["encoding"] or "utf-8"

@@ -1,0 +1,395 @@
+# Ticket booking in English. Written and labelled by a language model (model-labelled).
+# README.md beside this file gives the labelling convention.
+version: "3.1"
+
+nlu:
+- intent: book
+  examples: |
+    - arrive [Boston](destination) on [March 3rd](arrival_date)
+    - leave [Boston](origin) on [June 14th](departure_date)
+    - arrive [Taipei](destination) [Friday](arrival_date)
+    - leave [Taipei](origin) [tomorrow](departure_date)
+    - arrive [Madrid](destination) at [October 21st](arrival_date)
+    - leave [Madrid](origin) at [January 9th](departure_date)
+    - depart [Seoul](origin) [next Monday](departure_date)
+    - reach [Seoul](destination) by [April 30](arrival_date)
+    - arrive in [Chicago](destination) on [November 18th](arrival_date)
+    - leave from [Chicago](origin) on [November 5th](departure_date)
+    - get in to [Denver](destination) [Sunday](arrival_date)
+    - out of [Denver](origin) on [the 12th](departure_date)
+    - [London](origin) to [Paris](destination)
+    - [Paris](origin) to [London](destination) [tomorrow](departure_date)
+    - to [Tokyo](destination) from [Taipei](origin)
+    - from [Tokyo](origin) to [Taipei](destination) on [May 2nd](departure_date)
+    - I'd like a ticket from [New York](origin) to [San Francisco](destination) on [July 4th](departure_date).
+    - Could you please book me a seat to [New York](destination), leaving [San Francisco](origin) on [August 22nd](departure_date)?
+    - I need to be in [Berlin](destination) by [Thursday](arrival_date)
+    - I have to leave [Berlin](origin) before [Thursday](departure_date)
+    - book a flight that lands in [Singapore](destination) on [December 1st](arrival_date)
+    - book a flight that takes off from [Singapore](origin) on [December 23rd](departure_date)
+    - On [September 2nd](arrival_date) I want to arrive in [Rome](destination).
+    - On [September 16th](departure_date) I want to leave [Rome](origin).
+    - [tomorrow](departure_date) I'm heading to [Vienna](destination)
+    - [Saturday](arrival_date) is when I need to reach [Prague](destination), and I'm starting from [Vienna](origin)
+    - one way from [Prague](origin) to [Amsterdam](destination) please
+    - get me out of [Amsterdam](origin) [tonight](departure_date)
+    - get me to [Dublin](destination) by [tonight](arrival_date)
+    - I want to go to [Shanghai](destination)
+    - I'm travelling from [Shanghai](origin)
+    - departing [Dublin](origin) [2 November](departure_date)
+    - arriving [Lisbon](destination) [7 November](arrival_date)
+    - leaving [Lisbon](origin) [Feb 11](departure_date), arriving [Toronto](destination) [Feb 12](arrival_date)
+    - arriving in [Sydney](destination) on [March 20th](arrival_date), leaving [Toronto](origin) on [March 18th](departure_date)
+    - Hello, my mother needs to fly from [Sydney](origin) to [Hong Kong](destination), and she must get there by [the 9th of May](arrival_date).
+    - two seats [Hong Kong](origin) to [Bangkok](destination) [next Friday](departure_date)
+    - train to [Kaohsiung](destination) [today](departure_date)
+    - train from [Kaohsiung](origin), arriving [today](arrival_date)
+    - I want to arrive on [November 22nd](arrival_date)
+    - I want to leave on [November 3rd](departure_date)
+    - arrive on [Wednesday](arrival_date)
+    - leave on [Wednesday](departure_date)
+    - arrive [Osaka](destination)
+    - leave [Osaka](origin)
+    - Can you reserve something from [Bangkok](origin) that gets in on [10/14](arrival_date)?
+    - Can you reserve something to [Seattle](destination) that departs on [10/12](departure_date)?
+    - flying out of [Seattle](origin) on [Jan 5](departure_date) and into [Los Angeles](destination)
+    - into [Miami](destination), out of [Los Angeles](origin)
+    - My conference in [Zurich](destination) starts soon, so I have to arrive by [June 2nd](arrival_date).
+    - I'm in [Zurich](origin) and want to get to [Milan](destination)
+    - I live in [Miami](origin) and need a flight to [Mexico City](destination) on [the 28th](departure_date)
+    - Please put me on the first train from [Milan](origin) to [Munich](destination) [the day after tomorrow](departure_date).
+    - need to reach [Beijing](destination) [the day after tomorrow](arrival_date)
+    - depart [Beijing](origin) on [April 1st](departure_date) and arrive [Moscow](destination) on [April 2nd](arrival_date)
+    - arrive [Cairo](destination) on [May 23rd](arrival_date) and depart [Moscow](origin) on [May 22nd](departure_date)
+    - a ticket to [Istanbul](destination) please
+    - a ticket from [Istanbul](origin) please
+    - [Cairo](origin) - [Dubai](destination), [3 March](departure_date)
+    - destination [Mumbai](destination), origin [Dubai](origin)
+    - origin: [Mumbai](origin), destination: [Nairobi](destination), departure: [2027-03-15](departure_date)
+    - from: [Nairobi](origin) to: [Cape Town](destination) arrival: [2027-06-08](arrival_date)
+    - my departure date is [October 2nd](departure_date)
+    - my arrival date is [October 7th](arrival_date)
+    - the departure city is [Cape Town](origin)
+    - my destination is [Buenos Aires](destination)
+    - We would be grateful if you could arrange three tickets from [Buenos Aires](origin) to [São Paulo](destination), departing on [Monday, August 9th](departure_date).
+    - Is it possible to book a flight from [São Paulo](origin) so that I land in [Lisbon](destination) on [Tuesday the 17th](arrival_date)?
+    - gotta get to [Las Vegas](destination) [this weekend](arrival_date)
+    - gotta leave [Las Vegas](origin) [this weekend](departure_date)
+    - fly me to [Oslo](destination) on [Christmas Eve](departure_date)
+    - I must be back in [Stockholm](destination) by [Christmas Eve](arrival_date)
+    - setting off from [Oslo](origin) on [Nov 20](departure_date)
+    - starting in [Stockholm](origin) and ending in [Helsinki](destination)
+    - take me from [Helsinki](origin) to [Warsaw](destination), arriving [Nov 9th](arrival_date)
+    - book [Warsaw](origin) to [Athens](destination) for [next Tuesday](departure_date)
+    - I'd like to depart from [Athens](origin) on [the first of July](departure_date)
+    - I'd like to arrive at [Vancouver](destination) on [the second of July](arrival_date)
+    - bus from [Vancouver](origin) to [Seattle](destination) [this Saturday](departure_date)
+    - arrive at [Taipei](destination) on [August 15th](arrival_date)
+    - depart from [Taipei](origin) on [August 2nd](departure_date)
+    - [December 2nd](departure_date) leave [Munich](origin)
+    - [December 12th](arrival_date) arrive [Munich](destination)
+    - [March 8](arrival_date), arriving in [Manila](destination)
+    - [March 6](departure_date), departing from [Manila](origin)
+    - Book me on anything leaving [Mexico City](origin) [today](departure_date), I don't mind the price.
+    - I don't care when it leaves, as long as it reaches [Hanoi](destination) by [Monday](arrival_date).
+    - I don't care when it arrives, as long as it leaves [Hanoi](origin) on [Monday](departure_date).
+    - reserve a sleeper to [Edinburgh](destination) departing [Sunday](departure_date) night
+    - reserve a sleeper from [Edinburgh](origin) arriving [Sunday](arrival_date) morning
+    - I want to book a ticket
+    - book a flight
+    - I need a train ticket
+    - can you help me make a reservation?
+    - I'd like to buy two tickets, please.
+    - get me a seat on the next one
+    - Hi there, I'm planning a trip and would like to book my travel.
+    - new booking
+    - [Taichung](origin) to [Taipei](destination), high speed rail, [Thursday](departure_date)
+    - going to [Taichung](destination) on [the 3rd](departure_date)
+    - coming from [Barcelona](origin) on [the 23rd](departure_date)
+    - I should land in [Barcelona](destination) no later than [February 2nd](arrival_date)
+    - I can't leave [London](origin) until [February 22nd](departure_date)
+    - looking to fly to [Kuala Lumpur](destination) from [Singapore](origin) around [September 10](departure_date)
+    - from [Kuala Lumpur](origin), to [Tokyo](destination), in by [September 12](arrival_date)
+    - My daughter is flying home to [Boston](destination) from [Madrid](origin) and should arrive on [December 19th](arrival_date).
+    - My boss wants to leave [Chicago](origin) for [Denver](destination) on [January 12th](departure_date).
+    - leave for [Paris](destination) on [April 9th](departure_date)
+    - leave for [Rome](destination) [tomorrow](departure_date)
+    - leaving for [Hong Kong](destination) from [Seoul](origin)
+    - depart for [Osaka](destination) on [June 1](departure_date)
+    - arrive from [Berlin](origin) on [May 6th](arrival_date)
+    - arriving from [Dubai](origin) [next Wednesday](arrival_date)
+    - arrive in [Milan](destination) from [Paris](origin) on [July 19th](arrival_date)
+    - Arrive [Shanghai](destination) at [July 2nd](arrival_date)
+    - Leave [Shanghai](origin) on [July 23rd](departure_date)
+    - ARRIVE [LONDON](destination) [12 OCT](arrival_date)
+    - DEPART [NEW YORK](origin) [11 OCT](departure_date)
+    - arrive [new york](destination) at [november 30th](arrival_date)
+    - leave [san francisco](origin) on [november 1st](departure_date)
+    - i wanna go to [tokyo](destination) [next week](departure_date)
+    - i wanna be in [seoul](destination) [next week](arrival_date)
+    - pls book [taipei](origin) to [osaka](destination) [nov 14](departure_date)
+    - need tix to [vienna](destination) frm [prague](origin)
+    - one adult and one child, [Toronto](origin) to [Vancouver](destination), on [March 31st](departure_date)
+    - business class to [Dubai](destination), landing on [the 15th](arrival_date)
+    - economy from [Sydney](origin), taking off on [the 15th](departure_date)
+    - Would you mind booking a window seat on a morning flight out of [Miami](origin) on [Friday](departure_date)?
+    - Would you mind finding me a seat that gets me into [Los Angeles](destination) on [Friday](arrival_date) afternoon?
+    - The wedding is in [Dublin](destination), I need to get there on [June 25th](arrival_date) from [Boston](origin).
+    - I finish work in [Zurich](origin) and can set out on [May 14](departure_date).
+    - touch down in [Nairobi](destination) on [1 August](arrival_date)
+    - head out from [Cairo](origin) on [1 August](departure_date)
+    - by [Tuesday](arrival_date) I must be in [Warsaw](destination)
+    - after [Tuesday](departure_date) I can leave [Helsinki](origin)
+    - For [October 30th](departure_date), one ticket from [Oslo](origin) to [Stockholm](destination).
+    - To [Amsterdam](destination), from [Berlin](origin), on [the 4th of April](departure_date).
+    - From [Lisbon](origin), arriving [the 4th of April](arrival_date), to [Madrid](destination).
+    - make a reservation for [11/3](departure_date) from [Denver](origin) to [Las Vegas](destination)
+    - make a reservation arriving [11/8](arrival_date) in [San Francisco](destination)
+    - I'd love to visit [Istanbul](destination), leaving on [September 22nd](departure_date)
+    - I am moving from [Moscow](origin) to [Beijing](destination) and need a one-way ticket
+    - ferry from [Helsinki](origin) to [Stockholm](destination) on [Saturday](departure_date)
+    - overnight coach reaching [Prague](destination) on [Saturday](arrival_date)
+    - reach [Taipei](destination) on [January 2nd](arrival_date)
+    - reach [Mumbai](destination) before [January 26th](arrival_date)
+    - depart [Mumbai](origin) after [January 20th](departure_date)
+    - get to [Bangkok](destination) on [Feb 3rd](arrival_date)
+    - get away from [Bangkok](origin) on [Feb 23rd](departure_date)
+    - land [Sydney](destination) [Monday](arrival_date)
+    - land at [Chicago](destination) on [November 11](arrival_date)
+    - fly out [November 12](departure_date)
+    - get in [November 13th](arrival_date)
+    - departure [Friday](departure_date), arrival [Saturday](arrival_date)
+    - arrival [Tuesday](arrival_date), departure [Monday](departure_date)
+    - leave [today](departure_date) and arrive [tomorrow](arrival_date)
+    - to arrive [June 7th](arrival_date) I'd set off [June 6th](departure_date) from [Cape Town](origin)
+    - [Athens](destination) is where I'm going
+    - [Rome](origin) is where I'm leaving from
+    - it's [Seattle](origin) that I fly out of, and [Miami](destination) that I fly into
+    - to [Kaohsiung](destination)
+    - from [Taichung](origin)
+    - to [Cairo](destination) please
+    - from [Barcelona](origin), thanks
+    - Good morning. I would like to travel from [Edinburgh](origin) to [London](destination) on [Wednesday, 6 January](departure_date), second class.
+    - Good evening, could I have a ticket to [Edinburgh](destination) that arrives on [Thursday, 7 January](arrival_date)?
+    - Dear team, please issue a ticket for Ms Chen from [Taipei](origin) to [Los Angeles](destination), departing [April 18th](departure_date) and arriving [April 19th](arrival_date).
+    - Please book my colleague a flight arriving in [Taipei](destination) on [December 8th](arrival_date) from [Manila](origin).
+    - buy a ticket between [Vienna](origin) and [Munich](destination) for [next Sunday](departure_date)
+    - I'm stuck in [Dubai](origin), find me a way to [Nairobi](destination) [today](departure_date)
+    - just get me home to [Toronto](destination)
+    - anything to [Moscow](destination) on [the 30th](departure_date) is fine, book it
+    - I'll take the [Friday](departure_date) flight to [Singapore](destination)
+    - I'll take the one arriving [Friday](arrival_date) in [Kuala Lumpur](destination)
+    - book the [March 22nd](departure_date) train from [Beijing](origin) to [Shanghai](destination)
+    - a [Monday](arrival_date) arrival in [Oslo](destination) would suit me
+    - a [Monday](departure_date) departure from [Warsaw](origin) would suit me
+    - we're a family of four going from [Mexico City](origin) to [Buenos Aires](destination) on [Dec 20](departure_date)
+    - we're due in [São Paulo](destination) on [Dec 22](arrival_date)
+    - I'm expected in [Hanoi](destination) on [October 3rd](arrival_date), so book me something from [Hong Kong](origin).
+    - My visa runs out, so I have to be out of [Hanoi](origin) by [October 13th](departure_date).
+    - be in [Zurich](destination) [Wednesday](arrival_date)
+    - off to [Barcelona](destination) [Wednesday](departure_date)
+    - travel on [5/2](departure_date) to [Berlin](destination)
+    - arrive by [5/9](arrival_date), travelling from [Amsterdam](origin)
+    - leave [Paris](origin) on [May 1st](departure_date) arrive [Rome](destination) on [May 2nd](arrival_date)
+    - arrive [Paris](destination) on [August 31st](arrival_date) leave [Athens](origin) on [August 30th](departure_date)
+    - leave [Tokyo](origin), arrive [Vancouver](destination)
+    - arrive [Tokyo](destination), leave [Vancouver](origin)
+    - depart [Milan](origin) arrive [Zurich](destination) [February 14th](arrival_date)
+    - arrive [Dublin](destination) depart [Edinburgh](origin) [February 17th](departure_date)
+    - I would like to arrive [Hong Kong](destination) on [November 25th](arrival_date)
+    - I would like to leave [Hong Kong](origin) on [November 27th](departure_date)
+    - I would like to arrive [Kaohsiung](destination) at [March 2nd](arrival_date), if possible
+    - I would like to leave [Kaohsiung](origin) at [March 12th](departure_date), if possible
+    - We leave [Denver](origin) on [the 2nd](departure_date).
+    - We arrive in [Seattle](destination) on [the 2nd](arrival_date).
+    - she arrives [Manila](destination) [June 22nd](arrival_date)
+    - he leaves [Istanbul](origin) [June 3rd](departure_date)
+    - could I get a direct flight to [Cape Town](destination) for [next Thursday](departure_date)
+    - nonstop from [Los Angeles](origin) to [Sydney](destination) departing [New Year's Day](departure_date)
+    - I want to wake up in [Las Vegas](destination) on [New Year's Day](arrival_date)
+    - any seat at all from [Las Vegas](origin) to [Chicago](destination) [tonight](departure_date), I'll take it
+    - sign me up for the coach to [Milan](destination) on [the twenty-first](departure_date)
+    - I hope to make it to [Vienna](destination) by [the twenty-third](arrival_date)
+    - plane ticket, [Seoul](origin) to [Beijing](destination), [Sept 5th](departure_date)
+    - rail ticket, arriving [Beijing](destination) [Sept 8th](arrival_date), from [Moscow](origin)
+    - I'm boarding in [Munich](origin) and getting off in [Prague](destination)
+    - getting off at [Taichung](destination), boarding at [Taipei](origin)
+    - depart on [November fourth](departure_date) for [Helsinki](destination)
+    - arrive on [November sixth](arrival_date) at [Athens](destination)
+    - depart [April second](departure_date) from [Stockholm](origin)
+    - arrive [October second](arrival_date) in [Warsaw](destination)
+    - Sorry to bother you, but I still need a ticket out of [Buenos Aires](origin) for [this Thursday](departure_date).
+    - If there's still room, I'd like to be on a flight that reaches [Mexico City](destination) [this Thursday](arrival_date).
+    - Because of a meeting I can only leave [Singapore](origin) on [the 19th](departure_date), going to [Mumbai](destination).
+    - Since the exam is early, I'd rather get into [Boston](destination) on [the 19th](arrival_date).
+    - let's do [Osaka](origin) to [Seoul](destination)
+    - let's say I arrive [next Saturday](arrival_date)
+    - let's say I depart [next Thursday](departure_date)
+    - ok, leaving [Taipei](origin) then
+    - ok, arriving [Taipei](destination) then
+    - yes, to [San Francisco](destination) on [Aug 3](departure_date)
+    - no, I said from [Dublin](origin)
+    - make that arriving on [July 11th](arrival_date)
+    - make that leaving on [July 10th](departure_date)
+    - [Nairobi](origin) to [Istanbul](destination) arriving [14 February](arrival_date)
+    - [Kuala Lumpur](origin) to [Manila](destination) leaving [14 February](departure_date)
+    - [next Friday](arrival_date) get to [Lisbon](destination)
+    - [next Monday](departure_date) set off from [São Paulo](origin)
+    - [Jan 15th](departure_date) from [New York](origin) to [Miami](destination)
+    - [Jan 22nd](arrival_date) land in [New York](destination)
+    - On [Sunday](departure_date) we fly from [Rome](origin) to [Cairo](destination), so please book two seats.
+    - On [Sunday](arrival_date) we have to be in [Dubai](destination), so please book two seats.
+    - I'm after a cheap red-eye from [San Francisco](origin) that gets to [Boston](destination) on [April 27](arrival_date)
+    - order a first class ticket to [Moscow](destination) for me
+    - purchase one ticket out of [Toronto](origin)
+    - hold a seat for me on [March 1st](departure_date), [Madrid](origin) to [Barcelona](destination)
+    - wheelchair access needed, leaving [Manila](origin) on [9 September](departure_date) for [Hanoi](destination)
+    - travelling with a dog, reaching [Amsterdam](destination) on [19 September](arrival_date)
+    - arrive [Singapore](destination) at [December 22nd](arrival_date)
+    - arrive [Denver](destination) at [the 6th](arrival_date)
+    - arrive [Los Angeles](destination) at [Nov 16](arrival_date)
+    - leave [Los Angeles](origin) on [Nov 23rd](departure_date)
+    - leave [Cairo](origin) at [the 8th](departure_date)
+    - leave [Seoul](origin) on [October 22nd](departure_date)
+    - depart [Bangkok](origin) at [September 1st](departure_date)
+    - reach [Cape Town](destination) at [April 22nd](arrival_date)
+    - arrive [Buenos Aires](destination) on [January 31st](arrival_date)
+    - leave [Mexico City](origin) on [December 3rd](departure_date)
+    - The plan is to depart [London](origin) on [Friday](departure_date) and reach [Sydney](destination) on [Sunday](arrival_date).
+    - The plan is to reach [London](destination) on [Tuesday](arrival_date) after leaving [Mumbai](origin) on [Monday](departure_date).
+    - Can I book a trip that starts in [Prague](origin) on [May 30th](departure_date) and finishes in [Istanbul](destination) on [June 1st](arrival_date)?
+    - I need to be at [Taipei](destination) main station on [Tuesday](arrival_date)
+    - pick a flight from [Chicago](origin) airport to [Toronto](destination) for me
+    - [Vienna](origin) departure, [Berlin](destination) arrival
+    - [Berlin](origin) → [Warsaw](destination) [12/6](departure_date)
+    - bound for [Osaka](destination), [Saturday](departure_date)
+    - eta [Stockholm](destination) [July 30](arrival_date)
+    - Thanks! Now book the same for my husband, from [Oslo](origin) to [Dublin](destination) on [August 12th](departure_date).
+    - One more ticket, this time landing in [Helsinki](destination) on [August 13th](arrival_date).
+
+- intent: ask_price
+  examples: |
+    - how much is a ticket from [Taipei](origin) to [Kaohsiung](destination)?
+    - How much does it cost to fly to [London](destination) on [June 5th](departure_date)?
+    - what's the fare from [Boston](origin)
+    - price [Paris](origin) to [Milan](destination)
+    - cheapest fare to [Bangkok](destination) [next week](departure_date)?
+    - What would I pay to arrive in [Tokyo](destination) on [November 21st](arrival_date)?
+    - What would I pay to leave [Tokyo](origin) on [November 29th](departure_date)?
+    - how much?
+    - is it expensive to go to [Zurich](destination) from [Munich](origin)
+    - Could you tell me the price of a business class seat from [Dubai](origin) to [Singapore](destination)?
+    - cost of a train leaving [Amsterdam](origin) [tomorrow](departure_date)
+    - cost of a flight reaching [Nairobi](destination) by [Friday](arrival_date)
+    - are fares to [Madrid](destination) cheaper on [Tuesday](departure_date)
+    - what do tickets cost
+    - how much for two adults, [Sydney](origin) to [Manila](destination), [March 14](departure_date)
+    - do you have any discounts for students going to [Edinburgh](destination)
+    - quote me a fare out of [Seattle](origin) on [12/24](departure_date)
+    - I'm wondering how much it would be to get to [Rome](destination) by [the 10th](arrival_date).
+    - what's the lowest price between [New York](origin) and [Chicago](destination)
+    - how pricey is first class to [Hong Kong](destination)
+    - fare for a child from [Lisbon](origin) to [Barcelona](destination)?
+    - Is there anything under 200 dollars from [Denver](origin) to [Miami](destination) on [October 9th](departure_date)?
+    - how much more is it if I land on [Sunday](arrival_date) instead
+    - how much more is it if I depart on [Saturday](departure_date) instead
+    - ticket prices to [Athens](destination)
+    - What's the going rate for [Shanghai](origin) to [Taipei](destination) these days?
+    - does the price include luggage
+    - how many euros is the night train from [Vienna](origin)
+    - total cost departing [Vancouver](origin) [May 8](departure_date) and arriving [Seoul](destination) [May 9](arrival_date)
+    - Before I book, what does a one-way to [São Paulo](destination) cost?
+    - [Cape Town](origin) to [Cairo](destination), how much
+    - tell me the fare for arriving in [Oslo](destination) on [2 February](arrival_date)
+
+- intent: ask_schedule
+  examples: |
+    - when is the next train to [Taichung](destination)?
+    - What time does the first flight leave [Beijing](origin) on [Monday](departure_date)?
+    - what time does it arrive in [Shanghai](destination)
+    - timetable [Berlin](origin) to [Prague](destination)
+    - which flights reach [Seattle](destination) on [July 7th](arrival_date)
+    - which flights depart [Miami](origin) on [July 17th](departure_date)
+    - are there any trains from [Warsaw](origin) [tonight](departure_date)
+    - how long does it take from [Madrid](origin) to [Lisbon](destination)?
+    - show me the schedule
+    - Could you list the departures from [Hong Kong](origin) for [the 26th](departure_date)?
+    - Could you list the arrivals in [Vancouver](destination) for [the 27th](arrival_date)?
+    - when's the last bus out of [Las Vegas](origin)
+    - how often do ferries run between [Stockholm](origin) and [Helsinki](destination)
+    - is there a morning flight to [Hanoi](destination) on [November 7th](departure_date)
+    - what are the times for [Osaka](origin) to [Tokyo](destination) [tomorrow](departure_date)
+    - If I leave [Istanbul](origin) on [Friday](departure_date), when do I get to [Athens](destination)?
+    - To be in [Munich](destination) on [April 6th](arrival_date), when would I have to leave [Milan](origin)?
+    - what time does it leave
+    - flight times to [Mexico City](destination)
+    - does anything land in [Mumbai](destination) on [Sunday](arrival_date) evening
+    - do trains run on [Christmas Day](departure_date)
+    - I'd like to know when the planes from [Nairobi](origin) take off.
+    - how many hours is the flight to [Buenos Aires](destination)
+    - earliest departure from [Dublin](origin) on [3 June](departure_date)?
+    - latest arrival in [Amsterdam](destination) on [4 June](arrival_date)?
+    - schedule for [next Wednesday](departure_date), to [Kuala Lumpur](destination) from [Bangkok](origin)
+    - when does the overnight train from [Moscow](origin) get in
+    - what's running from [Taipei](origin) [today](departure_date)
+    - is the [Toronto](origin) to [New York](destination) service daily?
+    - at what hour do we board
+
+- intent: cancel
+  examples: |
+    - cancel my ticket
+    - cancel my flight to [Chicago](destination)
+    - Please cancel the booking from [London](origin) to [Edinburgh](destination) on [March 9th](departure_date).
+    - I no longer need the ticket leaving [Taipei](origin) on [Sunday](departure_date)
+    - I no longer need the ticket arriving in [Taipei](destination) on [Monday](arrival_date)
+    - I want a refund
+    - call off my trip to [Vienna](destination)
+    - Something came up and I can't travel on [October 17th](departure_date), so please cancel.
+    - drop the reservation out of [Rome](origin)
+    - I won't be going to [Sydney](destination) after all
+    - cancel [Seoul](origin) to [Osaka](destination)
+    - can I get my money back for [tomorrow](departure_date)'s train?
+    - scrap the one that lands in [Dubai](destination) on [the 11th](arrival_date)
+    - I'm sorry, but I have to cancel our seats from [Barcelona](origin) to [Paris](destination).
+    - undo that booking
+    - refund the [Friday](departure_date) flight from [San Francisco](origin)
+    - how do I cancel a reservation?
+    - delete my booking that gets in on [December 5th](arrival_date)
+    - void the ticket departing [Singapore](origin) on [Nov 28](departure_date)
+    - never mind, I don't want the ticket
+    - The meeting is off. Cancel my train to [Zurich](destination), please.
+    - I booked [Boston](origin) to [Denver](destination) by mistake, please remove it
+    - cancel everything
+    - I'd like to give back my ticket to [Las Vegas](destination) for [January 3rd](departure_date)
+
+- intent: greet
+  examples: |
+    - hi
+    - hello
+    - hey there
+    - Good morning!
+    - good afternoon
+    - Good evening.
+    - hello, is anyone there?
+    - hi, how are you
+    - hey
+    - Hiya!
+    - morning
+    - greetings
+    - Hello again
+    - hi, nice to meet you
+
+- intent: thank
+  examples: |
+    - thanks
+    - thank you
+    - Thank you so much!
+    - great, thanks a lot
+    - cheers
+    - many thanks for your help
+    - that's all, thank you
+    - perfect, I appreciate it
+    - thx
+    - Thanks, goodbye.
+    - you've been very helpful
+    - much appreciated
