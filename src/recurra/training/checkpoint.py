@@ -1,4 +1,9 @@
-"""The file beside the output from which an interrupted run goes on."""
+"""The file beside the output from which an interrupted run goes on.
+
+It is an uncompressed zip of one JSON record and the raw bytes of each tensor. Unlike a model file
+it is written straight from the tensors' memory, which halves the pause and needs no second copy,
+and zip's CRC-32 shows damage.
+"""
 
 import hashlib
 import json
@@ -8,8 +13,8 @@ from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,10 +22,12 @@ from recurra import modelfile
 from recurra.training.errors import CheckpointError
 from recurra.training.state import State
 
-_KIND = "checkpoint"
+_FORMAT = 1
+_RECORD = "run.json"
 # Longer values, such as the data, are known by their hash.
 _LONGEST_SHOWN = 60
 _HASH = "sha256:"
+_UNSET = "not set"
 
 
 class Checkpoint:
@@ -28,34 +35,35 @@ class Checkpoint:
 
     def __init__(self, output: Path, identity: Mapping[str, object]) -> None:
         self.path = Path(f"{output}.checkpoint")
+        identity = {**identity, "the checkpoint format": _FORMAT}
         self._identity = {name: _summary(value) for name, value in identity.items()}
         modelfile.check_writable(output)
         modelfile.check_writable(self.path)
 
     def save(self, state: State, tensors: Sequence[Tensor]) -> None:
         """Replace the file in one step. On `ModelFileError` the earlier checkpoint is intact."""
-        # Raw bytes and JSON text, since a mask or a score may be infinite, as no model's may.
-        settings = {"identity": self._identity, "state": json.dumps(asdict(state))}
-        arrays = {str(number): _bytes(tensor).numpy() for number, tensor in enumerate(tensors)}
-        modelfile.write(self.path, modelfile.ModelFile(_KIND, settings, arrays))
+        record = json.dumps({"identity": self._identity, "state": asdict(state)})
+        with modelfile.replacing(self.path) as stream, ZipFile(stream, "w") as archive:
+            archive.writestr(ZipInfo(_RECORD), record)
+            for number, tensor in enumerate(tensors):
+                raw = tensor.cpu().reshape(-1).view(torch.uint8).numpy()
+                archive.writestr(ZipInfo(str(number)), raw.data)
 
     def load(self, tensors: Sequence[Tensor]) -> dict[str, Any]:
         """Fill `tensors` from the file, and return the fields of the `State`."""
         try:
-            file = modelfile.read(self.path)
-            if file.task != _KIND:
-                raise file.invalid("it is a model, not a checkpoint")
-            self._check_identity(file.setting("identity", dict[str, str]))
-            for number, tensor in enumerate(tensors):
-                stored = file.tensor(str(number), (tensor.nbytes,), np.uint8)
-                if tensor.nbytes:
-                    tensor.copy_(torch.from_numpy(stored).view(tensor.dtype).view(tensor.shape))
-            fields: dict[str, Any] = json.loads(file.setting("state", str))
-        except modelfile.ModelFileError as error:
+            with ZipFile(self.path) as archive:
+                record = json.loads(archive.read(_RECORD))
+                self._check_identity(record["identity"])
+                for number, tensor in enumerate(tensors):
+                    if raw := bytearray(archive.read(str(number))):
+                        tensor.copy_(torch.frombuffer(raw, dtype=tensor.dtype).view(tensor.shape))
+                return dict(record["state"])
+        except (BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
             raise CheckpointError(
-                f"Cannot resume: {error} Without --resume, training starts afresh."
+                f"Cannot resume: {self.path} is damaged or unreadable ({error}). "
+                "Restore it from a copy, or leave out --resume to start afresh."
             ) from error
-        return fields
 
     def set_aside(self) -> Path:
         """Rename the file to the first free name of `OUTPUT.checkpoint.1`, `.2` and so on."""
@@ -77,11 +85,11 @@ class Checkpoint:
     def _check_identity(self, saved: Mapping[str, str]) -> None:
         changes = []
         for name in {**saved, **self._identity}:
-            was, now = saved.get(name, "null"), self._identity.get(name, "null")
+            was, now = saved.get(name, _UNSET), self._identity.get(name, _UNSET)
             if was != now:
                 hashed = was.startswith(_HASH) or now.startswith(_HASH)
                 change = "has changed" if hashed else f"was {was} and is now {now}"
-                changes.append(f"{name} {change.replace('null', 'not set')}")
+                changes.append(f"{name} {change}")
         if changes:
             raise CheckpointError(
                 f"Cannot resume: {self.path} is from another run ({'; '.join(changes)}). "
@@ -90,11 +98,9 @@ class Checkpoint:
 
 
 def _summary(value: object) -> str:
-    text = json.dumps(value, sort_keys=True)
+    if value is None:
+        return _UNSET
+    text = json.dumps(value, sort_keys=True, default=lambda array: array.tolist())
     if len(text) <= _LONGEST_SHOWN:
         return text
     return _HASH + hashlib.sha256(text.encode()).hexdigest()
-
-
-def _bytes(tensor: Tensor) -> Tensor:
-    return tensor.detach().cpu().reshape(-1).view(torch.uint8)

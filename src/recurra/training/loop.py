@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Generic
 
 import torch
@@ -23,14 +23,17 @@ from recurra.training.task import Item, Step, Task, Validation
 from recurra.training.team import Team, reporting_lost_workers
 from recurra.training.weights import Weights
 
-# A short run is saved after each eighth of its schedule, if that is enough work to be worth it.
-_CHECKPOINT_SHARE = 1 / 8
+# A short run is saved after each fifth of its schedule, if that is enough work to be worth it.
+_CHECKPOINT_SHARE = 1 / 5
 _FEWEST_CHECKPOINT_STEPS = 100
 
 
 @dataclass(frozen=True)
 class Result:
-    """A finished run: the epoch whose weights were kept, from 1, with its scores, and the rest."""
+    """A finished run. `epoch`, from 1, and `validation` are those of the weights that were kept.
+
+    `history` has every epoch, or an even sample of a thousand.
+    """
 
     epoch: int
     validation: Validation | None
@@ -101,6 +104,11 @@ class _Loop(Generic[Item]):
             for number in range(state.batch, len(batches)):
                 stop = self._step(batches[number], len(batches), signalled)
                 if state.batch == len(batches) or state.progress >= 1:
+                    if state.epoch == 0 and state.batch < len(batches):
+                        self.report.notice(
+                            f"The time ran out after {state.batch} of {len(batches)} batches, "
+                            "so part of the data was never seen."
+                        )
                     self._end_epoch()
                     stop = any(self.team.sum(signalled()))
                 if stop or self._checkpoint_is_due():
@@ -114,7 +122,8 @@ class _Loop(Generic[Item]):
     def finish(self) -> Result:
         """Give every process the best weights."""
         state = self.state
-        kept = state.history[-1 if state.best is None else state.best]
+        kept = state.best
+        assert kept, "the last epoch is kept if no other was"
         self.weights.restore_best()
         self.team.broadcast(self.weights.live())
         self.task.network.eval()
@@ -159,20 +168,20 @@ class _Loop(Generic[Item]):
         return bool(stop)
 
     def _end_epoch(self) -> None:
-        state, last = self.state, self.state.progress >= 1
-        validation = None
-        if last or (state.epoch + 1) % self.options.validate_every == 0:
+        state = self.state
+        if self.options.minutes and any(self.team.sum(self.clock.has_one_validation_left())):
+            state.progress = 1.0
+        epoch = Epoch(state.epoch + 1, state.mean_loss, None)
+        if state.progress >= 1 or epoch.number % self.options.validate_every == 0:
             divergence.check_weights(self.task.network, self.options, state)
             self.weights.update_average(state.progress, force=True)
             with self.weights.averaged():
-                validation = self._validate()
-                if validation and state.is_bettered_by(validation):
-                    state.best = state.epoch
+                epoch = replace(epoch, validation=self._validate())
+                if state.is_bettered_by(epoch):
+                    state.best = epoch
                     self.weights.keep_as_best()
-                elif last and state.best is None:
-                    self.weights.keep_as_best()
-        state.end_epoch(validation)
-        self.report.epoch(state.history[-1], state.progress)
+        state.end_epoch(epoch)
+        self.report.epoch(epoch, state.progress)
 
     def _validate(self) -> Validation | None:
         def validate() -> dict[str, Any] | None:

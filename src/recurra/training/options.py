@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Literal
 
@@ -76,7 +77,7 @@ class Run:
     output: Path | None = None
     resume: bool = False
     progress: bool = False
-    checkpoint_steps: int = 1000
+    checkpoint_steps: int = 2000
 
     def __post_init__(self) -> None:
         if self.resume and self.output is None:
@@ -84,4 +85,4 @@ class Run:
 
 
 def _whole(value: object, minimum: int) -> bool:
-    return isinstance(value, int) and value >= minimum
+    return isinstance(value, Integral) and int(value) >= minimum

@@ -41,6 +41,10 @@ class Clock:
         available = self._budget - self._reserve
         return min(1.0, self.seconds() / available) if available > 0 else 1.0
 
+    def has_one_validation_left(self) -> bool:
+        """Whether a validation that starts now must be the last."""
+        return self.seconds() + 2 * self._reserve >= self._budget
+
     @contextmanager
     def reserving(self) -> Iterator[None]:
         """Time a validation, and keep as much time back for the one that ends the run."""
