@@ -17,7 +17,7 @@ def check_writable(path: StrPath) -> None:
     """Raise `ModelFileError` now if `replacing(path)` would refuse later. Changes nothing."""
     # Permission bits say nothing of read-only mounts or quotas. Only creating a file does.
     with _explained(path), _scratch_beside(_target(path)) as scratch:
-        scratch.touch(exist_ok=False)
+        scratch.open("xb").close()
 
 
 @contextmanager

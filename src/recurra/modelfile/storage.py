@@ -115,8 +115,8 @@ def _parse(stream: BinaryIO, name: str) -> ModelFile:
 
 def _read_header(stream: BinaryIO, size: int, name: str) -> dict[str, Any]:
     """The safetensors header of a Recurra model. Nothing past the header is read."""
-    if size <= _LENGTH_BYTES:
-        raise _truncated(name, f"it has only {size} bytes" if size else "it is empty")
+    if not size:
+        raise _truncated(name, "it is empty")
     length = int.from_bytes(stream.read(_LENGTH_BYTES), "little")
     ours = _SIGNATURE.startswith(stream.read(len(_SIGNATURE)))
     header = None
@@ -124,9 +124,9 @@ def _read_header(stream: BinaryIO, size: int, name: str) -> dict[str, Any]:
         stream.seek(_LENGTH_BYTES)
         header = _json_object(stream.read(length))
     elif ours and length <= _LARGEST_HEADER:
-        raise _truncated(name, f"it ends after {size:,} bytes, inside its header")
+        raise _truncated(name, f"it ends at byte {size:,}, inside its header")
     if header is None:
-        if ours:
+        if ours and size > _LENGTH_BYTES:
             raise _damaged(name, "its header cannot be understood")
         raise _foreign(name, "it is some other kind of file")
     metadata = header.get("__metadata__")

@@ -212,6 +212,18 @@ class Passes:
                 ),
             ):
                 code.call(self._trace, before, row(table, tag), marginals + tag, row(moves, tag))
+            self._rescale(code, earlier, mass.load(1))
+
+    def _rescale(self, code: Code, marginals: Pointer, mass: Vector) -> None:
+        """Rounding would otherwise let the total drift over thousands of tokens."""
+        lanes = self.layout.lanes
+        sums = code.variable(code.vector(0, lanes))
+        with self.columns(code) as column:
+            sums.set(sums.get() + (marginals + column).load(lanes))
+        total = sums.get().sum()
+        scale = total.equals(0).select(0, mass / total).spread(lanes)
+        with self.columns(code) as column:
+            (marginals + column).store((marginals + column).load(lanes) * scale)
 
     def _trace_back(self, code: Code) -> None:
         """Share one tag's probability among the tags of the token before, from logarithms."""
