@@ -1,6 +1,6 @@
 """Users' text files, in whichever encoding they were saved."""
 
-import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,14 @@ from recurra.errors import RecurraError
 
 MAX_BYTES = 256 * 2**20
 
-# In these, plain ASCII such as `+AGE-` or `~{` stands for other characters, so a UTF-8 file
-# could pass for them.
-_SEVEN_BIT = ("utf-7", "hz")
+# Left out are the seven-bit encodings, for which plain ASCII can pass, and the other Latin code
+# pages, which a few accents cannot tell from Windows-1252. Those have to be named.
+_DETECTED = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be", "gb18030", "big5hkscs", "cp932", "cp949"),
+    *("cp874", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256"),
+)
+_SAMPLE = re.compile(r"[^\x00-\x7f].{0,20}")
 
 
 class TextFileError(RecurraError):
@@ -60,15 +65,17 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
             f"{name}: expected text in {used}, but {error}. "
             "Save it as plain text in UTF-8, or name its encoding with --encoding."
         ) from None
-    notices: tuple[str, ...] = ()
-    if not encoding and codecs.lookup(used).name not in ("ascii", "utf-8", "utf-8-sig"):
-        notices = (f"{name}: not UTF-8, so read as {used}. If that is wrong, use --encoding.",)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return TextFile(name, text, notices)
+    if encoding or used.lower() in ("ascii", "utf-8", "utf-8-sig"):
+        return TextFile(name, text)
+    # Detection is a guess, which a glance at the result confirms or refutes.
+    sample = f", which gives {found[0]!r}" if (found := _SAMPLE.search(text)) else ""
+    notice = f"{name}: not UTF-8, so read as {used}{sample}. If that is wrong, use --encoding."
+    return TextFile(name, text, (notice,))
 
 
 def _detect(data: bytes) -> str:
     import chardet  # Slow to import, and predicting seldom needs it.
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, exclude_encodings=_SEVEN_BIT)
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_DETECTED)
     return found["encoding"] or "utf-8"

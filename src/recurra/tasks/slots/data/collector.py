@@ -1,15 +1,15 @@
 """The checks that every example passes, whichever format it came from."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from recurra.tasks.slots.data.example import DataError, Dataset, Example, Span
 from recurra.tasks.slots.data.messages import quote
-from recurra.text.files import MAX_BYTES, TextFile, TextFileError, read_text
+from recurra.text.files import TextFile, TextFileError, read_text
 
 MAX_NAME = 200
 
@@ -28,10 +28,10 @@ class Collector:
         self._counts: Counter[str] = Counter()
         self._first: dict[str, str] = {}
 
-    def open(self, path: Path, max_bytes: int = MAX_BYTES) -> TextFile:
+    def open(self, path: Path) -> TextFile:
         """Read a file's text, and keep what there is to say about its encoding."""
         try:
-            file = read_text(path, encoding=self._encoding, max_bytes=max_bytes)
+            file = read_text(path, encoding=self._encoding)
         except TextFileError as error:
             raise DataError(str(error)) from None
         self._notices += file.notices
@@ -46,13 +46,15 @@ class Collector:
     def add(self, text: str, intent: str | None, slots: Iterable[Span], source: str) -> None:
         """Check an example and keep it."""
         _check_unicode(text, source)
-        spans = sorted((self._span(text, span, source) for span in slots), key=lambda s: s.start)
-        for left, right in pairwise(spans):
-            if right.start < left.end:
+        spans: list[Span] = []
+        for given in sorted(slots, key=lambda span: span.start):
+            span = self._span(text, given, source)
+            if spans and span.start < spans[-1].end:
                 raise DataError(
-                    f"{source}: {_describe(left, text)} overlaps {_describe(right, text)}. "
+                    f"{source}: {_describe(spans[-1], text)} overlaps {_describe(span, text)}. "
                     "A character can be in one slot only, so remove or shorten one of them."
                 )
+            spans.append(span)
         if text.strip():
             intent = _name(intent, "intent", source)
             self.examples.append(Example(text, intent, tuple(spans), source))
@@ -61,15 +63,21 @@ class Collector:
 
     def add_synonym(self, text: str, value: str, source: str) -> None:
         """Let `text` stand for `value` in every slot, whatever its letter case."""
-        _check_unicode(text + value, source)
+        _check_unicode(text, source)
+        value = _name(value, "synonym", source) or text
         earlier = self._synonyms.setdefault(text.casefold(), value)
         if earlier != value:
             detail = f"{quote(text)} stands for {quote(earlier)}, not {quote(value)}"
             self.note(source, "kept the first of a synonym's two meanings", detail)
 
     def finish(self) -> Dataset:
-        """Look across the examples for repeats, and return everything."""
+        """Look across the examples for likely slips, and return everything."""
         self._note_repeats()
+        self._note_spellings()
+        if any(example.intent for example in self.examples):
+            for example in self.examples:
+                if not example.intent:
+                    self.note(example.source, "no intent, though other examples have one")
         counted = [
             first + (f" (and {self._counts[what] - 1:,} more)." if self._counts[what] > 1 else ".")
             for what, first in self._first.items()
@@ -119,6 +127,19 @@ class Collector:
             else:
                 what = "the same example appears twice"
             self.note(example.source, what, f"{quote(example.text)} is also at {first.source}")
+
+    def _note_spellings(self) -> None:
+        names: dict[tuple[str, str], str] = {}
+        for example in self.examples:
+            names.setdefault(("intents", example.intent or ""), example.source)
+            for span in example.slots:
+                names.setdefault(("slots", span.slot), example.source)
+        spellings: dict[tuple[str, str], str] = {}
+        for (kind, name), source in names.items():
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".。")
+            if (first := spellings.setdefault((kind, plain), name)) != name:
+                what = f"two {kind} are spelt almost alike, and are kept apart"
+                self.note(source, what, f"{quote(first)} and {quote(name)}")
 
 
 def _name(name: str | None, kind: str, source: str) -> str | None:

@@ -11,7 +11,8 @@ from recurra.text.files import TextFile
 
 _PARTS = ("seq.in", "seq.out", "label")
 
-# Other white space, such as a no-break space, belongs to its token.
+# Other white space, such as a no-break space, belongs to its token unless the number of
+# tags says otherwise.
 _TOKEN = re.compile(r"[^ \t]+")
 
 _Line = tuple[str, str]  # its `file:line`, and its text
@@ -51,6 +52,8 @@ def read_folder(folder: Path, collector: Collector) -> None:
                     "Line up the files."
                 )
             continue
+        if len(tokens) != len(tags) == len(sentence.split()):
+            tokens = sentence.split()
         if len(tokens) != len(tags):
             raise DataError(
                 f"{source} has {len(tokens)} tokens, but {tags_source} has {len(tags)} tags. "

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
 
 from recurra.tasks.slots.data.example import DataError
 from recurra.tasks.slots.data.messages import quote
+
+_LARGEST = 2**53
 
 
 class Fields:
@@ -42,12 +43,13 @@ class Fields:
         return str(self.integer(key, expected="a string"))
 
     def integer(self, key: str, expected: str = "a whole number") -> int:
-        value: Any = self.get(key)
-        if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 2**53:
+        value = self.get(key)
+        # `Real` takes in NumPy's numbers, and the 3.0 that a data frame makes of 3.
+        if isinstance(value, bool) or not isinstance(value, Real):
             raise self._wrong(key, expected)
-        if value % 1:
+        if not value < _LARGEST or value < -_LARGEST or not float(value).is_integer():
             raise self._wrong(key, expected)
-        return round(float(value))
+        return int(float(value))
 
     def items(self, key: str) -> list[object]:
         """An optional list."""

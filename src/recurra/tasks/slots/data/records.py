@@ -67,21 +67,20 @@ def _span(record: object, text: str, source: str, collector: Collector) -> Span:
     fields = Fields(record, "a slot", source)
     slot, start, end = fields.string("slot"), fields.integer("start"), fields.integer("end")
     _note_unused(fields.keys(), _SLOT_KEYS, source, collector)
-    covered = text[start:end]
-    if fields.get("text") is not None and (stated := fields.string("text")) != covered:
+    if fields.get("text") is not None and (stated := fields.string("text")) != text[start:end]:
         found = text.find(stated)
         advice = f"It stands at {found} to {found + len(stated)}" if found >= 0 else "Correct one"
         raise DataError(
             f"{source}: slot {quote(slot)} says that its text is {quote(stated)}, but offsets "
-            f"{start} to {end} hold {quote(covered)}. {advice}; offsets count code points from 0, "
-            "and the end is exclusive."
+            f"{start} to {end} hold {quote(text[start:end])}. {advice}; offsets count code "
+            "points from 0, and the end is exclusive."
         )
     value = None
     if fields.get("confidence") is None:
         value = fields.label("value")
-    elif fields.get("value") not in (None, covered):
+    elif fields.get("value") not in (None, fields.get("text")):
         # As a synonym, the date that "tomorrow" meant on the day of the prediction would stick.
-        collector.note(source, "a predicted value is not learnt as a synonym", quote(covered))
+        collector.note(source, "a predicted value is not learnt as a synonym", quote(slot))
     return Span(slot, start, end, value, fields.label("role"), fields.label("group"))
 
 

@@ -22,6 +22,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # PyYAML ends lines at these, as YAML 1.1 did. To YAML 1.2 and to editors they are text.
 _FALSE_BREAKS = "\x85\u2028\u2029"
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_LOOK_ALIKE = re.compile(r"[ -]*+(?:[a-z]++:[\xa0\u3000]|[a-z]++：|[\t\xa0\u3000])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +44,19 @@ def parse_yaml(file: TextFile) -> list[Node]:
         return _Builder(file).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise DataError(
-            f"{file.name}:{line}: not valid YAML: {error.problem}. Check that the lines are "
-            "indented evenly, with spaces, and that `examples:` is followed by `|`."
-        ) from None
+        advice = _advice(file.lines()[:line])
+        raise DataError(f"{file.name}:{line}: not valid YAML: {error.problem}. {advice}") from None
+
+
+def _advice(lines: list[str]) -> str:
+    """The parser stumbles at the last of these lines, or a little after an invisible cause."""
+    for number, line in list(enumerate(lines, 1))[-5:]:
+        if odd := _LOOK_ALIKE.match(line):
+            return f"Line {number} has {quote(odd[0][-1])} where a plain space or colon belongs."
+    return (
+        f"The line is {quote(lines[-1].strip())}. Check that the lines are indented evenly, "
+        "and that `examples:` is followed by `|`."
+    )
 
 
 class _Builder:

@@ -1,0 +1,106 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from recurra.tasks.slots.data import DataError, Example, Span, read
+from support.corpora import CORPORA, needs_corpora
+
+KNOWN = r"Recurra reads JSON Lines \(.jsonl\), Rasa YAML \(.yml\), and folders with seq.in"
+JSON = '{"text": "hi", "intent": "a"}\n'
+YAML = "nlu:\n- intent: a\n  examples: |\n    - hi\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"], ids=["lf", "crlf", "cr"])
+@pytest.mark.parametrize("last_newline", [True, False])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk", "cp1252"])
+def test_however_a_file_is_saved_it_gives_the_same_examples(
+    load, load_folder, encoding, last_newline, ending
+):
+    before, city = ("a café in ", "Zürich") if encoding == "cp1252" else ("我要订票去", "北京")
+    start, end = len(before), len(before + city)
+    expected = (Example(before + city, "go", (Span("to", start, end),)), Example("hi", "greet"))
+
+    def saved(*lines):
+        return (ending.join(lines) + ending * last_newline).encode(encoding)
+
+    slots = f'[{{"slot": "to", "start": {start}, "end": {end}}}]'
+    json_lines = saved(
+        f'{{"text": "{before}{city}", "intent": "go", "slots": {slots}}}',
+        '{"text": "hi", "intent": "greet"}',
+    )
+    rasa = saved(
+        *("nlu:", "- intent: go", "  examples: |", f"    - {before}[{city}](to)"),
+        *("- intent: greet", "  examples: |", "    - hi"),
+    )
+    tags = "O " * len(before.split()) + "B-to"
+    folder = saved(f"{before} {city}", "hi"), saved(tags, "O"), saved("go", "greet")
+    assert load("a.jsonl", json_lines).examples == expected
+    assert load("a.yml", rasa).examples == expected
+    assert load_folder(*folder).examples == expected
+
+
+def test_the_encoding_is_reported_or_given(load):
+    data = JSON.replace("hi", "Łódź")
+    assert "a.jsonl: not UTF-8" in load("a.jsonl", data.encode("utf-16")).notices[0]
+    assert load("a.jsonl", data.encode("cp1250"), encoding="cp1250").examples[0].text == "Łódź"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("A.JSONL", JSON), ("a.json", JSON), ("a.YAML", YAML), ("a.txt", YAML)]
+)
+def test_the_format_is_told_by_name_or_content(load, name, content):
+    assert load(name, content).examples == (Example("hi", "a"),)
+
+
+def test_several_paths_are_read_in_order_and_each_once(load):
+    load("a.jsonl", JSON.replace("hi", "ho"))
+    load("b.yml", YAML)
+    Path("stories.yml").write_text("stories: []")
+    data = read(["b.yml", Path("a.jsonl"), "stories.yml", "./b.yml"])
+    assert [example.text for example in data.examples] == ["hi", "ho"]
+    assert "stories.yml: holds no examples." in data.notices
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", "text,intent\nhi,a\n"), ("a.json", '{\n"a": 1}'), ("a.xlsx", b"PK\3\4\xff")],
+)
+def test_an_unknown_format_names_the_known_ones(load, name, content):
+    with pytest.raises(DataError, match=f"^{name}: not in a known format. {KNOWN}"):
+        load(name, content)
+
+
+def test_paths_that_give_nothing(load, load_folder):
+    with pytest.raises(DataError, match=r"^Found no examples in a\.yml"):
+        load("a.yml", "# nothing yet\n")
+    with pytest.raises(DataError, match=r"^absent\.yml: cannot be read: No such file"):
+        read("absent.yml")
+    load_folder("a", "O")
+    with pytest.raises(DataError, match=rf"the folder has no seq\.in\. Name one of f\. {KNOWN}"):
+        read(".")
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    code = "import sys, recurra.tasks.slots.data; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"yaml", "chardet", "torch"}.intersection(loaded)
+
+
+@needs_corpora
+@pytest.mark.parametrize("name", ["atis", "snips"])
+def test_published_folders_equal_their_json_lines(name):
+    folder = read(CORPORA / "formats" / f"{name}-folder")
+    assert folder.examples == read(CORPORA / "slots" / name / "test.jsonl").examples
+
+
+@needs_corpora
+@pytest.mark.parametrize("name", ["faq-zh", "financial", "helpdesk", "roles-and-groups"])
+def test_published_bots_lose_no_example_or_slot(name):
+    path = CORPORA / "formats" / "rasa" / f"{name}.yml"
+    blocks = [b["examples"] for b in yaml.safe_load(path.read_bytes())["nlu"] if "intent" in b]
+    lines = [line for block in blocks for line in block.splitlines() if line.startswith("-")]
+    expected = [line.count("](") + line.count("]{") for line in lines]
+    assert [len(example.slots) for example in read(path).examples] == expected

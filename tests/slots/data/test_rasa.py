@@ -1,0 +1,142 @@
+import re
+
+import pytest
+import yaml
+
+from recurra.tasks.slots.data import DataError, Example, Span, yaml_tree
+
+HEAD = "nlu:\n- intent: go\n  examples: |\n"
+
+
+@pytest.fixture(autouse=True, params=["CBaseLoader", "BaseLoader"])
+def with_and_without_libyaml(request, monkeypatch):
+    monkeypatch.setattr(yaml_tree, "_LOADER", getattr(yaml, request.param, yaml.BaseLoader))
+
+
+def test_blocks_and_lists_give_examples_with_their_lines(load):
+    content = """\
+version: "3.1"
+nlu:
+- intent: go
+  metadata: {sentiment: neutral}
+  examples: |
+
+    - to [Oslo](city)
+    # a comment
+    -gate #5: now
+- examples:
+  - text: |
+      to [Bern](city)
+    metadata:
+      sentiment: neutral
+  - text: leave
+  - depart
+  intent: faq/go
+"""
+    data = load("a.yml", content)
+    assert data.examples == (
+        Example("to Oslo", "go", (Span("city", 3, 7),)),
+        Example("gate #5: now", "go"),
+        Example("to Bern", "faq/go", (Span("city", 3, 7),)),
+        Example("leave", "faq/go"),
+        Example("depart", "faq/go"),
+    )
+    assert [e.source for e in data.examples] == [f"a.yml:{n}" for n in (7, 9, 12, 15, 16)]
+    assert data.notices == ()
+
+
+@pytest.mark.parametrize("style", ["|", ""])
+def test_words_that_yaml_would_convert_stay_as_typed(load, style):
+    words = ["off", "null", "007", "12:30", "~", "1e3", "2027-01-01"]
+    content = f"nlu:\n- intent: no\n  examples: {style}\n" + "".join(f"    - {w}\n" for w in words)
+    assert load("a.yml", content).examples == tuple(Example(word, "no") for word in words)
+
+
+def test_a_file_written_by_a_yaml_library(load):
+    content = yaml.safe_dump({"nlu": [{"intent": "go", "examples": "- 去[北京](to)\n- b\n"}]})
+    expected = (Example("去北京", "go", (Span("to", 1, 3),)), Example("b", "go"))
+    assert load("a.yml", content).examples == expected
+
+
+def test_unicode_line_separators_are_text(load):
+    text = "a\u2028b\u2029c\x85d\U000f0000"
+    first, second = load("a.yml", f"{HEAD}    - {text}\n    - e\n").examples
+    assert (first.text, second.source) == (text, "a.yml:5")
+
+
+def test_synonym_blocks_serve_every_slot_and_markup_only_its_own(load):
+    content = f"""{HEAD}    - [CA](state:California)
+- synonym: New York
+  examples: |
+    - NYC
+    - Große Apfel
+- synonym: Nyack
+  examples: |
+    - nyc
+"""
+    data = load("a.yml", content)
+    assert data.examples[0].slots == (Span("state", 0, 2, "California"),)
+    assert data.synonyms == {"nyc": "New York", "grosse apfel": "New York"}
+    assert data.notices == (
+        "a.yml:11: kept the first of a synonym's two meanings: "
+        "'nyc' stands for 'New York', not 'Nyack'.",
+    )
+
+
+def test_what_is_not_used_is_noticed(load):
+    content = f"""{HEAD}    - hi
+- lookup: city
+  examples: |
+    - Oslo
+- regex: zip
+  examples: |
+    - [0-9]{{5}}
+- intent: later
+  examples: |
+stories: []
+"""
+    assert load("a.yml", content).notices == (
+        "a.yml: ignored sections other than `nlu`: 'stories'.",
+        "a.yml:5: `lookup` blocks are not used: 'city'.",
+        "a.yml:8: `regex` blocks are not used: 'zip'.",
+        "a.yml:11: skipped a block with no examples: 'later'.",
+    )
+
+
+def test_aliases_and_several_documents(load):
+    content = "nlu:\n- {intent: a, examples: &e [x]}\n- {intent: b, examples: *e}\n---\n"
+    examples = load("a.yml", f"{content}{HEAD}    - y\n---\n").examples
+    assert examples == (Example("x", "a"), Example("x", "b"), Example("y", "go"))
+
+
+LAUGHS = "a0: &a0 lol\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
+
+MISTAKES = {
+    "5: expected ')' to close": f"{HEAD}    - a\n    - to [Oslo](city\n",
+    "5: expected an example that starts with '- ', but got 'b'": f"{HEAD}    - a\n    b\n",
+    "4: YAML cannot hold the character '\\x1b'": f"{HEAD}    - a\x1b\n",
+    "Line 4 has '\\t' where a plain space": f"{HEAD}\t- a\n",
+    "Line 1 has '\\xa0' where a plain space": f"version:\xa0'3.1'\n{HEAD}",
+    "Line 2 has '：' where a plain space or colon": "nlu:\n- intent：a\n  examples: |\n",
+    "`examples:` is followed by `|`": "nlu:\n- intent: a\n  examples:\n  - [Oslo](city)\n",
+    "but got `>`, which joins the lines": "nlu:\n- intent: a\n  examples: >\n    - a\n    - b\n",
+    "5: the key 'intent' appears twice": f"{HEAD}    - a\n  intent: b\n",
+    "5: the key 'nlu' appears twice": f"{HEAD}    - a\n{HEAD}",
+    "5: `intent:` stands outside `nlu:`": f"{HEAD}    - a\nintent: b\n",
+    "but got the keys 'intent', 'example'": "nlu:\n- intent: a\n  example: b\n",
+    "2: expected a name after `intent:`, but got nothing": "nlu:\n- intent:\n  examples: [a]\n",
+    "4: expected `- text:` with an example": "nlu:\n- intent: a\n  examples:\n  - to: Oslo\n",
+    "2: expected a list under `nlu:`": "nlu:\n  intent: a\n",
+    "1: expected Rasa training data, with its examples under `nlu:`": "- intent: a\n",
+    "under `nlu:`, but got the keys 'greet'": "greet: [hi]\n",
+    "1: nested beyond the limit of 50 levels": "[" * 51 + "]" * 51,
+    "nest": "[" * 1_000_000,  # in our words or the parser's, whichever stops first
+    "7: aliases repeat over the limit of 1,000,000 characters": LAUGHS,
+    "1: no finished anchor is named 'a'": "nlu: &a [*a]\n",
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_names_its_file_and_line(load, message):
+    with pytest.raises(DataError, match=rf"^a\.yml:(?=\d).*{re.escape(message)}"):
+        load("a.yml", MISTAKES[message])
