@@ -8,12 +8,13 @@ from recurra.errors import RecurraError
 
 MAX_BYTES = 256 * 2**20
 
-# Left out are the seven-bit encodings, for which plain ASCII can pass, and the other Latin code
-# pages, which a few accents cannot tell from Windows-1252. Those have to be named.
+# Left out, and so to be named: the seven-bit encodings, for which plain ASCII can pass; other
+# Latin code pages, which a few accents cannot tell from Windows-1252; and Windows-1256, which
+# accepts every byte and so would claim any damaged file.
 _DETECTED = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("utf-32", "utf-32-le", "utf-32-be", "gb18030", "big5hkscs", "cp932", "cp949"),
-    *("cp874", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256"),
+    *("cp874", "cp1251", "cp1252", "cp1253", "cp1255"),
 )
 _SAMPLE = re.compile(r"[^\x00-\x7f].{0,20}")
 
@@ -77,5 +78,7 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
 def _detect(data: bytes) -> str:
     import chardet  # Slow to import, and predicting seldom needs it.
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_DETECTED)
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_DETECTED, no_match_encoding=None
+    )
     return found["encoding"] or "utf-8"

@@ -76,6 +76,12 @@ def test_undecodable_bytes_are_refused(data, encoding, message):
         decode(data, "a.txt", encoding=encoding)
 
 
+def test_chinese_with_a_damaged_byte_is_refused_not_garbled():
+    data = (SIMPLIFIED + "价格是多少，还有座位吗\n").encode() + b"\xff"
+    with pytest.raises(TextFileError, match=f"expected text in utf-8.* position {len(data) - 1}"):
+        decode(data, "a.txt")
+
+
 def test_lines_end_only_where_an_editor_ends_them():
     odd = "d\u2028e\u2029f\x85g\x0bh\x0ci\x1cj"
     assert decode(f"a\r\nb\rc\n\n{odd}\n".encode(), "a.txt").lines() == ["a", "b", "c", "", odd]
