@@ -82,6 +82,36 @@ def test_threads_repeat_exactly_and_agree_with_one(monkeypatch, count):
         assert_close(first, serial)
 
 
+@pytest.mark.parametrize("tags", [3, 33, 161])
+def test_kernels_read_only_what_was_written_and_stay_inside_it(target, monkeypatch, tags):
+    emissions, path, lengths, scores = batch(tags, [1, 0, 40, 2, 1], scale=40)
+
+    def results():
+        likelihood = Likelihood(emissions, path, lengths, *scores, target)
+        decoding = Decoder(*scores, target).decode(emissions, lengths)
+        return likelihood.losses, *likelihood.gradients(lengths), decoding.tags, decoding.marginals
+
+    def poisoned(shape, dtype):
+        memory = np.full(np.prod(shape) + 2000, -1 if dtype == np.int64 else np.nan, dtype)
+        margins.extend((margin, margin.tobytes()) for margin in (memory[:1000], memory[-1000:]))
+        return memory[1000:-1000].reshape(shape)
+
+    expected, margins = results(), []
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "empty", poisoned)
+        actual = results()
+    np.testing.assert_equal(actual, expected)
+    assert {margin.tobytes() == before for margin, before in margins} == {True}
+
+
+def test_the_lowest_float_forbids_like_minus_infinity():
+    emissions, path, lengths, scores = batch(17, [5, 9])
+    finite = [np.nan_to_num(part) for part in scores]
+    exact, close = (Likelihood(emissions, path, lengths, *parts) for parts in (scores, finite))
+    np.testing.assert_array_equal(close.losses, exact.losses)
+    np.testing.assert_equal(close.gradients([1, 1]), exact.gradients([1, 1]))
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_broken_score_gives_nan_to_its_own_sentence(target, value):
     emissions, path, lengths, scores = batch(5, [2, 3, 2])

@@ -1,6 +1,6 @@
 """A linear-chain conditional random field over the compiled kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,13 +56,10 @@ class CRF(nn.Module):
 
     def forward(self, emissions: Tensor, tags: Integers, lengths: Integers) -> Tensor:
         """`[batch]`: each sentence's negative log-likelihood of its `tags [tokens]`."""
-        loss = _Loss.apply
+        loss: Callable[..., Tensor] = _Loss.apply
         if torch.compiler.is_compiling():  # Dynamo would trace the NumPy code and move its arrays.
             loss = torch.compiler.disable(loss)
-        losses: Tensor = loss(
-            emissions, self.transitions, self.start, self.end, self, tags, lengths
-        )
-        return losses
+        return loss(emissions, self.transitions, self.start, self.end, self, tags, lengths)
 
     def decode(self, emissions: Tensor, lengths: Integers) -> Tensor:
         """`[tokens]`: the tags of each sentence's best legal path."""

@@ -18,6 +18,7 @@ from recurra.kernels.cpu.crf_layout import (
     Floats,
     Integers,
     Layout,
+    address,
     sentence_bounds,
     tag_count,
     token_records,
@@ -27,9 +28,10 @@ from recurra.kernels.cpu.crf_passes import Passes, scalar
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.target import Target, host
-from recurra.kernels.cpu.values import Int, Pointer, Vector
+from recurra.kernels.cpu.values import F32, Int, Pointer, Vector
 
-_VITERBI, _FORWARD, _BACKWARD = 1, 2, 4
+# What a call wants: the best path alone, that and both passes, or the forward pass alone.
+_PATH, _EVERYTHING, _FORWARD = range(3)
 
 
 class Decoding:
@@ -106,11 +108,11 @@ class Decoder:
 
     def viterbi(self, emissions: Floats, lengths: ArrayLike | None = None) -> Integers:
         """`[tokens]`: the tags of each sentence's best path."""
-        return self._run(emissions, lengths, _VITERBI)[0]
+        return self._run(emissions, lengths, _PATH)[0]
 
     def decode(self, emissions: Floats, lengths: ArrayLike | None = None) -> Decoding:
         """The best paths, with the probabilities of their tags and spans."""
-        tags, records, bounds = self._run(emissions, lengths, _VITERBI | _FORWARD | _BACKWARD)
+        tags, records, bounds = self._run(emissions, lengths, _EVERYTHING)
         return Decoding(tags, records, self._table, bounds, self._layout.tags)
 
     def filtered(self, emissions: Floats, lengths: ArrayLike | None = None) -> Floats:
@@ -123,12 +125,10 @@ class Decoder:
     ) -> tuple[Integers, Floats, list[int]]:
         records = token_records(self._layout, emissions)
         bounds = sentence_bounds(lengths, len(records))
-        # The tags follow the bounds in one array, as taking an address costs a microsecond.
-        numbers = np.empty(len(bounds) + len(records), np.int64)
-        numbers[: len(bounds)] = bounds
-        addresses = self._table.ctypes.data, records.ctypes.data, numbers.ctypes.data
+        firsts, tags = np.array(bounds, np.int64), np.empty(len(records), np.int64)
+        addresses = address(self._table), address(records), address(tags), address(firsts)
         self._kernel(*addresses, len(bounds) - 1, wanted)
-        return numbers[len(bounds) :], records, bounds
+        return tags, records, bounds
 
 
 @cache
@@ -137,33 +137,32 @@ def _compiled(layout: Layout, target: Target) -> Callable[..., None]:
 
 
 def generate(layout: Layout, target: Target) -> Module:
-    """The module with `decode(table, records, bounds and tags, sentences, wanted)`."""
+    """The module with `decode(table, records, tags, bounds, sentences, wanted)`."""
     module = Module(target)
     passes = Passes(module, layout, counting=False)
     with module.function("viterbi", Pointer, Pointer, Int, Pointer) as viterbi:
         _viterbi(viterbi, passes)
-    with module.function("decode", Pointer, Pointer, Pointer, Int, Int) as code:
-        table, records, bounds, sentences, wanted = code.arguments
+    with module.function("decode", *[Pointer] * 4, Int, Int) as code:
+        table, records, tags, bounds, sentences, wanted = code.arguments
         with code.flushing_denormals(), code.loop(0, sentences) as sentence:
             first = bounds.integer(sentence)
             length = bounds.integer(sentence + 1) - first
             own = records + first * layout.record
             with code.when(length > 0):
                 # Viterbi goes first, because the forward pass overwrites the emissions.
-                with code.when((wanted % 2).equals(_VITERBI)):
-                    tags = bounds.after_integers(sentences + 1 + first)
-                    code.call(viterbi, table, own, length, tags)
-                with code.when(wanted > _VITERBI):
+                with code.when(wanted < _FORWARD):
+                    code.call(viterbi, table, own, length, tags.after_integers(first))
+                with code.when(wanted > _PATH):
                     code.call(passes.forward, table, own, length)
-                with code.when(wanted > _BACKWARD):
-                    one = Pointer(code.builder, code.stack_slot(code.vector(1, 1).value.type))
-                    one.store(code.vector(1, 1))
-                    code.call(passes.backward, table, own, length, one, table)
+                with code.when(wanted.equals(_EVERYTHING)):
+                    mass, no_moves = Pointer(code.builder, code.stack_slot(F32)), table
+                    mass.store(code.vector(1, 1))
+                    code.call(passes.backward, table, own, length, mass, no_moves)
     return module
 
 
 def _viterbi(code: Code, passes: Passes) -> None:
-    """Keeps only scores on the way forward: finding one back pointer a token later is cheaper."""
+    """Stores scores but no back pointers: only one a token is needed, and is found afterwards."""
     table, records, length, tags = code.arguments
     layout, row = passes.layout, passes.row
 

@@ -1,5 +1,6 @@
 """The memory that the CRF kernels work on, and the checks that keep them inside it."""
 
+import ctypes
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -114,10 +115,15 @@ def transition_table(
     return table
 
 
+def address(array: NDArray[Any]) -> int:
+    """Where a contiguous array begins. `array.ctypes.data` takes three times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data)) if array.size else 0
+
+
 def aligned(rows: int, width: int) -> Floats:
     """An uninitialised matrix that starts on a cache line."""
     memory = np.empty(rows * width + _CACHE_LINE // 4, np.float32)
-    first = -memory.ctypes.data % _CACHE_LINE // 4
+    first = -address(memory) % _CACHE_LINE // 4
     return memory[first : first + rows * width].reshape(rows, width)
 
 

@@ -22,6 +22,7 @@ from recurra.kernels.cpu.crf_layout import (
     Floats,
     Integers,
     Layout,
+    address,
     aligned,
     integers,
     sentence_bounds,
@@ -91,16 +92,17 @@ class Likelihood:
         shares = len(self._shares) - 1
         moves = aligned(shares, layout.shifts * layout.width).reshape(shares, -1, layout.width)
         moves.fill(0)
-        self._run(self._backward, weights, moves.ctypes.data)
+        self._run(self._backward, weights, address(moves))
         total = moves.sum(axis=0)[:, :tags]
         emissions = self._records[:, MARGINAL, :tags].copy()
         return Gradients(emissions, total[:tags].T.copy(), total[layout.start], total[layout.end])
 
     def _run(self, kernel: Callable[[int], None], per_sentence: Floats, moves: int = 0) -> None:
-        arrays = self._shares, self._bounds, self._table, self._records, self._tags, per_sentence
-        shares = len(self._shares) - 1
-        job = np.array([0, shares, *(array.ctypes.data for array in arrays), moves], np.int64)
-        threads.run(kernel, job.ctypes.data, shares)
+        addresses = [address(self._shares), address(self._bounds), address(self._table)]
+        addresses += [address(self._records), address(self._tags), address(per_sentence), moves]
+        tickets_drawn, shares = 0, len(self._shares) - 1
+        job = np.array([tickets_drawn, shares, *addresses], np.int64)
+        threads.run(kernel, address(job), shares)
 
 
 def _checked_tags(tags: ArrayLike, tokens: int, size: int) -> Integers:
