@@ -1,0 +1,48 @@
+"""Finding a cell by its name."""
+
+import runpy
+import traceback
+from pathlib import Path
+
+from recurra.cells import builtin
+from recurra.graph import Cell, CellError
+from recurra.graph.tracing import error_at
+
+BUILT_IN = {item.name: item for item in vars(builtin).values() if isinstance(item, Cell)}
+
+
+def find(name: str | Cell) -> Cell:
+    """A built-in cell, or with `FILE.py:NAME` a cell in that file, which is run to find it."""
+    if isinstance(name, Cell):
+        return name
+    if not isinstance(name, str):
+        raise CellError(f"expected a cell's name or a function under @cell, got {name!r}")
+    file, _, variable = name.rpartition(":")
+    if file:
+        return _from_file(file, variable)
+    if found := BUILT_IN.get(name.lower().replace("_", "-")):
+        return found
+    raise CellError(
+        f"no cell is called {name!r}. Choose one of {', '.join(BUILT_IN)}, "
+        "or name your own as FILE.py:NAME"
+    )
+
+
+def _from_file(file: str, variable: str) -> Cell:
+    if not Path(file).is_file():
+        raise CellError(f"{file}: no such file")
+    try:
+        contents = runpy.run_path(file)
+    except CellError:
+        raise
+    except SyntaxError as error:
+        raise error_at(error.filename or file, error.lineno or 1, error.msg) from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = [1, *(frame.lineno for frame in frames if frame.filename == file)][-1]
+        raise error_at(file, line or 1, f"{type(error).__name__}: {error}") from error
+    cells = {name: item for name, item in contents.items() if isinstance(item, Cell)}
+    if found := cells.get(variable.replace("-", "_")):
+        return found
+    known = ", ".join(cells) or "none: put @cell(state=...) above the function"
+    raise CellError(f"{file} has no cell called {variable!r}. It has {known}")

@@ -1,0 +1,49 @@
+"""A cell names its weights; a layout says where in a layer's parameters each one lies."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from recurra.graph import storing
+from recurra.graph.nodes import Graph
+
+# Each parameter's name, and the weights that are stacked along its first axis.
+Table = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A graph and the parameters that hold one direction's weights."""
+
+    graph: Graph
+    shapes: dict[str, tuple[int, ...]]  # of each parameter
+    places: dict[str, tuple[int, slice]]  # each weight's parameter, by position, and its rows
+    key: str  # the layout as text, for calls that can only pass plain values
+
+    @classmethod
+    def of(cls, graph: Graph, table: Table | None = None) -> "Layout":
+        """Without a table, each weight is a parameter."""
+        table = table or {name: [name] for name in graph.weights}
+        shapes, places = {}, {}
+        for position, (parameter, names) in enumerate(table.items()):
+            rows = 0
+            for name in names:
+                places[name] = position, slice(rows, rows + graph.weights[name][0])
+                rows += graph.weights[name][0]
+            shapes[parameter] = (rows, *graph.weights[names[0]][1:])
+        return cls(graph, shapes, places, json.dumps([storing.to_json(graph), table]))
+
+    def weights(self, parameters: Sequence[Any], directions: int) -> list[dict[str, Any]]:
+        """Each direction's weights, as views into `parameters`: one direction's, then the other's."""
+        return [
+            {name: parameters[first + p][rows] for name, (p, rows) in self.places.items()}
+            for first in (0, len(self.shapes))[:directions]
+        ]
+
+
+@lru_cache(maxsize=64)
+def from_key(key: str) -> Layout:
+    graph, table = json.loads(key)
+    return Layout.of(storing.from_json(graph), table)

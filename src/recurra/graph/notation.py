@@ -1,0 +1,139 @@
+"""`@cell`: a function that states one step's equations."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from recurra.graph.checking import check
+from recurra.graph.nodes import Builder, CellError, Graph
+from recurra.graph.tracing import Operand, Trace, Value, Weights, Width, error_at
+
+Equations = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One step of a recurrence, at any size. Made by `@cell`."""
+
+    function: Equations
+    inputs: tuple[str, ...]
+    states: Mapping[str, int | str]
+    init: Mapping[str, float]
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.replace("_", "-")
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    def trace(self, input_size: int, hidden_size: int, **sizes: int) -> Graph:
+        """The step's graph, for these sizes and any others that the cell names."""
+        return _trace(self, input=input_size, hidden=hidden_size, **sizes)
+
+    def __repr__(self) -> str:
+        return f"<cell {self.name}>"
+
+
+def cell(
+    state: str | Sequence[str] | Mapping[str, int | str] = "h",
+    *,
+    init: Mapping[str, float] | None = None,
+) -> Callable[[Equations], Cell]:
+    """Make a cell of a function `(w, x, *states)` that returns the next states.
+
+    `state` names the parameters that are carried from step to step; the first is also the
+    output. Each has the hidden size, unless a mapping gives it a number or a size's name.
+    `init` gives weights that start at a constant, such as `{"b_f": 1}`.
+    """
+    if callable(state):
+        raise _at_definition(state, 'name the states, as in @cell(state="h")')
+    if not isinstance(state, Mapping):
+        state = dict.fromkeys([state] if isinstance(state, str) else state, "hidden")
+    states = dict(state)
+
+    def decorate(function: Equations) -> Cell:
+        parameters = list(inspect.signature(function).parameters)[1:]
+        inputs = tuple(name for name in parameters if name not in states)
+        if not (inputs and states and set(states) <= set(parameters)):
+            expected = ", ".join(["w", "x", *(states or ["h"])])
+            raise _at_definition(
+                function, f"expected the weights, an input and the states as parameters: {expected}"
+            )
+        return Cell(function, inputs, states, dict(init or {}))
+
+    return decorate
+
+
+def _at_definition(function: Equations, message: str) -> CellError:
+    return error_at(function.__code__.co_filename, function.__code__.co_firstlineno, message)
+
+
+@lru_cache(maxsize=256)
+def _trace(cell: Cell, **sizes: int) -> Graph:
+    for name, size in sizes.items():
+        if not isinstance(size, int) or size < 1:
+            raise CellError(f"the {name} size must be a positive integer, got {size!r}")
+    trace = Trace(cell.function, sizes)
+    # Further inputs, such as a second child's state in a tree, are as wide as their use requires.
+    widths = {name: Width() for name in cell.inputs} | {cell.inputs[0]: Width(sizes["input"])}
+    inputs = {name: trace.record("input", (), width, name) for name, width in widths.items()}
+    states = {
+        name: trace.record("state", (), trace.width(size), name)
+        for name, size in cell.states.items()
+    }
+    results = _results(cell, trace, states, cell.function(Weights(trace), **inputs, **states))
+
+    builder = Builder()
+    moved = trace.build(builder)
+
+    def declared(values: Mapping[str, Value]) -> tuple[tuple[str, int], ...]:
+        return tuple((name, builder.nodes[moved[v.position]].width) for name, v in values.items())
+
+    graph = Graph(
+        cell.name,
+        tuple(builder.nodes),
+        declared(inputs),
+        declared(states),
+        tuple(moved[result.position] for result in results),
+        tuple((name, moved[position]) for position, name in sorted(trace.names.items())),
+    ).pruned()
+    if unknown := sorted(set(cell.init) - set(graph.weights)):
+        weights = ", ".join(graph.weights)
+        raise _at_definition(cell.function, f"init names {unknown[0]!r}; the weights are {weights}")
+    check(graph)
+    return graph
+
+
+def _results(cell: Cell, trace: Trace, states: Mapping[str, Value], returned: Any) -> list[Value]:
+    trace.note_names()
+
+    def mistake(message: str) -> CellError:
+        if trace.frame is None:
+            return _at_definition(cell.function, message)
+        return error_at(trace.frame.f_code.co_filename, trace.frame.f_lineno, message)
+
+    items = returned if isinstance(returned, tuple | list) else [returned]
+    count = 0 if returned is None else len(items)
+    if count != len(states):
+        raise mistake(
+            f"expected a value for each state ({', '.join(states)}), but {count} "
+            f"{'was' if count == 1 else 'were'} returned"
+        )
+    results = []
+    for (name, state), item in zip(states.items(), items, strict=True):
+        if not isinstance(item, Operand):
+            raise mistake(f"the next {name} must be a value of the cell, got {item!r}")
+        result = trace.value(item)
+        assert state.width
+        assert result.width
+        if not state.width.join(result.width):
+            raise mistake(
+                f"the state {name} has {state.width.size} numbers, "
+                f"but its next value has {result.width.size}"
+            )
+        results.append(result)
+    return results

@@ -1,0 +1,69 @@
+"""A graph as the equations of a paper."""
+
+from recurra.graph.nodes import Graph
+
+_SUM, _PRODUCT, _ATOM = 1, 2, 3
+_INFIX = {
+    "greater": (">", 0),
+    "at_least": ("≥", 0),
+    "add": ("+", _SUM),
+    "sub": ("−", _SUM),
+    "mul": ("⊙", _PRODUCT),
+    "div": ("/", _PRODUCT),
+}
+
+
+def variables(graph: Graph) -> dict[str, int]:
+    """The node of each variable of the equations, and of each state's next value.
+
+    Where the equations assign a name several times, the earlier values are numbered: `x1`, `x2`.
+    """
+    named = {node: name for name, node in reversed(graph.names)}
+    states = dict(zip(dict(graph.states), graph.results, strict=True))
+    steps = [(name, node) for node, name in sorted(named.items()) if node not in graph.results]
+    taken = [*dict(graph.inputs), *states, *(name for name, _ in steps)]
+    found: dict[str, int] = {}
+    for name, node in steps:
+        number = 1
+        while (label := f"{name}{number}") in found or label in taken:
+            number += 1
+        found[name if taken.count(name) == 1 else label] = node
+    return dict(sorted((found | states).items(), key=lambda item: item[1]))
+
+
+def equations(graph: Graph) -> list[str]:
+    """One line for each variable, such as `h[t] = tanh(W_h x[t] + U_h h[t-1] + b_h)`."""
+    names = variables(graph)
+    texts: list[tuple[str, int]] = []  # each node's text, and how tightly it binds
+    lines = []
+
+    def operand(node: int, binding: int) -> str:
+        text, own = texts[node]
+        return text if own >= binding else f"({text})"
+
+    for position, node in enumerate(graph.nodes):
+        binding = _ATOM
+        if node.op == "constant":
+            text = f"{node.label:g}"
+        elif not node.args:
+            text = f"{node.label}" + {"input": "[t]", "state": "[t-1]"}.get(node.op, "")
+        elif node.op == "matmul":
+            text, binding = f"{node.label} {operand(node.args[0], _ATOM)}", _PRODUCT
+        elif node.op == "neg":
+            text, binding = f"−{operand(node.args[0], _PRODUCT)}", _SUM
+        elif node.op in _INFIX:
+            sign, binding = _INFIX[node.op]
+            left, right = node.args
+            # `W x ⊙ h` could be read in two ways.
+            after_matrix = binding == _PRODUCT and graph.nodes[left].op == "matmul"
+            text = f"{operand(left, binding + after_matrix)} {sign} {operand(right, binding + 1)}"
+        else:
+            function = "σ" if node.op == "sigmoid" else node.op
+            text = f"{function}({', '.join(texts[arg][0] for arg in node.args)})"
+        own_names = [name for name, named in names.items() if named == position]
+        # A long expression gets a line of its own, or reusing it would double the text each time.
+        for name in own_names or ([f"_{position}"] if len(text) > 120 else []):
+            lines.append(f"{name}[t] = {text}")
+            text, binding = (f"{name}[t]", _ATOM) if node.args else (text, binding)
+        texts.append((text, binding))
+    return lines

@@ -1,0 +1,48 @@
+"""Variants of a cell that a layer asks for, made from its graph."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+from recurra.graph.nodes import Builder, Graph, Node, ancestry
+
+DROPOUT_MASK = "recurrent_dropout_mask"
+
+
+def with_recurrent_dropout(graph: Graph) -> Graph:
+    """The graph with a mask on the first state, wherever that is on its way into a matrix.
+
+    Paths that carry the state straight on, such as a GRU's `z * h`, stay whole, so that dropout
+    does not erase the memory (Gal and Ghahramani 2016).
+    """
+    name, width = graph.states[0]
+    state = Node("state", (), width, name)
+
+    def mask_operand(builder: Builder, node: Node) -> int:
+        if node.op != "matmul":
+            return builder.add(node)
+        nodes = builder.nodes
+        masked: dict[int, int] = {}
+        for position in ancestry(nodes, node.args, stop=lambda p: nodes[p].op == "matmul"):
+            item = nodes[position]
+            if item == state:
+                mask = builder.add(Node("mask", (), width, DROPOUT_MASK))
+                masked[position] = builder.pointwise("mul", position, mask)
+            elif item.op != "matmul":
+                args = tuple(masked.get(arg, arg) for arg in item.args)
+                masked[position] = builder.add(item._replace(args=args))
+        return builder.add(node._replace(args=(masked.get(node.args[0], node.args[0]),)))
+
+    return graph.rewritten(mask_operand)
+
+
+def with_biases(graph: Graph, parts: Mapping[str, Sequence[str]]) -> Graph:
+    """The graph with each bias in `parts` replaced by the sum of other vectors, or by none."""
+
+    def replace_bias(builder: Builder, node: Node) -> int:
+        bias = builder.nodes[node.args[1]] if node.op == "add" else None
+        if bias is None or bias.op != "vector" or bias.label not in parts:
+            return builder.add(node)
+        vectors = [builder.add(bias._replace(label=name)) for name in parts[str(bias.label)]]
+        return reduce(lambda a, b: builder.pointwise("add", a, b), vectors, node.args[0])
+
+    return graph.rewritten(replace_bias)

@@ -1,0 +1,46 @@
+"""What deep and bidirectional layers agree on, whichever library holds their arrays."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from recurra.graph.nodes import CellError, Graph
+
+
+def suffixes(layer: int, directions: int) -> list[str]:
+    """What follows a weight's name in each direction of a layer, as in PyTorch."""
+    return [f"_l{layer}", f"_l{layer}_reverse"][:directions]
+
+
+def check_stack(graphs: Sequence[Graph], directions: int) -> None:
+    """Raise a `CellError` unless each layer can read the one below, and their states can stack."""
+    for below, above in pairwise(graphs):
+        if [width for _, width in above.inputs] != [directions * below.output_width]:
+            raise CellError(
+                f"the cell {above.name!r} cannot be stacked: a layer above the first must take "
+                f"one input, of the {directions * below.output_width} numbers that the layer "
+                "below gives"
+            )
+        if above.states != below.states:
+            raise CellError(
+                f"the cell {above.name!r} cannot be stacked: its states differ from layer to "
+                f"layer, {dict(below.states)} and {dict(above.states)}"
+            )
+
+
+def as_tuple(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> tuple[Any, ...]:
+    """A cell's inputs or states, which are passed bare where it has only one."""
+    items = tuple(given) if isinstance(given, tuple | list) and len(declared) > 1 else (given,)
+    if len(items) != len(declared):
+        names = ", ".join(name for name, _ in declared)
+        raise ValueError(f"expected a tuple of the {kind} ({names}), got {len(items)} array(s)")
+    return items
+
+
+def bare(states: Sequence[Any]) -> Any:
+    return states[0] if len(states) == 1 else tuple(states)
+
+
+def check_shape(name: str, got: Sequence[int], expected: Sequence[int]) -> None:
+    if tuple(got) != tuple(expected):
+        raise ValueError(f"expected {name} of shape {list(expected)}, got {list(got)}")

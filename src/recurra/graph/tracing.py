@@ -1,0 +1,263 @@
+"""Recording the operations of a cell's function, and working out their widths."""
+
+import inspect
+import linecache
+import math
+from collections.abc import Callable
+from numbers import Real
+from pathlib import Path
+from types import FrameType
+from typing import Any, NoReturn
+
+from recurra.graph.nodes import Builder, CellError, Label, Node
+
+_PACKAGE = str(Path(__file__).parent)
+_MATRIX_LETTERS = "WUVPQRST"
+
+
+def error_at(file: str, line: int, message: str) -> CellError:
+    source = linecache.getline(file, line).strip()
+    return CellError(f"{file}:{line}: {message}" + (f"\n    {source}" if source else ""))
+
+
+def _user_frame() -> FrameType:
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    assert frame
+    return frame
+
+
+def fail(message: str) -> NoReturn:
+    """Report a mistake at the line of the cell that is being traced."""
+    frame = _user_frame()
+    raise error_at(frame.f_code.co_filename, frame.f_lineno, message)
+
+
+class Width:
+    """A width that may not be known yet. Widths that must be equal are joined into one."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self._size = size
+        self._same: Width | None = None
+
+    def _root(self) -> "Width":
+        width = self
+        while width._same:
+            width = width._same
+        return width
+
+    @property
+    def size(self) -> int | None:
+        return self._root()._size
+
+    def join(self, other: "Width") -> bool:
+        """Make the two equal, unless they are known to differ."""
+        first, second = self._root(), other._root()
+        if first._size and second._size and first._size != second._size:
+            return False
+        if first is not second:
+            first._size = first._size or second._size
+            second._same = first
+        return True
+
+
+class Trace:
+    """The values of one run of a cell's function, in the order they were made."""
+
+    def __init__(self, function: Callable[..., Any], sizes: dict[str, int]) -> None:
+        self.sizes = sizes
+        self.values: list[Value] = []
+        self.frame: FrameType | None = None
+        self.names: dict[int, str] = {}
+        self._code = function.__code__
+        self._weights: dict[str, tuple[Width, ...]] = {}
+
+    def record(
+        self, op: str, args: tuple["Value", ...], width: Width | None, label: Label = None
+    ) -> "Value":
+        self.note_names()
+        self.values.append(Value(self, len(self.values), op, args, width, label))
+        return self.values[-1]
+
+    def note_names(self) -> None:
+        """Name values after the function's variables, before one is assigned again."""
+        frame = inspect.currentframe()
+        while frame and not self.frame:
+            self.frame = frame if frame.f_code is self._code else None
+            frame = frame.f_back
+        for name, value in self.frame.f_locals.items() if self.frame else ():
+            if isinstance(value, Value) and value.args:
+                self.names.setdefault(value.position, name)
+
+    def value(self, operand: object) -> "Value":
+        """`operand` as a value of this trace: it may also be a number or a weight."""
+        if isinstance(operand, Weight):
+            return self.vector(operand.name, Width())
+        if isinstance(operand, Real) and not math.isnan(operand):
+            return self.record("constant", (), None, float(operand))
+        if not isinstance(operand, Value) or operand.trace is not self:
+            fail(f"expected a value of this cell, a weight or a number, got {_describe(operand)}")
+        return operand
+
+    def width(self, size: int | str | None) -> Width:
+        if isinstance(size, str):
+            if size not in self.sizes:
+                fail(f"no size is called {size!r}: pass sizes={{{size!r}: N}} to the layer")
+            return Width(self.sizes[size])
+        if size is not None and (not isinstance(size, int) or size < 1):
+            fail(f"a size is a positive integer or a size's name, got {size!r}")
+        return Width(size)
+
+    def vector(self, name: str, width: Width) -> "Value":
+        self._declare(name, (width,))
+        return self.record("vector", (), width, name)
+
+    def matmul(self, name: str, operand: "Value", width: Width) -> "Value":
+        if operand.width is None:
+            fail("a matrix multiplies a value of the cell, not a number")
+        self._declare(name, (width, operand.width))
+        return self.record("matmul", (operand,), width, name)
+
+    def _declare(self, name: str, shape: tuple[Width, ...]) -> None:
+        earlier = self._weights.setdefault(name, shape)
+        if len(earlier) != len(shape) or not all(map(Width.join, earlier, shape)):
+            fail(f"the weight {name} is used with two different shapes: give one use another name")
+
+    def build(self, builder: Builder) -> list[int]:
+        """Add all values to `builder`. A width that nothing decides is the hidden size."""
+        moved: list[int] = []
+        for value in self.values:
+            width = (value.width.size or self.sizes["hidden"]) if value.width else 0
+            args = tuple(moved[arg.position] for arg in value.args)
+            moved.append(builder.add(Node(value.op, args, width, value.label)))
+        return moved
+
+
+def _describe(operand: object) -> str:
+    return repr(operand) if isinstance(operand, Real) else f"a {type(operand).__name__}"
+
+
+def pointwise(op: str, *operands: object) -> "Value":
+    trace = next((item.trace for item in operands if isinstance(item, Operand)), None)
+    if trace is None:
+        fail(f"{op} needs a value of the cell, got {' and '.join(map(_describe, operands))}")
+    args = tuple(map(trace.value, operands))
+    width, *others = [arg.width for arg in args if arg.width]
+    for other in others:
+        if not width.join(other):
+            fail(
+                f"sizes do not match: one side has {width.size} numbers and the other "
+                f"{other.size}. Map one to the other's size first, as in w.name(value)"
+            )
+    return trace.record(op, args, width)
+
+
+def _operator(op: str, *, swapped: bool = False) -> Callable[["Operand", "Term"], "Value"]:
+    def method(self: "Operand", other: "Term") -> "Value":
+        return pointwise(op, other, self) if swapped else pointwise(op, self, other)
+
+    return method
+
+
+def _refusal(message: str) -> Callable[..., Any]:
+    def method(*_arguments: object, **_keywords: object) -> NoReturn:
+        fail(message)
+
+    return method
+
+
+class Operand:
+    """Python's operators, for values and weights."""
+
+    trace: Trace
+
+    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
+    __gt__, __lt__ = _operator("greater"), _operator("greater", swapped=True)
+    __ge__, __le__ = _operator("at_least"), _operator("at_least", swapped=True)
+
+    def __neg__(self) -> "Value":
+        return pointwise("neg", self)
+
+    def __abs__(self) -> "Value":
+        return pointwise("abs", self)
+
+    def __pow__(self, exponent: float) -> "Term":
+        if not isinstance(exponent, Real) or abs(exponent) not in (0.5, *range(1, 9)):
+            fail("an exponent is 0.5 or a whole number up to 8, or minus that; use exp and log")
+        if exponent < 0:
+            return 1 / self**-exponent
+        if exponent == 0.5:
+            return pointwise("sqrt", self)
+        return self if exponent == 1 else self * self ** (exponent - 1)
+
+    __bool__ = _refusal(
+        "Python's `if`, `and`, `or`, `min` and `max` cannot see a value, which differs at every "
+        "step. Use where(condition, a, b), minimum or maximum"
+    )
+    __eq__ = __ne__ = _refusal("values are compared with <, <=, > or >=")
+    __getitem__ = __iter__ = __len__ = _refusal(
+        "a value cannot be indexed or unpacked. Give each gate its own map, as in w.i(x, h)"
+    )
+    __matmul__ = __rmatmul__ = _refusal("write a matrix product as a call: w.name(value)")
+    __float__ = __array__ = __torch_function__ = _refusal(
+        "functions of math, NumPy and PyTorch cannot be compiled. Use those of recurra.graph"
+    )
+    __array_ufunc__ = None  # so that a NumPy scalar leaves `scalar * value` to the value
+
+
+class Value(Operand):
+    """A row of numbers for each sequence: an input, a state, or something made of them."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        position: int,
+        op: str,
+        args: tuple["Value", ...],
+        width: Width | None,
+        label: Label,
+    ) -> None:
+        self.trace, self.position = trace, position
+        self.op, self.args, self.width, self.label = op, args, width, label
+
+
+class Weight(Operand):
+    """`w.name`: a learnt vector where it is used as a value, an affine map where it is called."""
+
+    def __init__(self, trace: Trace, name: str) -> None:
+        self.trace, self.name = trace, name
+
+    def __call__(
+        self, *operands: "Term", bias: bool = True, size: int | str | None = None
+    ) -> Value:
+        """`W_name a + U_name b + ... + b_name`, as wide as `size` or as its use requires."""
+        if not 1 <= len(operands) <= len(_MATRIX_LETTERS):
+            fail(f"w.{self.name}(...) takes 1 to {len(_MATRIX_LETTERS)} values")
+        trace = self.trace
+        width = trace.width(size)
+        total, *terms = [
+            trace.matmul(f"{letter}_{self.name}", trace.value(operand), width)
+            for letter, operand in zip(_MATRIX_LETTERS, operands, strict=False)
+        ]
+        for term in terms:
+            total = total + term
+        return total + trace.vector(f"b_{self.name}", width) if bias else total
+
+
+class Weights:
+    """The `w` of a cell. Any attribute is a weight, made on first use."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.__trace = trace
+
+    def __getattr__(self, name: str) -> Weight:
+        if not name.isidentifier() or name.startswith("__"):
+            raise AttributeError(name)
+        return Weight(self.__trace, name)
+
+
+Term = Operand | float
