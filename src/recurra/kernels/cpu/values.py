@@ -229,6 +229,11 @@ class Pointer(Value):
     def store(self, vector: Vector) -> None:
         self.builder.store(vector.value, self.value, align=4)
 
+    def clear(self, floats: Int) -> None:
+        zero, volatile = ir.IntType(8)(0), ir.IntType(1)(0)
+        arguments = self.value, zero, (floats * 4).value, volatile
+        intrinsic(self.builder, "llvm.memset.p0.i64", ir.VoidType(), *arguments)
+
     def prefetch(self) -> None:
         """Start bringing this line into the cache. Any address is safe."""
         read, nearest, data = I32(0), I32(3), I32(1)

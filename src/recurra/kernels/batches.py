@@ -1,0 +1,139 @@
+"""Where the tokens of a batch of sequences lie in the caller's array."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Integers = NDArray[np.int64]
+
+# Shapes up to this many tokens keep their tables, which for them cost as much as the work itself.
+_REMEMBERED_TOKENS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Token `t` of sequence `b` is row `starts[b] + offsets[t]` of an array of `rows` rows.
+
+    That covers padded, end-to-end and packed arrays, so none is copied into another form.
+    Make one with the functions below: they check that every token's row exists.
+    """
+
+    lengths: Integers
+    starts: Integers
+    offsets: Integers
+    rows: int
+    tokens: int
+    tables: dict[Any, Any] = field(default_factory=dict)  # what back ends have derived from it
+
+    @property
+    def size(self) -> int:
+        return len(self.lengths)
+
+
+def _checked(lengths: ArrayLike, longest: int) -> Integers:
+    given = np.asarray(lengths)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise ValueError(
+            f"lengths must be a list of integers, got {given.dtype} of shape {list(given.shape)}"
+        )
+    if given.size and not 0 <= given.min() <= given.max() <= longest:
+        raise ValueError(f"lengths must be from 0 to {longest}, got {given.min()} to {given.max()}")
+    return given.astype(np.int64)
+
+
+def padded(steps: int, size: int, lengths: ArrayLike | None, *, batch_first: bool) -> Batch:
+    """Rows of a [steps, size] array, or of a [size, steps] one."""
+    if lengths is None:
+        make = _remembered_full if max(steps, 1) * max(size, 1) <= _REMEMBERED_TOKENS else _full
+        return make(steps, size, batch_first)
+    checked = _checked(lengths, steps)
+    if len(checked) != size:
+        raise ValueError(f"expected {size} lengths, one for each sequence, got {len(checked)}")
+    return _padded(steps, checked, batch_first)
+
+
+def _padded(steps: int, lengths: Integers, batch_first: bool) -> Batch:
+    size = len(lengths)
+    starts, offsets = np.arange(size, dtype=np.int64), np.arange(steps, dtype=np.int64)
+    starts, offsets = (starts * steps, offsets) if batch_first else (starts, offsets * size)
+    return Batch(lengths, starts, offsets, steps * size, int(lengths.sum()))
+
+
+def _full(steps: int, size: int, batch_first: bool) -> Batch:
+    return _padded(steps, np.full(size, steps, np.int64), batch_first)
+
+
+_remembered_full = lru_cache(maxsize=128)(_full)
+
+
+def end_to_end(rows: int, lengths: ArrayLike | None) -> Batch:
+    """Rows of an array that holds one sequence after another, or without `lengths` just one."""
+    if lengths is None or (isinstance(lengths, list) and lengths == [rows]):
+        return padded(rows, 1, None, batch_first=True)
+    checked = _checked(lengths, rows)
+    if checked.sum() != rows:
+        raise ValueError(f"the lengths add up to {checked.sum()}, but the input has {rows} tokens")
+    offsets = np.arange(checked.max(initial=0), dtype=np.int64)
+    return Batch(checked, checked.cumsum() - checked, offsets, rows, rows)
+
+
+def packed(rows: int, batch_sizes: ArrayLike, ranks: ArrayLike | None = None) -> Batch:
+    """Rows of a PyTorch `PackedSequence`, where sequence `b` is the `ranks[b]`-th longest."""
+    sizes = _checked(batch_sizes, rows)
+    if sizes.sum() != rows or (np.diff(sizes) > 0).any():
+        raise ValueError(f"batch sizes must not grow, and must add up to the input's {rows} rows")
+    in_order = np.arange(sizes.max(initial=0), dtype=np.int64)
+    starts = in_order if ranks is None else _checked(ranks, len(in_order))
+    if not np.array_equal(np.sort(starts), in_order):
+        raise ValueError(f"unsorted_indices must hold each of the {len(in_order)} sequences once")
+    lengths = np.searchsorted(-sizes, -starts).astype(np.int64)
+    return Batch(lengths, starts, sizes.cumsum() - sizes, rows, rows)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A batch in the order in which kernels work on it.
+
+    Sequences are sorted by length and dealt out to `shards`, which are independent of each other.
+    Within a shard tokens are ordered by step, so the sequences still running are always its first.
+    The reverse direction reads each sequence from its end, and is otherwise the same.
+    """
+
+    shards: int
+    first_sequence: Integers  # [shards + 1], into `sequences`
+    sequences: Integers  # [size], each one's position in the batch
+    first_step: Integers  # [shards + 1], into `first_token`
+    first_token: Integers  # [steps of all shards + 1], into `rows`
+    rows: Integers  # [2 directions, tokens], each token's row in the caller's array
+
+
+def pack(batch: Batch, shards: int) -> Packing:
+    """Pack a batch for 1 to `batch.size` shards, in time proportional to its tokens."""
+    place = np.arange(batch.size, dtype=np.int64)
+    longest_first = np.argsort(-batch.lengths, kind="stable").astype(np.int64)
+    lengths = batch.lengths[longest_first]
+    rank, shard = np.divmod(place, shards)
+    first_sequence = _boundaries(np.bincount(shard, minlength=shards))
+    sequences = np.empty_like(place)
+    sequences[first_sequence[shard] + rank] = longest_first
+    first_step = _boundaries(lengths[:shards])
+
+    owner = place.repeat(lengths)  # [tokens], as are the next three
+    time = np.arange(batch.tokens) - _boundaries(lengths)[owner]
+    step = first_step[shard][owner] + time
+    first_token = _boundaries(np.bincount(step))
+    token = first_token[step] + rank[owner]
+    starts = batch.starts[longest_first][owner]
+    rows = np.empty((2, batch.tokens), np.int64)
+    rows[0, token] = starts + batch.offsets[time]
+    rows[1, token] = starts + batch.offsets[lengths[owner] - 1 - time]
+    return Packing(shards, first_sequence, sequences, first_step, first_token, rows)
+
+
+def _boundaries(counts: NDArray[np.integer]) -> Integers:
+    boundaries = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=boundaries[1:])
+    return boundaries

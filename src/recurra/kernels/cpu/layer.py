@@ -1,0 +1,227 @@
+"""A trained recurrent layer for NumPy arrays, without PyTorch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from recurra.graph import storing
+from recurra.graph.nodes import CellError, Graph
+from recurra.graph.stacks import as_tuple, bare, check_shape, check_stack, suffixes
+from recurra.kernels import batches
+from recurra.kernels.batches import Batch
+from recurra.kernels.cpu.kernel import Forward, Packed, for_inference
+from recurra.kernels.cpu.memory import Floats
+from recurra.kernels.cpu.target import host
+from recurra.kernels.plan import plan_inference
+from recurra.kernels.stages import Kind
+
+State = Floats | tuple[Floats, ...]
+_Layers = Sequence[tuple[Graph, Forward, Packed]]
+
+MAX_LAYERS = 64
+
+
+class NumpyLayer:
+    """A deep, bidirectional layer that owns a copy of its weights. Threads may share it.
+
+    Get one from any `recurra.nn` layer's `numpy()`. A state is [layers * directions, batch, width],
+    and a cell with several states or inputs takes and gives a tuple of them.
+    """
+
+    def __init__(
+        self,
+        graphs: Sequence[Graph],
+        weights: Mapping[str, ArrayLike],
+        *,
+        bidirectional: bool = False,
+        batch_first: bool = False,
+    ) -> None:
+        self.graphs = tuple(graphs)
+        self.bidirectional, self.batch_first = bidirectional, batch_first
+        self._directions = 2 if bidirectional else 1
+        if not 1 <= len(graphs) <= MAX_LAYERS or any(graph.masks for graph in graphs):
+            raise CellError(f"expected 1 to {MAX_LAYERS} layers, without dropout masks")
+        check_stack(graphs, self._directions)
+        self.input_size = graphs[0].inputs[0][1]
+        self.output_size = self._directions * graphs[-1].output_width
+        self._weights = {
+            name + suffix: _own_copy(weights, name + suffix, shape)
+            for number, graph in enumerate(graphs)
+            for suffix in suffixes(number, self._directions)
+            for name, shape in graph.weights.items()
+        }
+        self._layers = self._packed([for_inference(graph, host()) for graph in graphs])
+
+    def __call__(
+        self, x: Any, state: Any = None, *, lengths: ArrayLike | None = None
+    ) -> tuple[Floats, State]:
+        """Run on `x` [time, batch, features]. Gives [time, batch, output_size] and the last state.
+
+        With `batch_first`, time and batch change places. Outputs past `lengths` [batch] are zero.
+        """
+        inputs, batch = self._padded(x, lengths)
+        return self._run(self._layers, inputs, state, batch)
+
+    def ragged(
+        self, x: Any, lengths: ArrayLike | None = None, state: Any = None
+    ) -> tuple[Floats, State]:
+        """Run on `x` [tokens, features]: sequences of `lengths` end to end, or just one."""
+        inputs = self._inputs(x, ("tokens",))
+        return self._run(self._layers, inputs, state, batches.end_to_end(len(inputs[0]), lengths))
+
+    def inspect(
+        self, x: Any, state: Any = None, *, lengths: ArrayLike | None = None
+    ) -> list[dict[str, Floats]]:
+        """Every gate and state at every step, by its name in the cell's equations.
+
+        There is a dictionary for each layer and direction, in the order of the state's first
+        axis. Its arrays are shaped like the output, [time, batch, width].
+        """
+        inputs, batch = self._padded(x, lengths)
+        layers: list[dict[str, Floats]] = []
+        self._run(self._watching_layers, inputs, state, batch, layers.append)
+        return [
+            {
+                name.removeprefix("watched."): rows[:, side].reshape(*inputs[0].shape[:2], width)
+                for name, rows in buffers.items()
+                if name.startswith("watched.")
+                for width in rows.shape[2:]
+            }
+            for buffers in layers
+            for side in range(self._directions)
+        ]
+
+    def stream(self) -> "Stream":
+        """A stream that takes one input at a time and carries the state."""
+        if self.bidirectional:
+            raise ValueError("a bidirectional layer needs the whole sequence, so it cannot stream")
+        return Stream(self)
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        """The layer as JSON data and named arrays."""
+        description = {
+            "layers": [storing.to_json(graph) for graph in self.graphs],
+            "bidirectional": self.bidirectional,
+            "batch_first": self.batch_first,
+        }
+        return description, dict(self._weights)
+
+    @classmethod
+    def restore(cls, description: Any, weights: Mapping[str, ArrayLike]) -> Self:
+        """The layer that `export` gave these for. Anything else is a `CellError`."""
+        match description:
+            case {"layers": [*layers], "bidirectional": bool(both), "batch_first": bool(first)}:
+                graphs = [storing.from_json(layer) for layer in layers]
+                return cls(graphs, weights, bidirectional=both, batch_first=first)
+        raise CellError("the stored layer needs `layers`, `bidirectional` and `batch_first`")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, self.export()
+
+    def _packed(self, kernels: Sequence[Forward]) -> _Layers:
+        layers = []
+        for number, (graph, kernel) in enumerate(zip(self.graphs, kernels, strict=True)):
+            weights = [
+                {name: self._weights[name + suffix] for name in graph.weights}
+                for suffix in suffixes(number, self._directions)
+            ]
+            layers.append((graph, kernel, kernel.pack(weights)))
+        return layers
+
+    @cached_property
+    def _watching_layers(self) -> _Layers:
+        return self._packed([Forward(plan_inference(g, watch=True), host()) for g in self.graphs])
+
+    def _inputs(self, x: Any, axes: tuple[str, ...]) -> list[Floats]:
+        declared = self.graphs[0].inputs
+        inputs = [_floats(item) for item in as_tuple("inputs", x, declared)]
+        for (name, width), item in zip(declared, inputs, strict=True):
+            if item.ndim != len(axes) + 1 or item.shape != (*inputs[0].shape[:-1], width):
+                raise ValueError(
+                    f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
+                )
+        return inputs
+
+    def _padded(self, x: Any, lengths: ArrayLike | None) -> tuple[list[Floats], Batch]:
+        first = self.batch_first
+        inputs = self._inputs(x, ("batch", "time") if first else ("time", "batch"))
+        steps, size = inputs[0].shape[first], inputs[0].shape[not first]
+        return inputs, batches.padded(steps, size, lengths, batch_first=first)
+
+    def _states(self, state: Any, size: int) -> list[Floats]:
+        """Arrays for the kernels to update in place."""
+        declared, count = self.graphs[0].states, len(self.graphs) * self._directions
+        if state is None:
+            return [np.zeros((count, size, width), np.float32) for _, width in declared]
+        states = [_floats(item).copy() for item in as_tuple("states", state, declared)]
+        for (name, width), item in zip(declared, states, strict=True):
+            check_shape(f"the state {name}", item.shape, (count, size, width))
+        return states
+
+    def _run(
+        self,
+        layers: _Layers,
+        inputs: list[Floats],
+        state: Any,
+        batch: Batch,
+        after_layer: Callable[[dict[str, Floats]], None] | None = None,
+    ) -> tuple[Floats, State]:
+        leading, rows, directions = inputs[0].shape[:-1], batch.rows, self._directions
+        states = self._states(state, batch.size)
+        new = np.empty if batch.tokens == rows else np.zeros
+        for number, (graph, kernel, packed) in enumerate(layers):
+            buffers = {
+                buffer.name: new((rows, directions, buffer.width), np.float32)
+                for buffer in kernel.buffers
+                if buffer.kind is Kind.TOKEN
+            }
+            for (name, width), item in zip(graph.inputs, inputs, strict=True):
+                buffers[f"input.{name}"] = item.reshape(rows, width)
+            for (name, _), item in zip(graph.states, states, strict=True):
+                buffers[f"state.{name}"] = item[number * directions : (number + 1) * directions]
+            kernel(packed, batch, buffers)
+            inputs = [buffers["output"]]
+            if after_layer:
+                after_layer(buffers)
+        return inputs[0].reshape(*leading, self.output_size), bare(states)
+
+
+class Stream:
+    """One input at a time through a one-way layer. Each thread needs its own."""
+
+    def __init__(self, layer: NumpyLayer) -> None:
+        self.layer = layer
+        self.state: State | None = None
+
+    def step(self, x: ArrayLike) -> Floats:
+        """The output [output_size] for `x` [features], or a row of it for each row of a batch."""
+        given = np.asarray(x)
+        if given.ndim not in (1, 2):
+            raise ValueError(f"expected [features] or [batch, features], got {list(given.shape)}")
+        rows = np.atleast_2d(given)
+        sequences = rows[:, None] if self.layer.batch_first else rows[None]
+        output, self.state = self.layer(sequences, self.state)
+        return output.reshape(*given.shape[:-1], self.layer.output_size)
+
+    def reset(self) -> None:
+        """Forget everything, as before the first step."""
+        self.state = None
+
+
+def _floats(values: ArrayLike) -> Floats:
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"expected an array of real numbers, got one of {array.dtype}")
+    return np.ascontiguousarray(array, np.float32)
+
+
+def _own_copy(weights: Mapping[str, ArrayLike], name: str, shape: tuple[int, ...]) -> Floats:
+    if name not in weights or np.shape(weights[name]) != shape:
+        got = list(np.shape(weights[name])) if name in weights else "none"
+        raise CellError(f"expected a weight {name} of shape {list(shape)}, got {got}")
+    copy = np.array(weights[name], np.float32, order="C")
+    copy.flags.writeable = False
+    return copy

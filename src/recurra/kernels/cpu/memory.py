@@ -1,0 +1,104 @@
+"""Where each buffer of a plan lies.
+
+A kernel has four blocks of memory of its own. Within each, buffers follow one another:
+
+| Block | One for each | Holds | Lasts |
+|---|---|---|---|
+| weights | direction | packed matrices, then vectors | a pass, or as long as a NumPy layer |
+| scratch | thread | STEP and BLOCK buffers | a pass |
+| tape | direction | TAPE buffers | from forward to backward |
+| gradients | direction | GRADIENT buffers | the backward pass |
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurra.kernels.cpu.target import Target
+from recurra.kernels.cpu.tiles import LINE, ceiling, panel_width
+from recurra.kernels.stages import Buffer, Kind, Pass, Product
+
+Floats = NDArray[np.float32]
+
+# Sequences in a shard and tokens in a block: enough rows to make use of each panel of weights
+# that is fetched, and few enough that the scratch buffers stay in the cache.
+SHARD_ROWS = 48
+BLOCK_ROWS = 96
+
+
+def allocate(floats: int) -> tuple[Floats, int]:
+    """Uninitialised memory that starts at a cache line, and its address.
+
+    A line past its end may still be read.
+    """
+    memory = np.empty(floats + 2 * LINE, np.float32)
+    address = memory.ctypes.data
+    skip = -address % (4 * LINE)
+    return memory[skip // 4 : skip // 4 + floats], address + skip
+
+
+def rounded(number: int, unit: int) -> int:
+    return ceiling(number, unit) * unit
+
+
+@dataclass(frozen=True)
+class Block:
+    """Things laid one after another: where each starts, and their total size."""
+
+    starts: dict[Any, int]
+    size: int
+
+    @classmethod
+    def of(cls, sizes: Iterable[tuple[Hashable, int]]) -> "Block":
+        by_key = dict(sizes)
+        *starts, size = accumulate((rounded(n, LINE) for n in by_key.values()), initial=0)
+        return cls(dict(zip(by_key, starts, strict=True)), size)
+
+
+class Memory:
+    """The layout of the passes of one plan."""
+
+    def __init__(self, target: Target, passes: Iterable[Pass]) -> None:
+        self.target = target
+        passes = list(passes)
+        self._targets = {p.target.buffer for sweep in passes for p in products(sweep)}
+        # For these two, starts and size count floats for each token.
+        self.by_token = {
+            kind: Block.of((b, self.stride(b)) for sweep in passes for b in sweep.buffers(kind))
+            for kind in (Kind.TAPE, Kind.GRADIENT)
+        }
+
+    def stride(self, buffer: Buffer) -> int:
+        """Floats from one row to the next in a buffer of the kernel's own."""
+        width = self.packed_columns(buffer.width) if buffer in self._targets else buffer.width
+        stride = rounded(width, LINE)
+        # Rows a multiple of 512 bytes apart would compete for a few of the cache's sets.
+        return stride + LINE if stride % 128 == 0 else stride
+
+    def packed_columns(self, columns: int) -> int:
+        return rounded(columns, panel_width(self.target, columns))
+
+    def scratch(self, sweep: Pass) -> Block:
+        rows = {Kind.STEP: SHARD_ROWS, Kind.BLOCK: BLOCK_ROWS}
+        return Block.of((b, rows[b.kind] * self.stride(b)) for b in sweep.buffers(*rows))
+
+    def weights(self, sweep: Pass) -> Block:
+        """Matrices by their tuple of names, vectors by their buffer."""
+        sizes: list[tuple[Hashable, int]] = [
+            (p.weights, p.operand.width * self.packed_columns(p.target.width))
+            for p in products(sweep)
+        ]
+        return Block.of(sizes + [(b, b.width) for b in sweep.buffers(Kind.VECTOR)])
+
+
+def tape_rows(tokens: Any) -> Any:
+    """Rows of a TAPE or GRADIENT buffer: odd, so that buffers start in different cache sets."""
+    return tokens // 2 * 2 + 1
+
+
+def products(sweep: Pass) -> list[Product]:
+    return [stage for stage in sweep.stages if isinstance(stage, Product)]

@@ -1,0 +1,75 @@
+"""Rows times a packed matrix.
+
+A packed matrix is a run of panels. A panel is [depth, panel width] and contiguous, so a tile
+reads it front to back; it stays in the cache while all rows pass by.
+"""
+
+from typing import NamedTuple
+
+from recurra.kernels.cpu.emit import Code, Module
+from recurra.kernels.cpu.tiles import BUSY_SUMS, LINE, TILE_ROWS, ceiling, panel_width, tile
+from recurra.kernels.cpu.values import Int, Pointer, Vector
+
+
+class Shape(NamedTuple):
+    depth: int
+    columns: int
+    operand_stride: int
+    target_stride: int
+
+
+def product_function(module: Module, shape: Shape) -> Code:
+    """`product(target, operand, packed, rows)`. It writes whole panels, past `shape.columns`."""
+    lanes = module.target.lanes
+    width = panel_width(module.target, shape.columns)
+    vectors, panels = width // lanes, ceiling(shape.columns, width)
+
+    with module.function("product", Pointer, Pointer, Pointer, Int) as code:
+        target, operand, packed, rows = code.arguments
+
+        def multiply(row: Int, height: int, panel: Int, span: int) -> None:
+            """A tile of `height` rows and `span` panels."""
+            left, right = operand + row * shape.operand_stride, packed + panel * shape.depth * width
+
+            def weights(k: Int, column: int) -> Vector:
+                offset = column // vectors * shape.depth * width + column % vectors * lanes
+                return (right + k * width + offset).load(lanes)
+
+            def next_panel(k: Int) -> None:
+                for line in range(0, width if span == 1 else 0, LINE):
+                    (right + k * width + (shape.depth * width + line)).prefetch()
+
+            sums = tile(
+                code,
+                [[code.vector(0, lanes)] * (vectors * span)] * height,
+                shape.depth,
+                lambda k, r: (left + k + r * shape.operand_stride).load(1),
+                weights,
+                next_panel,
+            )
+            corner = target + (row * shape.target_stride + panel * width)
+            for r, totals in enumerate(sums):
+                for c, total in enumerate(totals):
+                    (corner + (r * shape.target_stride + c * lanes)).store(total)
+
+        # Few rows would leave the FMA units waiting, so their tiles span several panels.
+        spans = {height: ceiling(BUSY_SUMS, height * vectors) for height in range(1, TILE_ROWS)}
+        spans = {height: span for height, span in spans.items() if 1 < span <= panels}
+        done = code.variable(code.integer(0))
+        for height in code.cases(rows, list(spans)):
+            whole = panels - panels % spans[height]
+            with code.loop(0, whole, spans[height]) as panel:
+                multiply(code.integer(0), height, panel, spans[height])
+            done.set(code.integer(whole))
+
+        # Tiles of even height (7 rows as 4 + 3, not 6 + 1), for the same reason.
+        tiles = (rows + (TILE_ROWS - 1)) // TILE_ROWS
+        least, taller = rows // tiles, rows % tiles
+        with code.loop(done.get(), panels) as panel, code.loop(0, tiles) as index:
+            row = index * least + index.at_most(taller)
+            for height in code.cases((index < taller).select(least + 1, least), _HEIGHTS):
+                multiply(row, height, panel, 1)
+    return code
+
+
+_HEIGHTS = range(1, TILE_ROWS + 1)
