@@ -1,0 +1,105 @@
+"""`torch.nn.RNN`, `LSTM` and `GRU`, with the same arguments, results and `state_dict`."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from recurra.cells import pytorch
+from recurra.graph.stacks import bare
+from recurra.nn import paths
+from recurra.nn.stack import Stack
+
+
+class DropIn(Stack, nn.RNNBase):
+    """A layer with PyTorch's parameters, which leaves to PyTorch what the kernels do not cover.
+
+    It is an `RNNBase` but not a `torch.nn.LSTM`, whose subclasses `torch.compile` refuses.
+    """
+
+    stock: ClassVar[type[nn.RNNBase]]
+
+    def lay_out(self) -> None:
+        above = self.directions * (self.proj_size or self.hidden_size)
+        self.layouts = tuple(
+            pytorch.layout(self.mode, size, self.hidden_size, self.bias, self.proj_size)
+            for size in [self.input_size] + [above] * (self.num_layers - 1)
+        )
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        """See the `torch.nn` class of the same name."""
+        data = input.data if isinstance(input, PackedSequence) else input
+        states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
+        parameters = [getattr(self, name) for name in self._flat_weights_names]
+        path = paths.choose([data, *states], parameters)
+        if path != paths.CPU or not self._is_well_formed(input, hx):
+            # PyTorch also reports the mistakes, so that programs see the errors they know.
+            self.last_path = path
+            results: tuple[Any, Any] = self.stock.forward(self, input, hx)
+            return results
+        if isinstance(input, PackedSequence) or input.dim() == 3:
+            return self._run_batch(input, hx, None)
+        axis = 0 if self.batch_first else 1
+        hx = None if hx is None else bare([state.unsqueeze(1) for state in states])
+        output, last = self._run_batch(input.unsqueeze(axis), hx, None)
+        finals = [last] if isinstance(last, Tensor) else last
+        return output.squeeze(axis), bare([state.squeeze(1) for state in finals])
+
+    def _is_well_formed(self, input: Any, hx: Any) -> bool:
+        packed = isinstance(input, PackedSequence)
+        data = input.data if packed else input
+        if data.dim() not in ((2,) if packed else (2, 3)) or data.shape[-1] != self.input_size:
+            return False
+        if hx is None:
+            return True
+        batch = [int(input.batch_sizes[0])] if packed else []
+        batch += [data.shape[0 if self.batch_first else 1]] if data.dim() == 3 else []
+        count = self.num_layers * self.directions
+        expected = [(count, *batch, width) for _, width in self.layouts[0].graph.states]
+        return [state.shape for state in ([hx] if len(expected) == 1 else hx)] == expected
+
+
+class RNN(DropIn):
+    """`torch.nn.RNN` on generated kernels."""
+
+    stock = nn.RNN
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got {nonlinearity!r}")
+        self.nonlinearity = nonlinearity
+        mode = f"RNN_{nonlinearity.upper()}"
+        super().__init__(mode, input_size, hidden_size, num_layers, *args, **kwargs)
+        self.lay_out()
+
+
+class GRU(DropIn):
+    """`torch.nn.GRU` on generated kernels."""
+
+    stock = nn.GRU
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("GRU", *args, **kwargs)
+        self.lay_out()
+
+
+class LSTM(DropIn):
+    """`torch.nn.LSTM` on generated kernels."""
+
+    stock = nn.LSTM
+    # What `torch.nn.LSTM.forward` needs beyond an `RNNBase`.
+    check_forward_args = nn.LSTM.check_forward_args  # type: ignore[assignment]
+    get_expected_cell_size = nn.LSTM.get_expected_cell_size
+    permute_hidden = nn.LSTM.permute_hidden  # type: ignore[assignment]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("LSTM", *args, **kwargs)
+        self.lay_out()

@@ -1,0 +1,149 @@
+"""What `Recurrent` and the drop-ins share: layers on top of each other, in one or two directions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from recurra.graph.layouts import Layout
+from recurra.graph.stacks import as_tuple, bare, check_shape, suffixes
+from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.nn import paths
+from recurra.nn.calls import Arrangement, Operands
+
+
+class Stack(nn.Module):
+    """A module whose parameters are named by `layouts`, one for each layer.
+
+    `last_path` says which code ran the latest call: "cpu kernels", or "pytorch: " and the reason.
+    """
+
+    layouts: tuple[Layout, ...]
+    bidirectional: bool
+    batch_first: bool
+    dropout: float
+    last_path: str | None = None
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @property
+    def output_size(self) -> int:
+        """The output's features, of both directions together."""
+        return self.directions * self.layouts[-1].graph.output_width
+
+    def numpy(self) -> NumpyLayer:
+        """This layer as it is now, without dropout, for NumPy arrays. It needs no PyTorch."""
+        weights = {}
+        for number, layout in enumerate(self.layouts):
+            arrays = [tensor.float().numpy(force=True) for tensor in self._layer_parameters(number)]
+            sides = layout.weights(arrays, self.directions)
+            for suffix, side in zip(suffixes(number, self.directions), sides, strict=True):
+                weights |= {name + suffix: array for name, array in side.items()}
+        graphs = [layout.graph for layout in self.layouts]
+        return NumpyLayer(
+            graphs, weights, bidirectional=self.bidirectional, batch_first=self.batch_first
+        )
+
+    def inspect(self, x: Any, state: Any = None, *, lengths: Any = None) -> list[dict[str, Tensor]]:
+        """Every gate and state at every step of a padded batch, without dropout or gradients.
+
+        There is a dictionary for each layer and direction, in the order of the state's first
+        axis. Its tensors are on the CPU and shaped like the output, [time, batch, width].
+        """
+
+        def arrays(given: Any) -> Any:
+            if isinstance(given, Tensor):
+                return (given.float() if given.is_floating_point() else given).numpy(force=True)
+            return tuple(map(arrays, given)) if isinstance(given, tuple) else given
+
+        found = self.numpy().inspect(arrays(x), arrays(state), lengths=arrays(lengths))
+        return [{name: torch.from_numpy(values) for name, values in f.items()} for f in found]
+
+    def _layer_parameters(self, number: int) -> list[Tensor]:
+        # By attribute, which is where pruning, weight norm and `functional_call` put theirs.
+        return [
+            getattr(self, name + suffix)
+            for suffix in suffixes(number, self.directions)
+            for name in self.layouts[number].shapes
+        ]
+
+    def _masked(self, number: int, like: Tensor, size: int) -> tuple[Layout, list[Tensor]]:
+        """The layout that a layer runs now, and the masks that it takes."""
+        return self.layouts[number], []
+
+    def _run_batch(self, x: Any, state: Any, lengths: Any) -> tuple[Any, Any]:
+        """Run on a padded batch or a `PackedSequence`."""
+        if isinstance(x, PackedSequence):
+            if lengths is not None:
+                raise ValueError("a PackedSequence has its own lengths: pass no others")
+            inputs = self._inputs(x.data, ("tokens",))
+            size, rows = int(x.batch_sizes[0]), x.data.shape[0]
+            arrangement = Arrangement("packed", size, rows, x.batch_sizes, x.unsorted_indices)
+            output, state = self._run(inputs, state, arrangement)
+            return PackedSequence(output, *x[1:]), state
+        inputs = self._inputs(x, ("batch", "time") if self.batch_first else ("time", "batch"))
+        first, second = inputs[0].shape[:2]
+        form, size = ("batch_first", first) if self.batch_first else ("padded", second)
+        arrangement = Arrangement(form, size, first * second, as_lengths(lengths))
+        output, state = self._run([item.flatten(0, 1) for item in inputs], state, arrangement)
+        return output.unflatten(0, (first, second)), state
+
+    def _inputs(self, x: Any, axes: tuple[str, ...]) -> Sequence[Tensor]:
+        declared = self.layouts[0].graph.inputs
+        inputs = _tensors("inputs", x, declared)
+        for (name, width), item in zip(declared, inputs, strict=True):
+            if item.dim() != len(axes) + 1 or item.shape != (*inputs[0].shape[:-1], width):
+                raise ValueError(
+                    f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
+                )
+        return inputs
+
+    def _states(self, state: Any, like: Tensor, size: int) -> Sequence[Tensor]:
+        declared, count = self.layouts[0].graph.states, len(self.layouts) * self.directions
+        if state is None:
+            return [like.new_zeros(count, size, width) for _, width in declared]
+        states = _tensors("states", state, declared)
+        for (name, width), item in zip(declared, states, strict=True):
+            check_shape(f"the state {name}", item.shape, (count, size, width))
+        return states
+
+    def _run(
+        self, inputs: Sequence[Tensor], state: Any, arrangement: Arrangement
+    ) -> tuple[Tensor, Any]:
+        """Run on inputs [rows, features]."""
+        depth, directions = len(self.layouts), self.directions
+        states = self._states(state, inputs[0], arrangement.size)
+        parameters = [self._layer_parameters(number) for number in range(depth)]
+        path = paths.choose([*inputs, *states], [p for each in parameters for p in each])
+        self.last_path = path
+        batch = None if torch.compiler.is_compiling() else arrangement.batch()
+        initial = [[item] if depth == 1 else item.split(directions) for item in states]
+        finals = []
+        for number in range(depth):
+            if number and self.dropout:
+                inputs = [nn.functional.dropout(inputs[0], self.dropout, self.training)]
+            layout, masks = self._masked(number, inputs[0], arrangement.size)
+            operands = Operands(
+                inputs, [item[number] for item in initial], masks, parameters[number]
+            )
+            output, *final = paths.run(path, layout, directions, arrangement, batch, operands)
+            inputs = [output]
+            finals.append(final)
+        last = finals[0] if depth == 1 else [torch.cat(each) for each in zip(*finals, strict=True)]
+        return inputs[0], bare(last)
+
+
+def as_lengths(lengths: Any) -> Tensor | None:
+    return None if lengths is None else torch.as_tensor(lengths, device="cpu")
+
+
+def _tensors(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> Sequence[Tensor]:
+    items = as_tuple(kind, given, declared)
+    for (name, _), item in zip(declared, items, strict=True):
+        if not isinstance(item, Tensor):
+            raise TypeError(f"expected {name} as a tensor, got a {type(item).__name__}")
+    return items
