@@ -36,7 +36,7 @@ class Layout:
         return cls(graph, shapes, places, json.dumps([storing.to_json(graph), table]))
 
     def weights(self, parameters: Sequence[Any], directions: int) -> list[dict[str, Any]]:
-        """Each direction's weights, as views into `parameters`: one direction's, then the other's."""
+        """Each direction's weights, as views into `parameters`, which lists them in turn."""
         return [
             {name: parameters[first + p][rows] for name, (p, rows) in self.places.items()}
             for first in (0, len(self.shapes))[:directions]

@@ -75,7 +75,8 @@ def order(
             draft.store(node, time, view)
     on_tape = {node: draft.keep(node) for node in sorted(kept)}
     pairs = tuple((state.outside, state.inside) for state in carried)
-    return _with_block_buffers(Pass(*map(draft.stages, (_BEFORE, _STEP, _AFTER)), pairs)), on_tape
+    sweep = Pass(draft.stages(_BEFORE), draft.stages(_STEP), draft.stages(_AFTER), pairs)
+    return _with_block_buffers(sweep), on_tape
 
 
 def _ready_times(

@@ -13,18 +13,17 @@ from recurra.nn.calls import Backend, Call, Operands
 def run(backend: Backend, call: Call, operands: Operands) -> Sequence[Tensor]:
     tensors = operands.flat()
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        results: Sequence[Tensor] = _Recurrence.apply(backend, call, *tensors)
+        results: Sequence[Tensor] = _Recurrence.apply(backend, call, *tensors)  # type: ignore[no-untyped-call]
         return results
     return backend.infer(call, operands)
 
 
-def in_operand_order(operands: Operands, gradients: Operands) -> list[Tensor | None]:
+def _in_operand_order(operands: Operands, gradients: Operands) -> list[Tensor | None]:
     """A back end's gradients, with None for the operands that have none."""
-    return [
-        gradient
-        for tensors, found in zip(operands, gradients, strict=True)
-        for gradient in found or [None] * len(tensors)
-    ]
+    ordered: list[Tensor | None] = []
+    for tensors, found in zip(operands, gradients, strict=True):
+        ordered.extend(found if found else [None for _ in tensors])
+    return ordered
 
 
 class _Recurrence(torch.autograd.Function):
@@ -46,7 +45,7 @@ class _Recurrence(torch.autograd.Function):
             return None, None, *_through_pytorch(ctx.call, operands, d_results)
         saved = stored[ctx.count :]
         gradients = ctx.backend.backward(ctx.call, operands, ctx.input_gradients, saved, d_results)
-        return None, None, *in_operand_order(operands, gradients)
+        return None, None, *_in_operand_order(operands, gradients)
 
 
 def _through_pytorch(

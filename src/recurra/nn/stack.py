@@ -1,4 +1,4 @@
-"""What `Recurrent` and the drop-ins share: layers on top of each other, in one or two directions."""
+"""What `Recurrent` and the drop-ins share: a stack of layers, in one or two directions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ class Stack(nn.Module):
 
     def numpy(self) -> NumpyLayer:
         """This layer as it is now, without dropout, for NumPy arrays. It needs no PyTorch."""
-        weights = {}
+        weights: dict[str, Any] = {}
         for number, layout in enumerate(self.layouts):
             arrays = [tensor.float().numpy(force=True) for tensor in self._layer_parameters(number)]
             sides = layout.weights(arrays, self.directions)

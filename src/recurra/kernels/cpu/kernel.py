@@ -1,4 +1,4 @@
-"""Compiled passes, called on NumPy arrays. Generated code has no bounds checks, so they are here."""
+"""Compiled passes, called on NumPy arrays. Generated code checks no bounds, so this does."""
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence

@@ -173,7 +173,7 @@ class NumpyLayer:
         states = self._states(state, batch.size)
         new = np.empty if batch.tokens == rows else np.zeros
         for number, (graph, kernel, packed) in enumerate(layers):
-            buffers = {
+            buffers: dict[str, Floats] = {
                 buffer.name: new((rows, directions, buffer.width), np.float32)
                 for buffer in kernel.buffers
                 if buffer.kind is Kind.TOKEN

@@ -79,15 +79,15 @@ def _pack_transposing(
     """For `operand @ M.T`: a panel's columns are the matrix's rows."""
     depth, columns = product.operand.width, product.target.width
     width, side = panel_width(code.target, columns), min(code.target.lanes, 8)
-    with code.loop(*_share(ceiling(columns, width), share)) as panel:
-        with code.loop(0, width, side) as column:
-            rows = [_row(stack, panel * width + column + r, depth) for r in range(side)]
-            corner = packed + (panel * (depth * width) + column)
-            for k, lanes in code.chunks(depth, side):
-                padding = [min(lane, lanes - 1) for lane in range(side)]
-                square = _transposed([(row + k).load(lanes).shuffle(padding) for row in rows])
-                for line in range(lanes):
-                    (corner + (k + line) * width).store(square[line])
+    first, stop = _share(ceiling(columns, width), share)
+    with code.loop(first, stop) as panel, code.loop(0, width, side) as column:
+        rows = [_row(stack, panel * width + column + r, depth) for r in range(side)]
+        corner = packed + (panel * (depth * width) + column)
+        for k, lanes in code.chunks(depth, side):
+            padding = [min(lane, lanes - 1) for lane in range(side)]
+            square = _transposed([(row + k).load(lanes).shuffle(padding) for row in rows])
+            for line in range(lanes):
+                (corner + (k + line) * width).store(square[line])
 
 
 def _transposed(rows: list[Vector]) -> list[Vector]:

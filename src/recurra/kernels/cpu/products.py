@@ -29,7 +29,8 @@ def product_function(module: Module, shape: Shape) -> Code:
 
         def multiply(row: Int, height: int, panel: Int, span: int) -> None:
             """A tile of `height` rows and `span` panels."""
-            left, right = operand + row * shape.operand_stride, packed + panel * shape.depth * width
+            left: Pointer = operand + row * shape.operand_stride
+            right: Pointer = packed + panel * shape.depth * width
 
             def weights(k: Int, column: int) -> Vector:
                 offset = column // vectors * shape.depth * width + column % vectors * lanes

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 from recurra.graph.nodes import Node
 from recurra.kernels.cpu.emit import Code, Module
@@ -48,7 +49,7 @@ def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool) -
 
 @dataclass(frozen=True)
 class _Rows:
-    """The `count` tokens from `first` that a stage works on, in the block that starts at `block`."""
+    """The `count` tokens from `first` that a stage works on, and their block's first token."""
 
     first: Int
     count: Int
@@ -74,7 +75,7 @@ class _Shard:
 
         weights = memory.weights(sweep)
         packed = table.pointer(WEIGHTS) + direction * weights.size
-        self.bases: dict[object, Pointer] = {
+        self.bases: dict[Any, Pointer] = {
             **{key: packed + start for key, start in weights.starts.items()},
             **{buffer: scratch + start for buffer, start in memory.scratch(sweep).starts.items()},
             **token_buffers(

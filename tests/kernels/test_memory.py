@@ -1,0 +1,99 @@
+"""Generated code stays inside its buffers, and is only called on buffers that fit."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+from recurra.kernels import batches
+from recurra.kernels.cpu import kernel, memory
+from recurra.kernels.cpu.target import host
+from recurra.kernels.stages import Kind
+from support.cells import graphs
+
+GUARD = np.float32(-12345)
+
+
+class Fenced:
+    """Arrays between guard values, which end where a page that may not be touched begins."""
+
+    def __init__(self):
+        self.guards = []
+
+    def array(self, shape, fill, spare=0):
+        size = int(np.prod(shape)) + spare
+        pages = 4 * size // mmap.PAGESIZE + 2
+        block = np.frombuffer(mmap.mmap(-1, (pages + 1) * mmap.PAGESIZE), np.float32)
+        usable = block[: pages * mmap.PAGESIZE // 4]
+        end = ctypes.c_void_p(usable.ctypes.data + usable.nbytes)
+        assert ctypes.CDLL(None).mprotect(end, mmap.PAGESIZE, 0) == 0
+        usable[:] = GUARD
+        first, stop = len(usable) - size, len(usable) - spare
+        self.guards += [usable[:first], usable[stop:]]
+        array = usable[first:stop].reshape(shape)
+        array[...] = fill
+        return array
+
+    def allocate(self, floats):
+        array = self.array((floats,), np.nan, spare=memory.LINE)
+        return array, array.ctypes.data
+
+
+def buffers_for(compiled, batch, make):
+    rows = {Kind.INPUT: (batch.rows,), Kind.TOKEN: (batch.rows, 2), Kind.SEQUENCE: (2, batch.size)}
+    return {b.name: make((*rows[b.kind], b.width)) for b in compiled.buffers}
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize(("name", "sizes"), [("gru", (1, 1)), ("mogrifier", (5, 19))])
+def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, monkeypatch):
+    fenced = Fenced()
+    monkeypatch.setattr(memory, "allocate", fenced.allocate)
+    graph = graphs(*sizes)[name]
+    forward, backward = kernel.for_training(graph, host().with_lanes(lanes), True)
+
+    def filled(shape):
+        return fenced.array(shape, 0.1)
+
+    for lengths in ([1], [0, 0], [120], [3] * memory.SHARD_ROWS, [2, 7, 0] * 33):
+        batch = batches.end_to_end(sum(lengths), np.array(lengths))
+        weights, gradients = (
+            [{w: fenced.array(shape, fill) for w, shape in graph.weights.items()} for _ in "lr"]
+            for fill in (0.01, np.nan)
+        )
+        tape, _ = fenced.allocate(forward.tape_size(2, batch.tokens))
+        ahead, back = (buffers_for(each, batch, filled) for each in (forward, backward))
+        shards = forward(forward.pack(weights), batch, ahead, tape)
+        backward(backward.pack(weights), batch, back, tape, shards, gradients)
+        # The kernels' own memory starts as NaN, so this also shows that none was read unwritten.
+        for arrays in (ahead, back, *gradients):
+            assert all(np.isfinite(array).all() for array in arrays.values())
+    assert all((guard == GUARD).all() for guard in fenced.guards)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [np.zeros((5, 3), np.float32), np.zeros((6, 3)), np.zeros((3, 6), np.float32).T],
+    ids=["short", "float64", "transposed"],
+)
+def test_a_buffer_that_does_not_fit_is_refused(wrong):
+    graph = graphs(3, 4)["elman"]
+    compiled = kernel.for_inference(graph, host())
+    weights = {name: np.zeros(shape, np.float32) for name, shape in graph.weights.items()}
+    batch = batches.padded(3, 2, None, batch_first=False)
+    buffers = buffers_for(compiled, batch, lambda shape: np.zeros(shape, np.float32))
+    with pytest.raises(ValueError, match=r"input.x must be a contiguous float32 array of shape"):
+        compiled(compiled.pack([weights, weights]), batch, buffers | {"input.x": wrong})
+
+
+def test_denormals_are_flushed_inside_and_only_inside():
+    graph = graphs(1, 1)["elman-linear"]
+    compiled = kernel.for_inference(graph, host())
+    weights = {name: np.full(shape, 1e-20, np.float32) for name, shape in graph.weights.items()}
+    weights["b_h"][:] = 0
+    batch = batches.padded(1, 1, None, batch_first=False)
+    buffers = buffers_for(compiled, batch, lambda shape: np.full(shape, 1e-20, np.float32))
+    compiled(compiled.pack([weights, weights]), batch, buffers)
+    assert not buffers["output"].any()
+    assert np.float32(1e-20) * np.float32(1e-20) > 0

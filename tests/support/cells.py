@@ -1,0 +1,84 @@
+"""Cells that between them take every kind of step, and a maker of random ones."""
+
+import random
+from pathlib import Path
+
+from recurra import graph as g
+from recurra.cells import BUILT_IN, find
+from recurra.cells.pytorch import projected_lstm
+from recurra.graph import cell, sigmoid, tanh
+from recurra.graph.rewrites import with_recurrent_dropout
+
+MY_CELLS = Path(__file__).parents[2] / "examples" / "my_cells.py"
+OWN = {name: find(f"{MY_CELLS}:{name}") for name in ("mgu", "normalised_lstm", "mogrifier")}
+
+
+@cell(state=("h", "c"))
+def two_children(w, x, h, c, h_right, c_right):
+    c = sigmoid(w.i(x, h, h_right)) * tanh(w.g(x, h, h_right)) + (
+        sigmoid(w.left(h, h_right)) * c + sigmoid(w.right(h, h_right)) * c_right
+    )
+    return sigmoid(w.o(x, h, h_right)) * tanh(c), c
+
+
+@cell(state="h")
+def every_operation(w, x, h):
+    a = w.a(x, h)
+    b = g.softplus(a) / (1 + g.exp(w.b(x))) + g.log(1 + abs(a)) - g.sqrt(1 + h**2)
+    c = g.where(a > 0.1, b, -h) + g.maximum(a, h) * g.minimum(0.3, b) + g.relu(a)
+    return tanh(c * w.scale + g.mean(x * x) - 0.1 * g.row_sum(h) * (a <= h))
+
+
+@cell(state=("h", "swapped", "unused"))
+def odd_wiring(w, x, h, swapped, unused):
+    """Shared weights, a chain on the input alone, a bottleneck, and states that only move."""
+    early = tanh(w.second(w.first(x, size=3)))
+    twice = tanh(w.shared(tanh(w.shared(swapped))))
+    return early * twice + g.where(w.gate(h) > 0, h, 0.5), h, w.direct(x * w.gain, bias=False)
+
+
+def graphs(input_size, hidden_size):
+    """The graph of each cell, by name."""
+    cells = {**BUILT_IN, **OWN, **{c.name: c for c in (two_children, every_operation, odd_wiring)}}
+    found = {name: item.trace(input_size, hidden_size) for name, item in cells.items()}
+    found["projected"] = projected_lstm.trace(
+        input_size, hidden_size, projection=hidden_size // 2 + 1
+    )
+    for name in ("lstm", "gru-original"):
+        found[f"{name}-dropout"] = with_recurrent_dropout(found[name])
+    return found
+
+
+NAMES = list(graphs(2, 2))
+
+
+def random_cell(seed):
+    """A smooth cell of two or three widths, with random wiring."""
+    width = random.Random(seed).randint(1, 20)
+
+    @cell(state={"h": "hidden", "c": width})
+    def tangle(w, x, h, c):
+        draw = random.Random(seed)
+        pools = {"input": [x], "hidden": [h], width: [c]}
+
+        def anything():
+            return draw.choice(pools[draw.choice(list(pools))])
+
+        def another(size, weight):
+            a, b = draw.choice(pools[size]), draw.choice(pools[size])
+            options = [
+                lambda: weight(anything(), size=size, bias=False),
+                lambda: tanh(weight(anything(), anything(), size=size)),
+                lambda: sigmoid(a + weight) * b,
+                lambda: tanh(a * b) - 0.5 * a,
+                lambda: tanh(a) + g.mean(anything()),
+                lambda: a / (1 + g.softplus(b)),
+            ]
+            return draw.choice(options)()
+
+        for number in range(draw.randint(1, 14)):
+            size = draw.choice(list(pools))
+            pools[size].append(another(size, getattr(w, f"w{number}")))
+        return draw.choice(pools["hidden"][-2:]), draw.choice(pools[width][-2:])
+
+    return tangle
