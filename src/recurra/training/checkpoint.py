@@ -5,7 +5,6 @@ it is written straight from the tensors' memory, which halves the pause and need
 and zip's CRC-32 shows damage.
 """
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,23 +19,19 @@ from torch import Tensor
 
 from recurra import modelfile
 from recurra.training.errors import CheckpointError
+from recurra.training.identity import differences
 from recurra.training.state import State
 
 _FORMAT = 1
 _RECORD = "run.json"
-# Longer values, such as the data, are known by their hash.
-_LONGEST_SHOWN = 60
-_HASH = "sha256:"
-_UNSET = "not set"
 
 
 class Checkpoint:
-    """`OUTPUT.checkpoint`, for the run that `identity` describes with JSON values by name."""
+    """`OUTPUT.checkpoint`, for the run that `identity` describes."""
 
-    def __init__(self, output: Path, identity: Mapping[str, object]) -> None:
+    def __init__(self, output: Path, identity: Mapping[str, str]) -> None:
         self.path = Path(f"{output}.checkpoint")
-        identity = {**identity, "the checkpoint format": _FORMAT}
-        self._identity = {name: _summary(value) for name, value in identity.items()}
+        self._identity = {**identity, "the checkpoint format": str(_FORMAT)}
         modelfile.check_writable(output)
         modelfile.check_writable(self.path)
 
@@ -83,24 +78,8 @@ class Checkpoint:
             self.path.unlink()
 
     def _check_identity(self, saved: Mapping[str, str]) -> None:
-        changes = []
-        for name in {**saved, **self._identity}:
-            was, now = saved.get(name, _UNSET), self._identity.get(name, _UNSET)
-            if was != now:
-                hashed = was.startswith(_HASH) or now.startswith(_HASH)
-                change = "has changed" if hashed else f"was {was} and is now {now}"
-                changes.append(f"{name} {change}")
-        if changes:
+        if found := differences(saved, self._identity):
             raise CheckpointError(
-                f"Cannot resume: {self.path} is from another run ({'; '.join(changes)}). "
+                f"Cannot resume: {self.path} is from another run ({found}). "
                 "Give the same data and settings as then, or leave out --resume to start afresh."
             )
-
-
-def _summary(value: object) -> str:
-    if value is None:
-        return _UNSET
-    text = json.dumps(value, sort_keys=True, default=lambda array: array.tolist())
-    if len(text) <= _LONGEST_SHOWN:
-        return text
-    return _HASH + hashlib.sha256(text.encode()).hexdigest()

@@ -41,9 +41,14 @@ def resolve_device(name: str) -> torch.device:
 def placed(network: nn.Module, device: torch.device) -> Iterator[None]:
     """Keep the network on `device` within the block, and bring it back to the CPU."""
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        network.to(device)
         try:
+            network.to(device)
             yield
+        except torch.OutOfMemoryError as error:
+            raise TrainingError(
+                f"Training ran out of memory on {device}. Use a smaller network or batch, or a "
+                f"device with more free memory. PyTorch said: {str(error).splitlines()[0]}"
+            ) from error
         finally:
             network.zero_grad()
             network.cpu()

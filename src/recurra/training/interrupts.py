@@ -11,12 +11,13 @@ def deferred() -> Iterator[Callable[[], bool]]:
     """Yield a function that tells whether a signal has come, and deliver it after the block.
 
     The caller's handlers then do what they would have done at once: by default, Ctrl-C raises
-    KeyboardInterrupt and SIGTERM ends the process. A second Ctrl-C is not held back.
+    KeyboardInterrupt and SIGTERM ends the process. A third Ctrl-C is not held back.
     """
     received: list[int] = []
 
     def hold(number: int, frame: object) -> None:
-        if number == signal.SIGINT and received:
+        # Not the second: a wrapper such as `timeout` passes on what the whole group already got.
+        if number == signal.SIGINT and len(received) >= 2:
             raise KeyboardInterrupt
         received.append(number)
 

@@ -1,7 +1,7 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Generic
 
@@ -13,6 +13,7 @@ from recurra.training import divergence, interrupts
 from recurra.training.checkpoint import Checkpoint
 from recurra.training.devices import mixed_precision, placed, resolve_device
 from recurra.training.errors import TrainingError
+from recurra.training.identity import identify
 from recurra.training.optimizer import Optimizer
 from recurra.training.options import Options, Run
 from recurra.training.randomness import reseed, seeded
@@ -86,7 +87,9 @@ class _Loop(Generic[Item]):
         self.optimizer = Optimizer(task.network, task.groups(), options)
         self.weights = Weights(task.network, options.average)
         self.checkpoint: Checkpoint | None = None
-        self.state = State.from_json(self.team.lead(lambda: self._open_checkpoint(run)))
+        identity = identify(task, options)
+        self.team.check_same(identity)
+        self.state = State.from_json(self.team.lead(lambda: self._open_checkpoint(run, identity)))
         self.team.broadcast(self._tensors())
         self.saved_at = self.state.step, self.state.progress
         self.clock = Clock(options.minutes if self.team.leads else None, self.state.seconds)
@@ -199,12 +202,10 @@ class _Loop(Generic[Item]):
     def _tensors(self) -> list[Tensor]:
         return [*self.weights.tensors(), *self.optimizer.tensors()]
 
-    def _open_checkpoint(self, run: Run) -> dict[str, Any]:
+    def _open_checkpoint(self, run: Run, identity: Mapping[str, str]) -> dict[str, Any]:
         """Load the checkpoint or move it out of harm's way, and return the state to start from."""
         if run.output is None:
             return asdict(State())
-        shapes = {name: list(t.shape) for name, t in self.task.network.state_dict().items()}
-        identity = {**asdict(self.options), **self.task.identity(), "the network": shapes}
         self.checkpoint = Checkpoint(run.output, identity)
         path = self.checkpoint.path
         if run.resume and path.exists():

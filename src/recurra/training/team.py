@@ -1,9 +1,11 @@
 """The processes that train together under torchrun. A lone process is a team of one."""
 
 import atexit
+import gc
+import importlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from recurra.errors import RecurraError
 from recurra.training.errors import TrainingError
+from recurra.training.identity import differences
 from recurra.training.optimizer import sparse_tables, touched_rows
 from recurra.training.task import Item
 
@@ -44,9 +47,7 @@ class Team:
         if self.size == 1:
             return
         if not dist.is_initialized():
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-            # Left open for later runs in this process, which cannot safely meet again.
-            atexit.register(_leave)
+            _join(device)
         tables = set(self._tables)
         dense = [p for p in self._parameters if p.requires_grad and p not in tables]
         carrier = _Carrier(dense, device)
@@ -108,6 +109,15 @@ class Team:
             raise TrainingError(message["error"])
         return message["result"]
 
+    def check_same(self, identity: Mapping[str, str]) -> None:
+        """Refuse to train if the processes were given different data or settings."""
+        found = differences(self.lead(lambda: identity), identity)
+        if any(self.sum(bool(found))):
+            raise TrainingError(
+                f"The first process and another were started differently ({found or 'see its log'})"
+                ". Give every machine the same command and the same data."
+            )
+
     def _leaders(self, message: dict[str, Any]) -> Any:
         encoded = list(json.dumps(message).encode()) if self.leads else []
         sent = torch.tensor(encoded, dtype=torch.uint8, device=self._device)
@@ -160,6 +170,16 @@ def reporting_lost_workers() -> Iterator[None]:
         raise
 
 
+def _join(device: torch.device) -> None:
+    """Meet the other processes, once: the group stays open for later runs in this process."""
+    # DistributedDataParallel imports this, and its default arguments would then hold the group for
+    # ever. Gloo's threads would outlive the interpreter, and now and then abort the process.
+    importlib.import_module("torch.distributed.nn")
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    atexit.register(_leave)
+
+
 def _leave() -> None:
+    gc.collect()  # An unreachable DistributedDataParallel holds the group too.
     if dist.is_initialized():
         dist.destroy_process_group()

@@ -1,0 +1,73 @@
+"""A program for torchrun that saves what each process computed, for a test to compare."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from recurra.errors import RecurraError
+from recurra.training import Options, Run, is_leader, train
+from recurra.training.team import Team
+from support import toy_run
+from support.toy_task import ToyTask
+
+BATCHES = {"even": [0, 1, 2, 3, 4, 5], "uneven": [6, 7, 8, 9, 10], "empty share": [11]}
+OPTIONS = Options(epochs=3, learning_rate=0.02, average=0.2, clip=0.5)
+
+
+def gradients(network):
+    named = network.named_parameters()
+    return {name: None if p.grad is None else p.grad.to_dense().clone() for name, p in named}
+
+
+def failure(task, run):
+    try:
+        train(task, OPTIONS, run)
+    except RecurraError as error:
+        return str(error)
+
+
+def main(folder):
+    rank = int(os.environ["RANK"])
+    found = {"leads": is_leader()}
+
+    task = ToyTask(noise=0.0)
+    team = Team(task.network, torch.device("cpu"))
+    for name, batch in BATCHES.items():
+        team.backward(lambda i: (task.summed_loss(task.words[i], task.labels[i]), len(i)), batch)
+        found[name] = gradients(task.network)
+
+    trained = ToyTask(examples=49, noise=0.0)
+    result = train(
+        trained, OPTIONS, Run(progress=True), save=lambda: os.write(1, b"saved by %d\n" % rank)
+    )
+    found["weights"] = trained.network.state_dict()
+    found["losses"] = [epoch.loss for epoch in result.history]
+
+    # The clocks disagree, and the leader's says that a minute has passed after six steps.
+    now = [0.0]
+    time.monotonic = lambda: now[0]
+    timed = ToyTask(before_step=lambda step: now.__setitem__(0, now[0] + (10, 25)[rank]))
+    found["timed steps"] = train(timed, Options(minutes=1)).steps
+
+    found["leader's error"] = failure(ToyTask(), Run(output=folder / "absent" / "model"))
+    found["other data"] = failure(ToyTask(data_seed=rank), Run())
+
+    toy_run.main([str(folder / "unbroken")])
+    with suppress(KeyboardInterrupt):
+        toy_run.main([str(folder / "resumed"), "--kill", str(int(signal.SIGINT)), "8", "1"])
+    toy_run.main([str(folder / "resumed"), "--resume"])
+
+    # The second process vanishes with a clean exit status, so that torchrun leaves the first be.
+    if rank == 1:
+        torch.save(found, folder / "1.pt")
+    found["lost"] = failure(ToyTask(before_step=lambda step: rank and os._exit(0)), Run())
+    torch.save(found, folder / "0.pt")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
