@@ -1,9 +1,13 @@
 """What every format is read into: raw text with character spans."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from recurra.errors import RecurraError
+
+Kind = Literal["date", "time", "number", "datetime"]
+Partition = Literal["train", "dev", "test"]
 
 
 class DataError(RecurraError):
@@ -30,23 +34,81 @@ class Example:
     """A labelled sentence. `source` is its `file:line`, and takes no part in comparisons.
 
     From a reader, the text is not blank, and the slots are in order, do not overlap, are not
-    empty, and neither start nor end with white space.
+    empty, and neither start nor end with white space. `partition` is set only where the file
+    itself sets rows apart, as MASSIVE's do.
     """
 
     text: str
     intent: str | None = None
     slots: tuple[Span, ...] = ()
     source: str = field(default="", compare=False)
+    partition: Partition | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Examples in the order read, and what the user should be told about them.
+    """Examples in the order read, what is known beside them, and what the user should be told.
 
-    `synonyms` maps case-folded text to its canonical form in every slot. A synonym that belongs
-    to one slot is the `value` of a span instead.
+    An entity is a sort of value, such as `city`, which several slots may share. A synonym that
+    belongs to one slot is the `value` of a span, and comes before those of its entity, which come
+    before those of every slot.
+
+    Attributes:
+        synonyms: Case-folded text to its canonical form, in every slot.
+        entities: Slot to entity. A slot that is not here is its own entity.
+        entity_synonyms: Entity to case-folded text to its canonical form.
+        lookups: Entity to its known values, as typed and with their synonyms.
+        regexes: Name to patterns that the `regex` library compiles. The name may be an entity's,
+            an intent's or neither.
+        kinds: Slot to what its text should be resolved to.
     """
 
     examples: tuple[Example, ...]
     synonyms: Mapping[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
+    entities: Mapping[str, str] = field(default_factory=dict)
+    entity_synonyms: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    lookups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    regexes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+
+    def entity_of(self, slot: str) -> str:
+        return self.entities.get(slot, slot)
+
+    def rows(self, partition: Partition) -> tuple[Example, ...]:
+        """The examples that their file puts in this partition."""
+        return tuple(example for example in self.examples if example.partition == partition)
+
+    def for_training(self) -> "Dataset":
+        """The data less its dev and test rows."""
+        return self._select("training", "train")
+
+    def for_validation(self) -> "Dataset":
+        """The dev rows, or the train rows if there are none. Never the test rows."""
+        return self._select("validation", "dev", "train")
+
+    def for_scoring(self) -> "Dataset":
+        """The test rows, or else the dev rows, or else the train rows."""
+        return self._select("scoring", "test", "dev", "train")
+
+    def _select(self, purpose: str, *preferred: Partition) -> "Dataset":
+        """Keep the first of these partitions that is there, and the rows that are in none."""
+        marked = [example for example in self.examples if example.partition]
+        if not marked:
+            return self
+        present = {example.partition for example in marked}
+        chosen = next((name for name in preferred if name in present), preferred[0])
+        kept = tuple(example for example in self.examples if example.partition in (None, chosen))
+        if not kept:
+            raise DataError(
+                f"{marked[0].source}: expected {' or '.join(preferred)} rows for {purpose}, but "
+                f"all are marked {' or '.join(sorted(map(str, present)))}. Give other data, or "
+                "remove the rows' partition."
+            )
+        notices = []
+        if chosen != preferred[0]:
+            notices.append(f"There are no {preferred[0]} rows, so {purpose} uses the {chosen} rows.")
+        if left_out := len(self.examples) - len(kept):
+            others = " or ".join(sorted(map(str, present - {chosen})))
+            notices.append(f"Left out of {purpose}: {left_out:,} rows marked {others}.")
+        return replace(self, examples=kept, notices=(*self.notices, *notices))

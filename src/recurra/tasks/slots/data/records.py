@@ -12,7 +12,8 @@ from recurra.text.files import TextFile
 _ADVICE = 'Write one whole object on each line, such as {"text": "hello", "intent": "greet"}.'
 
 # What a prediction adds to these is known, and needs no notice.
-_EXAMPLE_KEYS = {"text", "intent", "slots", "source", "confidence", "ranking", "in_scope", "tokens"}
+_EXAMPLE_KEYS = {"text", "intent", "slots", "source", "partition"}
+_EXAMPLE_KEYS |= {"confidence", "ranking", "in_scope", "tokens"}
 _SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
 
 # Other tools' names for the labels. To pass over one would be to train without its labels.
