@@ -6,6 +6,7 @@ import mmap
 import numpy as np
 import pytest
 
+from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.cpu import kernel, memory
 from recurra.kernels.cpu.target import host
@@ -50,7 +51,9 @@ def buffers_for(compiled, batch, make):
 def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, monkeypatch):
     fenced = Fenced()
     monkeypatch.setattr(memory, "allocate", fenced.allocate)
+    monkeypatch.setattr(memory, "scratch", lambda floats: fenced.allocate(floats)[1])
     graph = graphs(*sizes)[name]
+    layout = Layout.of(graph)
     forward, backward = kernel.for_training(graph, host().with_lanes(lanes), True)
 
     def filled(shape):
@@ -59,16 +62,15 @@ def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, monkeypatch):
     for lengths in ([1], [0, 0], [120], [3] * memory.SHARD_ROWS, [2, 7, 0] * 33):
         batch = batches.end_to_end(sum(lengths), np.array(lengths))
         weights, gradients = (
-            [{w: fenced.array(shape, fill) for w, shape in graph.weights.items()} for _ in "lr"]
+            [fenced.array(shape, fill) for shape in [*graph.weights.values()] * 2]
             for fill in (0.01, np.nan)
         )
         tape, _ = fenced.allocate(forward.tape_size(2, batch.tokens))
         ahead, back = (buffers_for(each, batch, filled) for each in (forward, backward))
-        shards = forward(forward.pack(weights), batch, ahead, tape)
-        backward(backward.pack(weights), batch, back, tape, shards, gradients)
+        shards = forward(forward.pack(layout, weights, 2), batch, ahead, tape)
+        backward(backward.pack(layout, weights, 2), batch, back, tape, shards, layout, gradients)
         # The kernels' own memory starts as NaN, so this also shows that none was read unwritten.
-        for arrays in (ahead, back, *gradients):
-            assert all(np.isfinite(array).all() for array in arrays.values())
+        assert all(np.isfinite(a).all() for a in (*ahead.values(), *back.values(), *gradients))
     assert all((guard == GUARD).all() for guard in fenced.guards)
 
 
@@ -80,20 +82,21 @@ def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, monkeypatch):
 def test_a_buffer_that_does_not_fit_is_refused(wrong):
     graph = graphs(3, 4)["elman"]
     compiled = kernel.for_inference(graph, host())
-    weights = {name: np.zeros(shape, np.float32) for name, shape in graph.weights.items()}
+    weights = [np.zeros(shape, np.float32) for shape in graph.weights.values()]
     batch = batches.padded(3, 2, None, batch_first=False)
     buffers = buffers_for(compiled, batch, lambda shape: np.zeros(shape, np.float32))
-    with pytest.raises(ValueError, match=r"input.x must be a contiguous float32 array of shape"):
-        compiled(compiled.pack([weights, weights]), batch, buffers | {"input.x": wrong})
+    with pytest.raises(ValueError, match=r"input.x must be contiguous float32 of shape"):
+        compiled(
+            compiled.pack(Layout.of(graph), weights * 2, 2), batch, buffers | {"input.x": wrong}
+        )
 
 
 def test_denormals_are_flushed_inside_and_only_inside():
     graph = graphs(1, 1)["elman-linear"]
     compiled = kernel.for_inference(graph, host())
-    weights = {name: np.full(shape, 1e-20, np.float32) for name, shape in graph.weights.items()}
-    weights["b_h"][:] = 0
+    weights = [np.float32([[1e-20]]), np.float32([[1e-20]]), np.float32([0])]
     batch = batches.padded(1, 1, None, batch_first=False)
     buffers = buffers_for(compiled, batch, lambda shape: np.full(shape, 1e-20, np.float32))
-    compiled(compiled.pack([weights, weights]), batch, buffers)
+    compiled(compiled.pack(Layout.of(graph), weights * 2, 2), batch, buffers)
     assert not buffers["output"].any()
     assert np.float32(1e-20) * np.float32(1e-20) > 0

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from math import prod
 from typing import Any
 
 from recurra.graph import storing
@@ -34,6 +35,14 @@ class Layout:
                 rows += graph.weights[name][0]
             shapes[parameter] = (rows, *graph.weights[names[0]][1:])
         return cls(graph, shapes, places, json.dumps([storing.to_json(graph), table]))
+
+    @cached_property
+    def offsets(self) -> dict[str, tuple[int, int]]:
+        """Each weight's parameter, by position, and how many numbers come before it there."""
+        return {
+            name: (position, rows.start * prod(self.graph.weights[name][1:]))
+            for name, (position, rows) in self.places.items()
+        }
 
     def weights(self, parameters: Sequence[Any], directions: int) -> list[dict[str, Any]]:
         """Each direction's weights, as views into `parameters`, which lists them in turn."""

@@ -36,6 +36,11 @@ class Plan:
     backward: Pass | None = None
     gradients: tuple[WeightGradient, ...] = ()
 
+    def sweep(self, backward: bool) -> Pass:
+        chosen = self.backward if backward else self.forward
+        assert chosen, "an inference plan has no backward pass"
+        return chosen
+
 
 def plan_inference(graph: Graph, *, watch: bool = False) -> Plan:
     """With `watch`, each variable of the equations is an output too."""

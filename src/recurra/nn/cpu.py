@@ -5,17 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from recurra.kernels.cpu.kernel import Kernel, Packed, for_inference, for_training
-from recurra.kernels.cpu.memory import Floats, allocate
+from recurra.kernels.cpu import memory
+from recurra.kernels.cpu.kernel import Forward, Kernel, Packed, for_inference, for_training
 from recurra.kernels.cpu.target import host
 from recurra.nn.calls import Call, Operands
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
-    kernel = for_inference(call.layout.graph, host())
-    results, buffers = _forward_buffers(call, operands)
-    kernel(_packed(kernel, call, operands), call.batch, buffers)
-    return results
+    return _forward(for_inference(call.layout.graph, host()), call, operands, None)[0]
 
 
 def forward(
@@ -24,10 +21,10 @@ def forward(
     kernel, _ = for_training(call.layout.graph, host(), input_gradients)
     if tape is None:
         # NumPy asks for huge pages, which spares a large tape most of its page faults.
-        tape = torch.from_numpy(allocate(kernel.tape_size(call.directions, call.batch.tokens))[0])
-    results, buffers = _forward_buffers(call, operands)
-    shards = kernel(_packed(kernel, call, operands), call.batch, buffers, tape.numpy())
-    return results, [tape, torch.tensor(shards, device="cpu")]
+        size = kernel.tape_size(call.directions, call.batch.tokens)
+        tape = torch.from_numpy(memory.allocate(size)[0])
+    results, shards = _forward(kernel, call, operands, tape)
+    return results, [tape, torch.full((), shards, device="cpu")]
 
 
 def backward(
@@ -37,61 +34,64 @@ def backward(
     saved: Sequence[Tensor],
     d_results: Sequence[Tensor],
 ) -> Operands:
-    graph, directions, batch = call.layout.graph, call.directions, call.batch
+    graph, (tape, shards) = call.layout.graph, saved
     _, kernel = for_training(graph, host(), input_gradients)
-    d_output = d_results[0].reshape(batch.rows, directions, graph.output_width)
-    d_states = [_copy(gradient) for gradient in d_results[1:]]
     inputs = graph.inputs if input_gradients else ()
-    d_inputs = [_per_token(call, d_output, width) for _, width in inputs]
-    d_parameters = [parameter.new_empty(parameter.shape) for parameter in operands.parameters]
+    d_inputs = [_per_token(call, tape, width) for _, width in inputs]
+    d_states = [_copy(gradient) for gradient in d_results[1:]]
+    d_parameters = [tape.new_empty(parameter.shape) for parameter in operands.parameters]
     buffers = {
-        "d_output": _array(d_output),
-        **_named("d_state", graph.states, d_states),
-        **_named("d_input", inputs, d_inputs),
-        **_named("mask", graph.masks, operands.masks),
+        "d_output": d_results[0].contiguous(),
+        **_named("d_state.", graph.states, d_states),
+        **_named("d_input.", inputs, d_inputs),
+        **_named("mask.", graph.masks, operands.masks),
     }
-    targets = call.layout.weights([gradient.numpy() for gradient in d_parameters], directions)
-    tape, shards = saved
-    kernel(_packed(kernel, call, operands), batch, buffers, _array(tape), int(shards), targets)
-    d_inputs = [d[:, 0] if directions == 1 else d[:, 0] + d[:, 1] for d in d_inputs]
+    packed = _packed(kernel, call, operands)
+    kernel(packed, call.batch, buffers, tape, int(shards), call.layout, d_parameters, _locate)
+    if call.directions == 2:
+        d_inputs = [torch.add(*both.chunk(2, dim=1)) for both in d_inputs]
     return Operands(d_inputs, d_states, (), d_parameters)
 
 
-def _forward_buffers(call: Call, operands: Operands) -> tuple[list[Tensor], dict[str, Floats]]:
-    graph, rows, directions = call.layout.graph, call.batch.rows, call.directions
-    output = _per_token(call, operands.inputs[0], graph.output_width, flat=True)
+def _forward(
+    kernel: Forward, call: Call, operands: Operands, tape: Tensor | None
+) -> tuple[list[Tensor], int]:
+    graph = call.layout.graph
+    output = _per_token(call, operands.inputs[0], graph.output_width)
     states = [_copy(state) for state in operands.states]
     buffers = {
-        "output": output.numpy().reshape(rows, directions, graph.output_width),
-        **_named("input", graph.inputs, operands.inputs),
-        **_named("state", graph.states, states),
-        **_named("mask", graph.masks, operands.masks),
+        "output": output,
+        **_named("input.", graph.inputs, operands.inputs),
+        **_named("state.", graph.states, states),
+        **_named("mask.", graph.masks, operands.masks),
     }
-    return [output, *states], buffers
+    shards = kernel(_packed(kernel, call, operands), call.batch, buffers, tape, _locate)
+    return [output, *states], shards
+
+
+def _locate(tensor: Tensor, size: int) -> int | None:
+    fits = tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
+    address = tensor.data_ptr() if fits and tensor.numel() == size else None
+    return None if size and not address else address  # a tensor's memory can have been freed
 
 
 def _packed(kernel: Kernel, call: Call, operands: Operands) -> Packed:
     # On every call, because nothing tells reliably whether a parameter has changed.
-    parameters = [_array(parameter) for parameter in operands.parameters]
-    return kernel.pack(call.layout.weights(parameters, call.directions))
+    parameters = [parameter.contiguous() for parameter in operands.parameters]
+    return kernel.pack(call.layout, parameters, call.directions, _locate)
 
 
-def _per_token(call: Call, like: Tensor, width: int, *, flat: bool = False) -> Tensor:
-    batch, directions = call.batch, call.directions
-    shape = (batch.rows, directions * width) if flat else (batch.rows, directions, width)
-    return like.new_empty(shape) if batch.tokens == batch.rows else like.new_zeros(shape)
-
-
-def _array(tensor: Tensor) -> Floats:
-    array: Floats = tensor.contiguous().numpy(force=True)
-    return array
+def _per_token(call: Call, like: Tensor, width: int) -> Tensor:
+    batch = call.batch
+    new = like.new_empty if batch.tokens == batch.rows else like.new_zeros
+    return new((batch.rows, call.directions * width))
 
 
 def _copy(tensor: Tensor) -> Tensor:
-    return tensor.detach().clone(memory_format=torch.contiguous_format)
+    return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def _named(
     prefix: str, declared: Sequence[tuple[str, int]], tensors: Sequence[Tensor]
-) -> dict[str, Floats]:
-    return {f"{prefix}.{name}": _array(t) for (name, _), t in zip(declared, tensors, strict=True)}
+) -> dict[str, Tensor]:
+    return {prefix + name: t.contiguous() for (name, _), t in zip(declared, tensors, strict=True)}

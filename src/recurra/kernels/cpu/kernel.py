@@ -1,13 +1,15 @@
-"""Compiled passes, called on NumPy arrays. Generated code checks no bounds, so this does."""
+"""Compiled passes, and calling them. Generated code checks no bounds, so this does."""
 
+import ctypes
 from array import array
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.kernels.batches import Batch, pack
 from recurra.kernels.cpu import gradients, memory, threads
@@ -21,17 +23,24 @@ from recurra.kernels.cpu.tiles import ceiling
 from recurra.kernels.plan import Plan, plan_inference, plan_training
 from recurra.kernels.stages import CALLERS, Kind
 
-# Each direction's weights by name, or their gradients.
-Weights = Sequence[Mapping[str, Floats]]
+# The address of a library's array, or None unless it is this many contiguous float32 numbers.
+Locate = Callable[[Any, int], int | None]
 
 _FLOAT32 = np.dtype(np.float32)
-_NO_TAPE = np.empty(0, np.float32)
 # A further thread must find this many multiplications to do, about 60 µs, to be worth waking.
 _WORK_FOR_A_THREAD = 3_000_000
 
 
-@dataclass(frozen=True)
-class Packed:
+def locate_array(values: Floats, size: int) -> int | None:
+    flags = values.flags
+    if values.size != size or values.dtype != _FLOAT32 or not flags.c_contiguous:
+        return None
+    if size and flags.writeable:  # three times as fast, which a short sentence notices
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))
+    return values.ctypes.data
+
+
+class Packed(NamedTuple):
     """Weights in the form that one kernel's products read."""
 
     kernel: "Kernel"
@@ -42,23 +51,12 @@ class Packed:
 
 def generate(plan: Plan, target: Target, *, backward: bool) -> Module:
     """The code of one of the plan's passes."""
-    sweep = plan.backward if backward else plan.forward
-    assert sweep
-    layout, module = Memory(target, filter(None, (plan.forward, plan.backward))), Module(target)
-    emit_packing(module, sweep, layout, plan.graph.weights)
-    emit_sweep(module, sweep, layout, backward=backward)
+    sweep, places, module = plan.sweep(backward), Memory(target, plan), Module(target)
+    emit_packing(module, sweep, places, plan.graph.weights)
+    emit_sweep(module, sweep, places, backward=backward)
     if backward:
-        gradients.emit_gradients(module, plan.gradients, layout)
+        gradients.emit_gradients(module, plan.gradients, places)
     return module
-
-
-def _address(name: str, array: Floats, shape: tuple[int, ...]) -> int:
-    if array.shape != shape or array.dtype != _FLOAT32 or not array.flags.c_contiguous:
-        raise ValueError(
-            f"{name} must be a contiguous float32 array of shape {list(shape)}, "
-            f"got {array.dtype} of shape {list(array.shape)}"
-        )
-    return array.ctypes.data
 
 
 def _run(function: Callable[[int], None], arguments: list[int], team: int) -> None:
@@ -66,77 +64,103 @@ def _run(function: Callable[[int], None], arguments: list[int], team: int) -> No
     threads.run(function, table.buffer_info()[0], team)
 
 
+def _misfit(name: str, values: Any, shape: Sequence[int]) -> ValueError:
+    return ValueError(
+        f"{name} must be contiguous float32 of shape {list(shape)}, "
+        f"got {values.dtype} of shape {list(values.shape)}"
+    )
+
+
 class Kernel:
     """One pass of a plan, for any batch and one or two directions. Threads may share it.
 
     `buffers` are named as in `recurra.kernels.plan`, with these shapes: INPUT [rows, width],
     TOKEN [rows, directions, width], SEQUENCE [directions, batch, width]. Rows that belong to no
-    sequence are neither read nor written.
+    sequence are neither read nor written. Arrays are NumPy's, or whatever `locate` takes.
     """
 
     def __init__(self, plan: Plan, target: Target, *, backward: bool) -> None:
-        sweep = plan.backward if backward else plan.forward
-        assert sweep
-        layout = Memory(target, filter(None, (plan.forward, plan.backward)))
+        sweep, places = plan.sweep(backward), Memory(target, plan)
         self.buffers = sweep.buffers(*CALLERS)
         self._shapes = plan.graph.weights
         self._weight_count = sum(map(prod, self._shapes.values()))
-        self._packed_size = layout.weights(sweep).size
-        self._scratch_size = layout.scratch(sweep).size
-        self._tape_width = layout.by_token[Kind.TAPE].size
-        self._gradient_width = layout.by_token[Kind.GRADIENT].size
+        self._packed_size = places.weights(sweep).size
+        self._scratch_size = places.scratch(sweep).size
+        self._tape_width = places.by_token[Kind.TAPE].size
+        self._gradient_width = places.by_token[Kind.GRADIENT].size
         self._library = Library(generate(plan, target, backward=backward))
         self._pack, self._sweep = map(self._library.function, ("pack", "sweep"))
 
-    def pack(self, weights: Weights) -> Packed:
-        packed, address = memory.allocate(len(weights) * self._packed_size)
+    def pack(
+        self,
+        layout: Layout,
+        parameters: Sequence[Any],
+        directions: int,
+        locate: Locate = locate_array,
+    ) -> Packed:
+        """Copy the weights out of `parameters`: those of one direction, then of the other."""
+        weights = self._weights(layout, parameters, directions, locate)
+        packed, address = memory.allocate(directions * self._packed_size)
         # Moving a weight takes about as long as 30 multiplications.
-        team = _team(30 * len(weights) * self._packed_size)
-        _run(self._pack, [0, len(weights), address, *self._addresses(weights)], team)
-        return Packed(self, len(weights), packed, address)
+        _run(self._pack, [0, directions, address, *weights], _team(30 * packed.size))
+        return Packed(self, directions, packed, address)
 
     def tape_size(self, directions: int, tokens: int) -> int:
         """How many floats a tape needs at least."""
         return directions * (tokens + 1) * self._tape_width
 
-    def _tape_address(self, tape: Floats, directions: int, batch: Batch) -> int:
-        size = max(tape.size, self.tape_size(directions, batch.tokens))
-        return _address("the tape", tape, (size,))
+    def _weights(
+        self, layout: Layout, parameters: Sequence[Any], directions: int, locate: Locate
+    ) -> list[int]:
+        """The address of each weight in each direction."""
+        if layout.graph.weights != self._shapes or directions not in (1, 2):
+            raise ValueError("expected a layout of this kernel's weights, in one or two directions")
+        starts = []
+        for (name, shape), values in zip(
+            [*layout.shapes.items()] * directions, parameters, strict=True
+        ):
+            address = locate(values, prod(shape))
+            if address is None or values.shape != shape:
+                raise _misfit(name, values, shape)
+            starts.append(address)
+        places = [layout.offsets[name] for name in self._shapes]
+        sides = (0, len(layout.shapes))[:directions]
+        return [starts[side + which] + 4 * offset for side in sides for which, offset in places]
 
-    def _addresses(self, weights: Weights) -> list[int]:
-        shapes = self._shapes.items()
-        return [_address(name, each[name], shape) for each in weights for name, shape in shapes]
-
-    def _team_for(self, batch: Batch, directions: int) -> int:
-        return _team(directions * batch.tokens * self._weight_count)
+    def _tape(self, tape: Any, directions: int, batch: Batch, locate: Locate) -> int:
+        if not self._tape_width:
+            return 0
+        size = max(len(tape), self.tape_size(directions, batch.tokens))
+        address = locate(tape, size)
+        if address is None:
+            raise _misfit("the tape", tape, [size])
+        return address
 
     def _run_sweep(
         self,
         packed: Packed,
         batch: Batch,
-        buffers: Mapping[str, Floats],
+        buffers: Mapping[str, Any],
+        locate: Locate,
         shards: int,
         team: int,
-        tape: int,
-        gradient_memory: int,
+        by_token: tuple[int, int],
     ) -> None:
-        directions = packed.directions
-        if packed.kernel is not self or directions not in (1, 2):
-            raise ValueError("expected this kernel's packed weights, for one or two directions")
-        rows = {
-            Kind.INPUT: (batch.rows,),
-            Kind.TOKEN: (batch.rows, directions),
-            Kind.SEQUENCE: (directions, batch.size),
-        }
-        addresses = [
-            _address(b.name, buffers[b.name], (*rows[b.kind], b.width)) for b in self.buffers
-        ]
-        if batch.size == 0:
-            return
-        team = min(team, shards * directions)
-        _scratch, scratch = memory.allocate(team * self._scratch_size)
-        header = [0, 0, scratch, packed.address, tape, gradient_memory, directions]
-        _run(self._sweep, header + _packing_fields(batch, shards) + addresses, team)
+        if packed.kernel is not self:
+            raise ValueError("the weights were packed by another kernel")
+        directions, addresses = packed.directions, []
+        for buffer in self.buffers:
+            rows = batch.size if buffer.kind is Kind.SEQUENCE else batch.rows
+            rows *= 1 if buffer.kind is Kind.INPUT else directions
+            address = locate(buffers[buffer.name], rows * buffer.width)
+            if address is None:
+                raise _misfit(buffer.name, buffers[buffer.name], [rows, buffer.width])
+            addresses.append(address)
+        if shards:
+            team = min(team, shards * directions)
+            scratch = memory.scratch(team * self._scratch_size)
+            header = [0, 0, scratch, packed.address, *by_token, directions]
+            _run(self._sweep, header + _packing_fields(batch, shards) + addresses, team)
 
 
 class Forward(Kernel):
@@ -144,16 +168,23 @@ class Forward(Kernel):
         super().__init__(plan, target, backward=False)
 
     def __call__(
-        self, packed: Packed, batch: Batch, buffers: Mapping[str, Floats], tape: Floats = _NO_TAPE
+        self,
+        packed: Packed,
+        batch: Batch,
+        buffers: Mapping[str, Any],
+        tape: Any = None,
+        locate: Locate = locate_array,
     ) -> int:
-        """Fill the outputs and `tape`, and update the states in place.
+        """Fill the outputs, and a training plan's `tape`, and update the states in place.
 
         Gives the number of shards, which the backward pass needs to read the tape.
         """
-        team = self._team_for(batch, packed.directions)
-        shards = _shards(batch.size, packed.directions, team)
-        taped = self._tape_address(tape, packed.directions, batch) if self._tape_width else 0
-        self._run_sweep(packed, batch, buffers, shards, team, taped, 0)
+        team = _team(packed.directions * batch.tokens * self._weight_count)
+        # As few shards as fit the scratch buffers and give each thread an equal number.
+        each = ceiling(team, packed.directions)
+        shards = min(batch.size, each * ceiling(batch.size, each * SHARD_ROWS))
+        taped = self._tape(tape, packed.directions, batch, locate)
+        self._run_sweep(packed, batch, buffers, locate, shards, team, (taped, 0))
         return shards
 
 
@@ -166,35 +197,30 @@ class Backward(Kernel):
         self,
         packed: Packed,
         batch: Batch,
-        buffers: Mapping[str, Floats],
-        tape: Floats,
+        buffers: Mapping[str, Any],
+        tape: Any,
         shards: int,
-        targets: Weights,
+        layout: Layout,
+        d_parameters: Sequence[Any],
+        locate: Locate = locate_array,
     ) -> None:
-        """Fill the inputs' gradients and `targets`, and update the states' gradients in place."""
-        directions, team = packed.directions, self._team_for(batch, packed.directions)
-        if len(targets) != directions:
-            raise ValueError(f"expected gradients for {directions} directions, got {len(targets)}")
+        """Fill the gradients of inputs and parameters, and update those of the states in place."""
         if not ceiling(batch.size, SHARD_ROWS) <= shards <= batch.size:
             raise ValueError(f"{shards} shards cannot be those of {batch.size} sequences")
-        taped = self._tape_address(tape, directions, batch)
+        directions = packed.directions
+        team = _team(directions * batch.tokens * self._weight_count)
+        targets = self._weights(layout, d_parameters, directions, locate)
         floats = directions * tape_rows(batch.tokens) * self._gradient_width
-        _stored, stored = memory.allocate(floats)
-        self._run_sweep(packed, batch, buffers, shards, team, taped, stored)
-        _scratch, scratch = memory.allocate(team * gradients.SCRATCH_FLOATS)
-        header = [0, 0, scratch, taped, stored, directions, batch.tokens]
-        _run(self._gradients, header + self._addresses(targets), team)
+        _owner, stored = memory.allocate(floats)
+        by_token = self._tape(tape, directions, batch, locate), stored
+        self._run_sweep(packed, batch, buffers, locate, shards, team, by_token)
+        scratch = memory.scratch(team * gradients.SCRATCH_FLOATS)
+        _run(self._gradients, [0, 0, scratch, *by_token, directions, batch.tokens, *targets], team)
 
 
 def _team(multiplications: int) -> int:
     worth = multiplications // _WORK_FOR_A_THREAD
     return min(threads.available(), worth) if worth > 1 else 1
-
-
-def _shards(sequences: int, directions: int, team: int) -> int:
-    """As few as fit the scratch buffers and give each thread an equal number."""
-    each = ceiling(team, directions)
-    return min(sequences, each * ceiling(sequences, each * SHARD_ROWS))
 
 
 def _packing_fields(batch: Batch, shards: int) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recurra.graph import storing
+from recurra.graph.layouts import Layout
 from recurra.graph.nodes import CellError, Graph
 from recurra.graph.stacks import as_tuple, bare, check_shape, check_stack, suffixes
 from recurra.kernels import batches
@@ -124,11 +125,9 @@ class NumpyLayer:
     def _packed(self, kernels: Sequence[Forward]) -> _Layers:
         layers = []
         for number, (graph, kernel) in enumerate(zip(self.graphs, kernels, strict=True)):
-            weights = [
-                {name: self._weights[name + suffix] for name in graph.weights}
-                for suffix in suffixes(number, self._directions)
-            ]
-            layers.append((graph, kernel, kernel.pack(weights)))
+            sides = suffixes(number, self._directions)
+            weights = [self._weights[name + suffix] for suffix in sides for name in graph.weights]
+            layers.append((graph, kernel, kernel.pack(Layout.of(graph), weights, len(sides))))
         return layers
 
     @cached_property
@@ -178,8 +177,8 @@ class NumpyLayer:
                 for buffer in kernel.buffers
                 if buffer.kind is Kind.TOKEN
             }
-            for (name, width), item in zip(graph.inputs, inputs, strict=True):
-                buffers[f"input.{name}"] = item.reshape(rows, width)
+            for (name, _), item in zip(graph.inputs, inputs, strict=True):
+                buffers[f"input.{name}"] = item
             for (name, _), item in zip(graph.states, states, strict=True):
                 buffers[f"state.{name}"] = item[number * directions : (number + 1) * directions]
             kernel(packed, batch, buffers)

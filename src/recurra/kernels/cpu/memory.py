@@ -5,11 +5,12 @@ A kernel has four blocks of memory of its own. Within each, buffers follow one a
 | Block | One for each | Holds | Lasts |
 |---|---|---|---|
 | weights | direction | packed matrices, then vectors | a pass, or as long as a NumPy layer |
-| scratch | thread | STEP and BLOCK buffers | a pass |
+| scratch | thread | STEP and BLOCK buffers | a pass, and is then reused |
 | tape | direction | TAPE buffers | from forward to backward |
 | gradients | direction | GRADIENT buffers | the backward pass |
 """
 
+import threading
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.tiles import LINE, ceiling, panel_width
+from recurra.kernels.plan import Plan
 from recurra.kernels.stages import Buffer, Kind, Pass, Product
 
 Floats = NDArray[np.float32]
@@ -39,6 +41,17 @@ def allocate(floats: int) -> tuple[Floats, int]:
     address = memory.ctypes.data
     skip = -address % (4 * LINE)
     return memory[skip // 4 : skip // 4 + floats], address + skip
+
+
+_this_thread = threading.local()
+
+
+def scratch(floats: int) -> int:
+    """The address of memory that this thread may use until it asks again."""
+    kept: tuple[Floats, int] | None = getattr(_this_thread, "scratch", None)
+    if kept is None or len(kept[0]) < floats:
+        kept = _this_thread.scratch = allocate(floats)
+    return kept[1]
 
 
 def rounded(number: int, unit: int) -> int:
@@ -62,9 +75,9 @@ class Block:
 class Memory:
     """The layout of the passes of one plan."""
 
-    def __init__(self, target: Target, passes: Iterable[Pass]) -> None:
+    def __init__(self, target: Target, plan: Plan) -> None:
         self.target = target
-        passes = list(passes)
+        passes = [sweep for sweep in (plan.forward, plan.backward) if sweep]
         self._targets = {p.target.buffer for sweep in passes for p in products(sweep)}
         # For these two, starts and size count floats for each token.
         self.by_token = {
