@@ -15,10 +15,11 @@ from support.toy_task import ToyTask
 OPTIONS = {"epochs": 6, "learning_rate": 0.02, "average": 0.2, "clip": 0.5, "seed": 3}
 
 
-def launch(module, *arguments, processes=1):
+def launch(module, *arguments, processes=1, restarts=0):
     """Run a module of `support`, under torchrun on the loopback interface if several."""
     torchrun = [
         *("-m", "torch.distributed.run", f"--nproc-per-node={processes}"),
+        f"--max-restarts={restarts}",
         *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
     ]
     environment = {
@@ -46,7 +47,7 @@ def main(command_line=None):
     arguments = parser.parse_args(command_line)
 
     def signal_self(step):
-        if arguments.kill:
+        if arguments.kill and os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") == "0":
             number, *where = arguments.kill
             if where == [step.number, int(os.environ.get("RANK", 0))]:
                 os.kill(os.getpid(), number)

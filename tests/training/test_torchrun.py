@@ -59,13 +59,13 @@ def test_a_signal_to_one_process_stops_all_and_loses_no_step(team):
 
 
 def test_a_lost_worker_is_explained(team):
-    assert team[1][0]["lost"].startswith("Lost contact with another training process.")
+    assert team[1][0]["lost"].startswith("Lost contact with another training process (")
 
 
 def test_resuming_after_a_killed_worker_ends_with_the_same_file(team, tmp_path):
     output = tmp_path / "model"
-    assert launch("toy_run", output, "--kill", int(signal.SIGKILL), 33, 1, processes=2).returncode
-    resumed = launch("toy_run", output, "--resume", processes=2)
+    kill = "--kill", int(signal.SIGKILL), 33, 1
+    resumed = launch("toy_run", output, "--resume", *kill, processes=2, restarts=1)
     assert resumed.returncode == 0, resumed.stderr
     assert "71% of the way" in resumed.stderr  # 30 of 42 steps.
     assert output.read_bytes() == (team[2] / "unbroken").read_bytes()

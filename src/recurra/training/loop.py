@@ -107,12 +107,7 @@ class _Loop(Generic[Item]):
             for number in range(state.batch, len(batches)):
                 stop = self._step(batches[number], len(batches), signalled)
                 if state.batch == len(batches) or state.progress >= 1:
-                    if state.epoch == 0 and state.batch < len(batches):
-                        self.report.notice(
-                            f"The time ran out after {state.batch} of {len(batches)} batches, "
-                            "so part of the data was never seen."
-                        )
-                    self._end_epoch()
+                    self._end_epoch(len(batches))
                     stop = any(self.team.sum(signalled()))
                 if stop or self._checkpoint_is_due():
                     self._save_checkpoint(stopping=stop)
@@ -170,8 +165,14 @@ class _Loop(Generic[Item]):
         self.report.step(state)
         return bool(stop)
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self, batches: int) -> None:
+        """Validate if it is time to, and keep the weights if they are the best."""
         state = self.state
+        if state.epoch == 0 and state.batch < batches:
+            self.report.notice(
+                f"The time ran out after {state.batch} of {batches} batches, "
+                "so part of the data was never seen."
+            )
         if self.options.minutes and any(self.team.sum(self.clock.has_one_validation_left())):
             state.progress = 1.0
         epoch = Epoch(state.epoch + 1, state.mean_loss, None)

@@ -5,6 +5,7 @@ import gc
 import importlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
 
 from recurra.errors import RecurraError
@@ -163,9 +165,10 @@ def reporting_lost_workers() -> Iterator[None]:
     except RuntimeError as error:
         # Gloo's failures are plain RuntimeErrors, known only by the source file they name.
         if _rank_and_size()[1] > 1 and (isinstance(error, dist.DistError) or "gloo" in str(error)):
+            cause = re.sub(r"\[/.*?\] ", "", str(error)).splitlines()[0].split(". ")[0]
             raise TrainingError(
-                "Lost contact with another training process. Run the same command with --resume "
-                f"to go on from the last checkpoint. PyTorch said: {str(error).splitlines()[0]}"
+                f"Lost contact with another training process ({cause}). "
+                "Run the same command with --resume to go on from the last checkpoint."
             ) from error
         raise
 
@@ -175,7 +178,14 @@ def _join(device: torch.device) -> None:
     # DistributedDataParallel imports this, and its default arguments would then hold the group for
     # ever. Gloo's threads would outlive the interpreter, and now and then abort the process.
     importlib.import_module("torch.distributed.nn")
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    store, rank, size = next(rendezvous("env://"))
+    # After a restart, torchrun's store still holds the dead workers' addresses. Its count of
+    # restarts tells the attempts apart, but is sure to agree only within one machine.
+    if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        store = dist.PrefixStore(attempt, store)  # type: ignore[attr-defined]
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
     atexit.register(_leave)
 
 

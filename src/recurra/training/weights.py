@@ -19,17 +19,18 @@ class Weights:
 
     def __init__(self, network: nn.Module, horizon: float) -> None:
         persistent = network.state_dict().keys()
-        self._parameters = [p.detach() for p in network.parameters() if p.requires_grad]
+        self._parameters = [p for p in network.parameters() if p.requires_grad]
         self._network = network
         self._buffers = [name for name, _ in network.named_buffers() if name in persistent]
         self._horizon = horizon
-        self._average = [p.clone() for p in self._parameters] if horizon else []
+        self._average = [p.detach().clone() for p in self._parameters] if horizon else []
         self._averaged_at = torch.zeros(1, dtype=torch.float64)
         self._best = [tensor.clone() for tensor in self.live()]
 
     def live(self) -> list[Tensor]:
-        """The network's own tensors. Buffers are looked up anew, as a module may rebind them."""
-        return [*self._parameters, *map(self._network.get_buffer, self._buffers)]
+        """The network's own tensors, looked up anew since a module may move their storage."""
+        buffers = map(self._network.get_buffer, self._buffers)
+        return [tensor.detach() for tensor in (*self._parameters, *buffers)]
 
     def tensors(self) -> list[Tensor]:
         """Every copy."""
@@ -45,7 +46,7 @@ class Weights:
         # The divisor removes the pull towards the initial weights, as Adam's correction does.
         share = math.expm1(-passed / self._horizon) / math.expm1(-progress / self._horizon)
         for average, parameter in zip(self._average, self._parameters, strict=True):
-            average.lerp_(parameter, share)
+            average.lerp_(parameter.detach(), share)
         self._averaged_at.fill_(progress)
 
     @contextmanager
@@ -66,7 +67,7 @@ class Weights:
         _copy(self._best, self.live())
 
     def _swap_average(self) -> None:
-        for average, parameter in zip(self._average, self._parameters, strict=False):
+        for average, parameter in zip(self._average, self.live(), strict=False):
             held = parameter.clone()
             parameter.copy_(average)
             average.copy_(held)
