@@ -51,7 +51,7 @@ def buffers_for(compiled, batch, make):
 def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, monkeypatch):
     fenced = Fenced()
     monkeypatch.setattr(memory, "allocate", fenced.allocate)
-    monkeypatch.setattr(memory, "scratch", lambda floats: fenced.allocate(floats)[1])
+    monkeypatch.setattr(memory, "borrow", lambda _, floats: fenced.allocate(floats))
     graph = graphs(*sizes)[name]
     layout = Layout.of(graph)
     forward, backward = kernel.for_training(graph, host().with_lanes(lanes), True)

@@ -41,7 +41,7 @@ class Call(NamedTuple):
 class Operands(NamedTuple):
     """A run's tensors, or their gradients."""
 
-    inputs: Sequence[Tensor]  # each [rows, width]
+    inputs: Sequence[Tensor]  # each [..., width], with the batch's rows in the leading axes
     states: Sequence[Tensor]  # each [directions, batch, width]
     masks: Sequence[Tensor]  # each [directions, batch, width]
     parameters: Sequence[Tensor]  # in the layout's order, one direction's and then the other's
@@ -60,7 +60,7 @@ class Operands(NamedTuple):
 class Backend(Protocol):
     """Generated kernels for one kind of device. Nothing here is recorded by autograd.
 
-    Results are the output [rows, directions * width], zero in rows of no sequence, followed by
+    Results are the output [..., directions * width], zero in rows of no sequence, followed by
     the final states.
     """
 

@@ -54,14 +54,14 @@ def _forward(*arguments: Any) -> list[Tensor]:
 
 
 def _forward_shapes(key: str, directions: int, *rest: Any) -> list[Tensor]:
-    *_, tensors, training = rest
+    _, _, rows, _, _, tensors, training = rest
     layout = from_key(key)
     (x, *_), states, *_ = Operands.from_flat(layout, tensors)
-    output = x.new_empty(x.shape[0], directions * layout.graph.output_width)
+    output = x.new_empty(*x.shape[:-1], directions * layout.graph.output_width)
     results = [output, *(state.new_empty(state.shape) for state in states)]
     if not training:
         return results
-    tape = x.new_empty(_tape_size(key, directions, x.shape[0]))
+    tape = x.new_empty(_tape_size(key, directions, rows))
     return [*results, tape, x.new_empty((), dtype=torch.int64)]
 
 

@@ -37,7 +37,7 @@ def backward(
     graph, (tape, shards) = call.layout.graph, saved
     _, kernel = for_training(graph, host(), input_gradients)
     inputs = graph.inputs if input_gradients else ()
-    d_inputs = [_per_token(call, tape, width) for _, width in inputs]
+    d_inputs = [_per_token(call, d_results[0], width) for _, width in inputs]
     d_states = [_copy(gradient) for gradient in d_results[1:]]
     d_parameters = [tape.new_empty(parameter.shape) for parameter in operands.parameters]
     buffers = {
@@ -49,7 +49,7 @@ def backward(
     packed = _packed(kernel, call, operands)
     kernel(packed, call.batch, buffers, tape, int(shards), call.layout, d_parameters, _locate)
     if call.directions == 2:
-        d_inputs = [torch.add(*both.chunk(2, dim=1)) for both in d_inputs]
+        d_inputs = [torch.add(*both.chunk(2, dim=-1)) for both in d_inputs]
     return Operands(d_inputs, d_states, (), d_parameters)
 
 
@@ -78,13 +78,12 @@ def _locate(tensor: Tensor, size: int) -> int | None:
 def _packed(kernel: Kernel, call: Call, operands: Operands) -> Packed:
     # On every call, because nothing tells reliably whether a parameter has changed.
     parameters = [parameter.contiguous() for parameter in operands.parameters]
-    return kernel.pack(call.layout, parameters, call.directions, _locate)
+    return kernel.pack(call.layout, parameters, call.directions, _locate, keep=False)
 
 
 def _per_token(call: Call, like: Tensor, width: int) -> Tensor:
-    batch = call.batch
-    new = like.new_empty if batch.tokens == batch.rows else like.new_zeros
-    return new((batch.rows, call.directions * width))
+    new = like.new_empty if call.batch.tokens == call.batch.rows else like.new_zeros
+    return new((*like.shape[:-1], call.directions * width))
 
 
 def _copy(tensor: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """`torch.nn.RNN`, `LSTM` and `GRU`, with the same arguments, results and `state_dict`."""
 
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn.utils.rnn import PackedSequence
 from recurra.cells import pytorch
 from recurra.graph.stacks import bare
 from recurra.nn import paths
-from recurra.nn.stack import Stack
+from recurra.nn.stack import Route, Stack
 
 
 class DropIn(Stack, nn.RNNBase):
@@ -30,33 +31,22 @@ class DropIn(Stack, nn.RNNBase):
         """See the `torch.nn` class of the same name."""
         data = input.data if isinstance(input, PackedSequence) else input
         states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
-        parameters = [getattr(self, name) for name in self._flat_weights_names]
-        path = paths.choose([data, *states], parameters)
-        if path != paths.CPU or not self._is_well_formed(input, hx):
-            # PyTorch also reports the mistakes, so that programs see the errors they know.
-            self.last_path = path
-            results: tuple[Any, Any] = self.stock.forward(self, input, hx)
-            return results
-        if isinstance(input, PackedSequence) or input.dim() == 3:
-            return self._run_batch(input, hx, None)
-        axis = 0 if self.batch_first else 1
-        hx = None if hx is None else bare([state.unsqueeze(1) for state in states])
-        output, last = self._run_batch(input.unsqueeze(axis), hx, None)
-        finals = [last] if isinstance(last, Tensor) else last
-        return output.squeeze(axis), bare([state.squeeze(1) for state in finals])
+        route = self._route([data, *states])
+        if route[0] == paths.CPU:
+            # PyTorch reports the mistakes too, so that programs see the errors they know.
+            with suppress(ValueError):
+                if isinstance(input, PackedSequence) or input.dim() != 2:
+                    return self._run_batch(input, hx, None, route)
+                return self._run_unbatched(input, states, route)
+        results: tuple[Any, Any] = self.stock.forward(self, input, hx)
+        return results
 
-    def _is_well_formed(self, input: Any, hx: Any) -> bool:
-        packed = isinstance(input, PackedSequence)
-        data = input.data if packed else input
-        if data.dim() not in ((2,) if packed else (2, 3)) or data.shape[-1] != self.input_size:
-            return False
-        if hx is None:
-            return True
-        batch = [int(input.batch_sizes[0])] if packed else []
-        batch += [data.shape[0 if self.batch_first else 1]] if data.dim() == 3 else []
-        count = self.num_layers * self.directions
-        expected = [(count, *batch, width) for _, width in self.layouts[0].graph.states]
-        return [state.shape for state in ([hx] if len(expected) == 1 else hx)] == expected
+    def _run_unbatched(self, x: Tensor, states: list[Tensor], route: Route) -> tuple[Tensor, Any]:
+        axis = 0 if self.batch_first else 1
+        state = bare([item.unsqueeze(1) for item in states]) if states else None
+        output, last = self._run_batch(x.unsqueeze(axis), state, None, route)
+        finals = [last] if isinstance(last, Tensor) else last
+        return output.squeeze(axis), bare([item.squeeze(1) for item in finals])
 
 
 class RNN(DropIn):

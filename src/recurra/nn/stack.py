@@ -13,6 +13,9 @@ from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn import paths
 from recurra.nn.calls import Arrangement, Operands
 
+# The path that a call takes, and each layer's parameters.
+Route = tuple[str, list[list[Tensor]]]
+
 
 class Stack(nn.Module):
     """A module whose parameters are named by `layouts`, one for each layer.
@@ -71,11 +74,20 @@ class Stack(nn.Module):
             for name in self.layouts[number].shapes
         ]
 
+    def _route(self, tensors: Sequence[Tensor]) -> Route:
+        parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
+        path = paths.choose(tensors, [p for each in parameters for p in each])
+        if path != self.last_path:
+            self.last_path = path
+        return path, parameters
+
     def _masked(self, number: int, like: Tensor, size: int) -> tuple[Layout, list[Tensor]]:
         """The layout that a layer runs now, and the masks that it takes."""
         return self.layouts[number], []
 
-    def _run_batch(self, x: Any, state: Any, lengths: Any) -> tuple[Any, Any]:
+    def _run_batch(
+        self, x: Any, state: Any, lengths: Any, route: Route | None = None
+    ) -> tuple[Any, Any]:
         """Run on a padded batch or a `PackedSequence`."""
         if isinstance(x, PackedSequence):
             if lengths is not None:
@@ -83,14 +95,13 @@ class Stack(nn.Module):
             inputs = self._inputs(x.data, ("tokens",))
             size, rows = int(x.batch_sizes[0]), x.data.shape[0]
             arrangement = Arrangement("packed", size, rows, x.batch_sizes, x.unsorted_indices)
-            output, state = self._run(inputs, state, arrangement)
+            output, state = self._run(inputs, state, arrangement, route)
             return PackedSequence(output, *x[1:]), state
         inputs = self._inputs(x, ("batch", "time") if self.batch_first else ("time", "batch"))
         first, second = inputs[0].shape[:2]
         form, size = ("batch_first", first) if self.batch_first else ("padded", second)
         arrangement = Arrangement(form, size, first * second, as_lengths(lengths))
-        output, state = self._run([item.flatten(0, 1) for item in inputs], state, arrangement)
-        return output.unflatten(0, (first, second)), state
+        return self._run(inputs, state, arrangement, route)
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> Sequence[Tensor]:
         declared = self.layouts[0].graph.inputs
@@ -112,14 +123,15 @@ class Stack(nn.Module):
         return states
 
     def _run(
-        self, inputs: Sequence[Tensor], state: Any, arrangement: Arrangement
+        self,
+        inputs: Sequence[Tensor],
+        state: Any,
+        arrangement: Arrangement,
+        route: Route | None = None,
     ) -> tuple[Tensor, Any]:
-        """Run on inputs [rows, features]."""
         depth, directions = len(self.layouts), self.directions
         states = self._states(state, inputs[0], arrangement.size)
-        parameters = [self._layer_parameters(number) for number in range(depth)]
-        path = paths.choose([*inputs, *states], [p for each in parameters for p in each])
-        self.last_path = path
+        path, parameters = route or self._route([*inputs, *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()
         initial = [[item] if depth == 1 else item.split(directions) for item in states]
         finals = []

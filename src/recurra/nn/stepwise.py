@@ -31,9 +31,9 @@ def run(call: Call, operands: Operands) -> list[Tensor]:
     """The results of a `Backend`, in any dtype, on any device, and differentiable to any order."""
     graph, batch = call.layout.graph, call.batch
     like = operands.inputs[0]
+    shape = (*like.shape[:-1], call.directions * graph.output_width)
     if batch.tokens == 0:
-        output = like.new_zeros(batch.rows, call.directions * graph.output_width)
-        return [output, *(state.clone() for state in operands.states)]
+        return [like.new_zeros(shape), *(state.clone() for state in operands.states)]
     packing = pack(batch, 1)
     order = torch.as_tensor(packing.sequences, device=like.device)
     running = (packing.first_token[1:] - packing.first_token[:-1]).tolist()
@@ -41,7 +41,7 @@ def run(call: Call, operands: Operands) -> list[Tensor]:
     for side, weights in enumerate(call.layout.weights(operands.parameters, call.directions)):
         rows = torch.as_tensor(packing.rows[side], device=like.device)
         in_order = Operands(
-            [x[rows] for x in operands.inputs],
+            [x.flatten(0, -2)[rows] for x in operands.inputs],
             [state[side, order] for state in operands.states],
             [mask[side, order] for mask in operands.masks],
             (),
@@ -50,7 +50,7 @@ def run(call: Call, operands: Operands) -> list[Tensor]:
         output = tokens.new_zeros(batch.rows, graph.output_width).index_put((rows,), tokens)
         directions.append([output, *(final[order.argsort()] for final in finals)])
     outputs, *states = zip(*directions, strict=True)
-    return [torch.cat(outputs, dim=1), *map(torch.stack, states)]
+    return [torch.cat(outputs, dim=1).view(shape), *map(torch.stack, states)]
 
 
 def _sweep(

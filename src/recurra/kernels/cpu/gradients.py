@@ -3,7 +3,9 @@
 Threads share the rows of each gradient rather than the tokens, so nothing is added up afterwards.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -21,7 +23,9 @@ WORK, WORKER, SCRATCH, TAPE, GRADIENTS, DIRECTIONS, TOKENS, TARGETS = range(8)
 _TOKENS = 192
 _ROWS = 32 * TILE_ROWS
 _WIDEST_PANEL = 64
-_SLAB = _TOKENS * _ROWS
+_PIECE = 8  # one load and one store move a tile's rows; the next piece overwrites the surplus
+_TILE = _TOKENS + 8  # floats for each of a tile's rows in the slab, with room for the last surplus
+_SLAB = _TILE * _ROWS
 SCRATCH_FLOATS = _SLAB + _TOKENS * _WIDEST_PANEL
 
 
@@ -33,12 +37,15 @@ class _Shape(NamedTuple):
 
 def emit_gradients(module: Module, gradients: Sequence[WeightGradient], memory: Memory) -> None:
     """`gradients(table)`, which any number of threads may run together."""
+    # Weights with the same gradient, such as PyTorch's paired biases, share the work.
+    twins: dict[WeightGradient, list[int]] = defaultdict(list)
+    for number, gradient in enumerate(gradients):
+        twins[replace(gradient, weight="")].append(number)
     # Large pieces first, so that the threads finish together.
-    ordered = sorted(enumerate(gradients), key=lambda item: -len(item[1].shape))
-    slabs = [ceiling(g.shape[0], _ROWS) if len(g.shape) == 2 else 1 for _, g in ordered]
+    ordered = sorted(twins, key=lambda gradient: -len(gradient.shape))
+    slabs = [ceiling(g.shape[0], _ROWS) if len(g.shape) == 2 else 1 for g in ordered]
     add_product = cache(partial(_product_function, module))
     add_rows = cache(partial(_sum_function, module))
-    clear = _clear_function(module)
 
     with module.function("gradients", Pointer) as code:
         (table,) = code.arguments
@@ -48,15 +55,17 @@ def emit_gradients(module: Module, gradients: Sequence[WeightGradient], memory: 
             direction, slab = item % directions, item // directions
             blocks = table.pointer(TAPE), table.pointer(GRADIENTS)
             bases = token_buffers(memory, *blocks, direction, tokens)
-            for (number, gradient), count in zip(ordered, slabs, strict=True):
+            for gradient, count in zip(ordered, slabs, strict=True):
                 with code.when((slab > -1) & (slab < count)):
                     height, columns = (*gradient.shape, 1)[:2]
                     each = ceiling(height, count * TILE_ROWS) * TILE_ROWS
                     first = (slab * each).at_most(height)
                     rows = (height - first).at_most(each)
-                    target = table.pointer(direction * len(gradients) + TARGETS + number)
-                    target += first * columns
-                    code.call(clear, target, rows * columns)
+                    target, *copies = (
+                        table.pointer(direction * len(gradients) + TARGETS + n) + first * columns
+                        for n in twins[gradient]
+                    )
+                    target.clear(rows * columns)
                     for term in gradient.terms:
                         left, *right = (bases[view.buffer] + view.start for view in term)
                         strides = [memory.stride(view.buffer) for view in term]
@@ -65,14 +74,9 @@ def emit_gradients(module: Module, gradients: Sequence[WeightGradient], memory: 
                             code.call(function, target, left + first, *right, scratch, rows, tokens)
                         else:
                             code.call(add_rows(height, *strides), target, left, tokens)
+                    for copy in copies:
+                        copy.copy_from(target, rows * columns)
                 slab -= count
-
-
-def _clear_function(module: Module) -> Code:
-    with module.function("clear", Pointer, Int) as code:
-        target, floats = code.arguments
-        target.clear(floats)
-    return code
 
 
 def _sum_function(module: Module, width: int, stride: int) -> Code:
@@ -100,8 +104,8 @@ def _product_function(module: Module, shape: _Shape) -> Code:
             # The slab is [tiles, tokens, tile rows]. A short last tile reads on into the next
             # columns, or the spare line of `allocate`, and its extra sums are dropped.
             with code.loop(0, depth) as k, code.loop(0, rows, TILE_ROWS) as row:
-                piece = (left + (first + k) * shape.left_stride + row).load(TILE_ROWS)
-                (slab + row * _TOKENS + k * TILE_ROWS).store(piece)
+                piece = (left + (first + k) * shape.left_stride + row).load(_PIECE)
+                (slab + row * _TILE + k * TILE_ROWS).store(piece)
 
             for column, columns in code.chunks(shape.columns, width):
                 vectors = [min(lanes, columns - start) for start in range(0, columns, lanes)]
@@ -115,7 +119,7 @@ def _product_function(module: Module, shape: _Shape) -> Code:
                         target + (row * shape.columns + column),
                         shape.columns,
                         rows - row,
-                        slab + row * _TOKENS,
+                        slab + row * _TILE,
                         panel,
                         width,
                         vectors,

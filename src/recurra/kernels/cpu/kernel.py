@@ -97,12 +97,18 @@ class Kernel:
         parameters: Sequence[Any],
         directions: int,
         locate: Locate = locate_array,
+        *,
+        keep: bool = True,
     ) -> Packed:
-        """Copy the weights out of `parameters`: those of one direction, then of the other."""
+        """Copy the weights out of `parameters`: those of one direction, then of the other.
+
+        Without `keep`, the copy only lasts until this thread packs again.
+        """
         weights = self._weights(layout, parameters, directions, locate)
-        packed, address = memory.allocate(directions * self._packed_size)
+        floats = directions * self._packed_size
+        packed, address = memory.allocate(floats) if keep else memory.borrow("weights", floats)
         # Moving a weight takes about as long as 30 multiplications.
-        _run(self._pack, [0, directions, address, *weights], _team(30 * packed.size))
+        _run(self._pack, [0, directions, address, *weights], _team(30 * floats))
         return Packed(self, directions, packed, address)
 
     def tape_size(self, directions: int, tokens: int) -> int:
@@ -158,7 +164,7 @@ class Kernel:
             addresses.append(address)
         if shards:
             team = min(team, shards * directions)
-            scratch = memory.scratch(team * self._scratch_size)
+            _owner, scratch = memory.borrow("scratch", team * self._scratch_size)
             header = [0, 0, scratch, packed.address, *by_token, directions]
             _run(self._sweep, header + _packing_fields(batch, shards) + addresses, team)
 
@@ -211,10 +217,10 @@ class Backward(Kernel):
         team = _team(directions * batch.tokens * self._weight_count)
         targets = self._weights(layout, d_parameters, directions, locate)
         floats = directions * tape_rows(batch.tokens) * self._gradient_width
-        _owner, stored = memory.allocate(floats)
+        _gradients, stored = memory.borrow("gradients", floats)
         by_token = self._tape(tape, directions, batch, locate), stored
         self._run_sweep(packed, batch, buffers, locate, shards, team, by_token)
-        scratch = memory.scratch(team * gradients.SCRATCH_FLOATS)
+        _scratch, scratch = memory.borrow("scratch", team * gradients.SCRATCH_FLOATS)
         _run(self._gradients, [0, 0, scratch, *by_token, directions, batch.tokens, *targets], team)
 
 

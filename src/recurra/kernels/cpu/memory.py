@@ -5,7 +5,7 @@ A kernel has four blocks of memory of its own. Within each, buffers follow one a
 | Block | One for each | Holds | Lasts |
 |---|---|---|---|
 | weights | direction | packed matrices, then vectors | a pass, or as long as a NumPy layer |
-| scratch | thread | STEP and BLOCK buffers | a pass, and is then reused |
+| scratch | thread | STEP and BLOCK buffers | a pass |
 | tape | direction | TAPE buffers | from forward to backward |
 | gradients | direction | GRADIENT buffers | the backward pass |
 """
@@ -29,7 +29,10 @@ Floats = NDArray[np.float32]
 # Sequences in a shard and tokens in a block: enough rows to make use of each panel of weights
 # that is fetched, and few enough that the scratch buffers stay in the cache.
 SHARD_ROWS = 48
-BLOCK_ROWS = 96
+BLOCK_ROWS = 144
+
+_MOST_KEPT = 2**22  # 16 MB for each purpose; larger blocks get huge pages
+_this_thread = threading.local()
 
 
 def allocate(floats: int) -> tuple[Floats, int]:
@@ -43,15 +46,17 @@ def allocate(floats: int) -> tuple[Floats, int]:
     return memory[skip // 4 : skip // 4 + floats], address + skip
 
 
-_this_thread = threading.local()
+def borrow(purpose: str, floats: int) -> tuple[Floats, int]:
+    """Like `allocate`, but only until this thread borrows for the same purpose again.
 
-
-def scratch(floats: int) -> int:
-    """The address of memory that this thread may use until it asks again."""
-    kept: tuple[Floats, int] | None = getattr(_this_thread, "scratch", None)
-    if kept is None or len(kept[0]) < floats:
-        kept = _this_thread.scratch = allocate(floats)
-    return kept[1]
+    Memory fresh from the system costs a page fault every 4 kB, which can be a third of a pass.
+    """
+    if floats > _MOST_KEPT:
+        return allocate(floats)
+    kept: dict[str, tuple[Floats, int]] = vars(_this_thread)
+    if purpose not in kept or len(kept[purpose][0]) < floats:
+        kept[purpose] = allocate(floats)
+    return kept[purpose]
 
 
 def rounded(number: int, unit: int) -> int:

@@ -30,7 +30,8 @@ _OPERATIONS: Mapping[str, Callable[..., Vector]] = {
 
 def emit_region(code: Code, region: Region, rows: Mapping[View, Pointer]) -> None:
     """`rows` gives the address of the row in each of the region's views."""
-    for column, lanes in code.chunks(region.width, code.target.lanes):
+    # Two vectors at a time, because a chain of sigmoids and tanhs leaves one waiting on itself.
+    for column, lanes in code.chunks(region.width, 2 * code.target.lanes):
         values: list[Vector] = []
         for node in region.nodes:
             if node.op == "constant":

@@ -234,6 +234,10 @@ class Pointer(Value):
         arguments = self.value, zero, (floats * 4).value, volatile
         intrinsic(self.builder, "llvm.memset.p0.i64", ir.VoidType(), *arguments)
 
+    def copy_from(self, source: "Pointer", floats: Int) -> None:
+        arguments = self.value, source.value, (floats * 4).value, ir.IntType(1)(0)
+        intrinsic(self.builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *arguments)
+
     def prefetch(self) -> None:
         """Start bringing this line into the cache. Any address is safe."""
         read, nearest, data = I32(0), I32(3), I32(1)
