@@ -1,12 +1,11 @@
 """Finding a cell by its name."""
 
 import runpy
-import traceback
 from pathlib import Path
 
 from recurra.cells import builtin
 from recurra.graph import Cell, CellError
-from recurra.graph.tracing import error_at
+from recurra.graph.tracing import reporting_mistakes_in
 
 BUILT_IN = {item.name: item for item in vars(builtin).values() if isinstance(item, Cell)}
 
@@ -31,16 +30,8 @@ def find(name: str | Cell) -> Cell:
 def _from_file(file: str, variable: str) -> Cell:
     if not Path(file).is_file():
         raise CellError(f"{file}: no such file")
-    try:
+    with reporting_mistakes_in(file):
         contents = runpy.run_path(file)
-    except CellError:
-        raise
-    except SyntaxError as error:
-        raise error_at(error.filename or file, error.lineno or 1, error.msg) from error
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = [1, *(frame.lineno for frame in frames if frame.filename == file)][-1]
-        raise error_at(file, line or 1, f"{type(error).__name__}: {error}") from error
     cells = {name: item for name, item in contents.items() if isinstance(item, Cell)}
     if found := cells.get(variable.replace("-", "_")):
         return found

@@ -32,6 +32,7 @@ NUMPY: Operations = {
     "sum": lambda a, width: a.sum(-1, keepdims=True).repeat(width, -1),
     "mean": lambda a, width: a.mean(-1, keepdims=True).repeat(width, -1),
     "matmul": lambda a, matrix: a @ matrix.T,
+    "matmul_transposed": operator.matmul,
 }
 
 
@@ -49,8 +50,8 @@ def evaluate(
             value = operations["constant"](node.label)
         elif node.op in LEAVES:
             value = (weights if node.op == "vector" else leaves)[str(node.label)]
-        elif node.op == "matmul":
-            value = operations["matmul"](*args, weights[str(node.label)])
+        elif node.op in ("matmul", "matmul_transposed"):
+            value = operations[node.op](*args, weights[str(node.label)])
         elif node.op in REDUCTIONS:
             value = operations[node.op](*args, node.width)
         else:

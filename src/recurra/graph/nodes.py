@@ -31,8 +31,8 @@ POINTWISE = {
 }
 REDUCTIONS = {"sum", "mean"}  # over the row; every column of the result holds the same number
 # `matmul` multiplies by the transpose of the [width, argument's width] matrix that `label` names.
-# Plans stack matrices, so their label is a tuple of names, and add three operations:
-# `matmul_transposed`, `slice` (from column `label`) and `concat`.
+# Derivatives add `matmul_transposed`. Plans stack matrices, which makes the label a tuple of
+# names, and add `slice` (from column `label`) and `concat`.
 
 Label = str | float | int | tuple[str, ...] | None
 

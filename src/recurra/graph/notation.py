@@ -8,7 +8,15 @@ from typing import Any
 
 from recurra.graph.checking import check
 from recurra.graph.nodes import Builder, CellError, Graph
-from recurra.graph.tracing import Operand, Trace, Value, Weights, Width, error_at
+from recurra.graph.tracing import (
+    Operand,
+    Trace,
+    Value,
+    Weights,
+    Width,
+    error_at,
+    reporting_mistakes_in,
+)
 
 Equations = Callable[..., Any]
 
@@ -85,7 +93,9 @@ def _trace(cell: Cell, **sizes: int) -> Graph:
         name: trace.record("state", (), trace.width(size), name)
         for name, size in cell.states.items()
     }
-    results = _results(cell, trace, states, cell.function(Weights(trace), **inputs, **states))
+    with reporting_mistakes_in(cell.function.__code__.co_filename):
+        returned = cell.function(Weights(trace), **inputs, **states)
+    results = _results(cell, trace, states, returned)
 
     builder = Builder()
     moved = trace.build(builder)

@@ -3,12 +3,15 @@
 import inspect
 import linecache
 import math
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
+from recurra.graph.checking import MAX_NODES
 from recurra.graph.nodes import Builder, CellError, Label, Node
 
 _PACKAGE = str(Path(__file__).parent)
@@ -18,6 +21,21 @@ _MATRIX_LETTERS = "WUVPQRST"
 def error_at(file: str, line: int, message: str) -> CellError:
     source = linecache.getline(file, line).strip()
     return CellError(f"{file}:{line}: {message}" + (f"\n    {source}" if source else ""))
+
+
+@contextmanager
+def reporting_mistakes_in(file: str) -> Iterator[None]:
+    """Turn whatever a user's code raises into a `CellError` at its line."""
+    try:
+        yield
+    except CellError:
+        raise
+    except SyntaxError as error:
+        raise error_at(error.filename or file, error.lineno or 1, error.msg) from error
+    except Exception as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        line = lines[-1] if lines else None
+        raise error_at(file, line or 1, f"{type(error).__name__}: {error}") from error
 
 
 def _user_frame() -> FrameType:
@@ -76,6 +94,8 @@ class Trace:
     def record(
         self, op: str, args: tuple["Value", ...], width: Width | None, label: Label = None
     ) -> "Value":
+        if len(self.values) > 2 * MAX_NODES:  # repeats are merged later, so there is some slack
+            fail(f"the cell has too many operations: the limit is {MAX_NODES:,}")
         self.note_names()
         self.values.append(Value(self, len(self.values), op, args, width, label))
         return self.values[-1]
@@ -206,7 +226,7 @@ class Operand:
     __float__ = __array__ = __torch_function__ = _refusal(
         "functions of math, NumPy and PyTorch cannot be compiled. Use those of recurra.graph"
     )
-    __array_ufunc__ = None  # so that a NumPy scalar leaves `scalar * value` to the value
+    __array_priority__ = 1  # so that a NumPy scalar leaves `scalar * value` to the value
 
 
 class Value(Operand):

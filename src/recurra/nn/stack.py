@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from recurra.graph.layouts import Layout
+from recurra.graph.nodes import Graph
 from recurra.graph.stacks import as_tuple, bare, check_shape, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn import paths
@@ -132,6 +133,8 @@ class Stack(nn.Module):
         depth, directions = len(self.layouts), self.directions
         states = self._states(state, inputs[0], arrangement.size)
         path, parameters = route or self._route([*inputs, *states])
+        if path.startswith("pytorch") and parameters[0]:
+            _check_alike(parameters[0][0], self.layouts[0].graph, [*inputs, *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()
         initial = [[item] if depth == 1 else item.split(directions) for item in states]
         finals = []
@@ -151,6 +154,18 @@ class Stack(nn.Module):
 
 def as_lengths(lengths: Any) -> Tensor | None:
     return None if lengths is None else torch.as_tensor(lengths, device="cpu")
+
+
+def _check_alike(weight: Tensor, graph: Graph, tensors: Sequence[Tensor]) -> None:
+    mixed = torch.amp.is_autocast_available(weight.device.type) and torch.is_autocast_enabled(
+        weight.device.type
+    )
+    for (name, _), tensor in zip(graph.inputs + graph.states, tensors, strict=True):
+        if tensor.device != weight.device or not (mixed or tensor.dtype == weight.dtype):
+            raise ValueError(
+                f"the weights are {weight.dtype} on {weight.device}, but {name} is "
+                f"{tensor.dtype} on {tensor.device}. Convert one of them with .to(...)"
+            )
 
 
 def _tensors(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> Sequence[Tensor]:

@@ -33,7 +33,9 @@ def run(call: Call, operands: Operands) -> list[Tensor]:
     like = operands.inputs[0]
     shape = (*like.shape[:-1], call.directions * graph.output_width)
     if batch.tokens == 0:
-        return [like.new_zeros(shape), *(state.clone() for state in operands.states)]
+        # Zeros that autograd can follow, so that a loss of an empty batch has a gradient.
+        nothing = sum(tensor[:0].sum() for tensor in operands.flat())
+        return [like.new_zeros(shape) + nothing, *(state.clone() for state in operands.states)]
     packing = pack(batch, 1)
     order = torch.as_tensor(packing.sequences, device=like.device)
     running = (packing.first_token[1:] - packing.first_token[:-1]).tolist()

@@ -1,0 +1,197 @@
+"""Writing a cell: what it means, and how mistakes are reported."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+
+from recurra.cells import BUILT_IN, find
+from recurra.graph import CellError, cell, maximum, minimum, sigmoid, tanh
+from recurra.graph.interpreter import interpret
+from recurra.graph.printing import equations
+from support.cells import OWN
+
+
+def mismatched(w, x, h):
+    a = tanh(w.a(h))
+    return a * h + x  # here
+
+
+def branching(w, x, h):
+    if h > 0:  # here
+        return h
+    return w.a(x)
+
+
+def too_many(w, x, h):
+    a = w.a(x, h)
+    return a, a  # here
+
+
+def nothing(w, x, h):
+    w.a(x, h)  # here
+
+
+def wrong_width(w, x, h):
+    return tanh(x)  # here
+
+
+def a_number(w, x, h):
+    w.a(x, h)
+    return 0.0  # here
+
+
+def two_shapes(w, x, h):
+    a = w.a(x)
+    return a + w.a(h)  # here
+
+
+def from_torch(w, x, h):
+    return torch.tanh(w.a(x, h))  # here
+
+
+def from_numpy(w, x, h):
+    return np.tanh(w.a(x, h))  # here
+
+
+def from_math(w, x, h):
+    return math.tanh(w.a(x, h))  # here
+
+
+def indexed(w, x, h):
+    return w.a(x, h)[:2]  # here
+
+
+def with_matmul(w, x, h):
+    return w.a @ h  # here
+
+
+def unnamed_size(w, x, h):
+    return w.b(w.a(x, h, size="rank"))  # here
+
+
+def with_array(w, x, h):
+    return h * np.ones(4)  # here
+
+
+def misspelt(w, x, h):
+    return tahn(w.a(x, h))  # noqa: F821  # here
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (mismatched, "sizes do not match: one side has 4 numbers and the other 3"),
+        (branching, "Use where(condition, a, b)"),
+        (too_many, "expected a value for each state (h), but 2 were returned"),
+        (nothing, "but 0 were returned"),
+        (wrong_width, "the state h has 4 numbers, but its next value has 3"),
+        (a_number, "the next h must be a value of the cell, got 0.0"),
+        (two_shapes, "the weight W_a is used with two different shapes"),
+        (from_torch, "Use those of recurra.graph"),
+        (from_numpy, "Use those of recurra.graph"),
+        (from_math, "Use those of recurra.graph"),
+        (indexed, "cannot be indexed"),
+        (with_matmul, "write a matrix product as a call"),
+        (unnamed_size, "pass sizes={'rank': N}"),
+        (with_array, "a weight or a number, got a ndarray"),
+        (misspelt, "NameError: name 'tahn' is not defined"),
+    ],
+    ids=lambda item: getattr(item, "__name__", ""),
+)
+def test_a_mistake_is_reported_at_the_users_line(function, message):
+    with pytest.raises(CellError, match=re.escape(message)) as caught:
+        cell(state="h")(function).trace(3, 4)
+    assert str(caught.value).startswith(f"{__file__}:")
+    assert str(caught.value).endswith("# here")
+
+
+def test_mistakes_in_the_decorator():
+    with pytest.raises(CellError, match="as parameters: w, x, h, c"):
+        cell(state=("h", "c"))(mismatched)
+    with pytest.raises(CellError, match=r'@cell\(state="h"\)'):
+        cell(mismatched)
+    with pytest.raises(CellError, match="init names 'b_f'; the weights are W_a, b_a"):
+        cell(init={"b_f": 1})(mismatched).trace(4, 4)
+
+
+def test_widths_follow_from_use():
+    shapes = OWN["mogrifier"].trace(3, 4).weights
+    assert [shapes[name] for name in ("W_q1", "W_r2", "W_i", "U_i", "b_i")] == [
+        (3, 4),
+        (4, 3),
+        (4, 3),
+        (4, 4),
+        (4,),
+    ]
+
+
+def test_numpy_scalars_are_numbers():
+    graph = cell()(lambda w, x, h: np.sqrt(4) * x + h / np.float32(2)).trace(1, 1)
+    assert interpret(graph, {}, {"x": [[1], [1]]})[0].tolist() == [[2], [3]]
+
+
+@pytest.mark.parametrize(("ours", "truth"), [(maximum, np.maximum), (minimum, np.minimum)])
+def test_larger_and_smaller_pass_nan_on(ours, truth):
+    x, h = np.array([1, 2, np.nan, 0]), np.array([2, 1, 0, np.nan])
+    graph = cell()(lambda w, x, h: ours(x, h)).trace(4, 4)
+    np.testing.assert_array_equal(interpret(graph, {}, {"x": [x], "h": h})[0][0], truth(x, h))
+
+
+def test_a_linear_elman_network_by_hand():
+    weights = {"W_h": np.ones((2, 2)), "U_h": np.ones((2, 2)), "b_h": np.zeros(2)}
+    graph = find("elman-linear").trace(2, 2)
+    outputs, (last,) = interpret(graph, weights, {"x": [[1, 1], [1, 1], [2, 2]]})
+    assert outputs.tolist() == [[2, 2], [6, 6], [16, 16]]
+    assert last.tolist() == [16, 16]
+
+
+def test_equations_are_printed_from_the_graph():
+    assert equations(BUILT_IN["gru"].trace(3, 4)) == [
+        "r[t] = σ(W_r x[t] + U_r h[t-1] + b_r)",
+        "z[t] = σ(W_z x[t] + U_z h[t-1] + b_z)",
+        "n[t] = tanh(W_n x[t] + b_n + r[t] ⊙ (W_hn h[t-1] + b_hn))",
+        "h[t] = (1 − z[t]) ⊙ n[t] + z[t] ⊙ h[t-1]",
+    ]
+
+
+def test_a_name_assigned_again_is_numbered():
+    assert equations(OWN["mogrifier"].trace(3, 4))[:3] == [
+        "x1[t] = 2 ⊙ σ(W_q1 h[t-1]) ⊙ x[t]",
+        "h1[t] = 2 ⊙ σ(W_r2 x1[t]) ⊙ h[t-1]",
+        "x2[t] = 2 ⊙ σ(W_q3 h1[t]) ⊙ x1[t]",
+    ]
+
+
+def test_a_huge_cell_is_refused():
+    def endless(w, x, h):
+        while True:
+            h = sigmoid(h)
+
+    with pytest.raises(CellError, match="the limit is 2,000"):
+        cell()(endless).trace(1, 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "message"),
+    [
+        (None, "a", "cells.py: no such file"),
+        ("def a(:", "a", "cells.py:1: "),
+        ("import math\nimport no_such_thing", "a", "cells.py:2: ModuleNotFoundError"),
+        ("def a(w, x, h): return h", "a", r"put @cell\(state=...\) above"),
+        ("from recurra.cells.builtin import gru", "a", "no cell called 'a'. It has gru"),
+    ],
+)
+def test_mistakes_in_a_cells_file(tmp_path, source, name, message):
+    if source:
+        (tmp_path / "cells.py").write_text(source)
+    with pytest.raises(CellError, match=message):
+        find(f"{tmp_path / 'cells.py'}:{name}")
+
+
+def test_names_ignore_case_and_list_the_choices():
+    assert find("GRU_original") is BUILT_IN["gru-original"]
+    with pytest.raises(CellError, match="no cell is called 'lsmt'. Choose one of elman, "):
+        find("lsmt")
