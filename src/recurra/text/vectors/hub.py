@@ -35,7 +35,7 @@ def download(model: str, file: str) -> Path | None:
         return Path(hf_hub_download(model, file))
     except errors.RemoteEntryNotFoundError:
         return None
-    except (OSError, ValueError, errors.HTTPError) as error:
+    except (OSError, ValueError, errors.HTTPError) as error:  # type: ignore[attr-defined]
         reason = str(error).strip().partition("\n")[0]
         raise VectorsError(
             f"{model} is not a file or folder, and could not be downloaded from Hugging Face "

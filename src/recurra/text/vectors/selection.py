@@ -22,13 +22,15 @@ def select(entries: Iterable[Entry], words: Set[str]) -> dict[str, NDArray[Any]]
     """
     scripts = {None, "LATIN"} | {_script(word) for word in words}
     chosen: dict[str, NDArray[Any]] = {}
-    stand_ins = set()
+    stand_ins: set[str] = set()
     for entry in entries:
         if not _fits_a_token(entry):
             continue
         folded = fold(entry.text)
         piece = CONTINUATION + folded if entry.continues else folded
-        # `№` folds to `no`, and serves only until the word itself comes.
+        if folded.isalpha() and not entry.text.isalpha():
+            continue  # `™` folds to `tm`, but says nothing about the words that start that way.
+        # `ß` folds to `ss`, and serves only until `ss` itself comes.
         stands_in = folded != entry.text.lower()
         if piece in chosen:
             if piece in stand_ins and not stands_in:
