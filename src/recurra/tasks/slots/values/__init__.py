@@ -1,0 +1,6 @@
+"""Dates, times and numbers in English and Chinese. What is not certain stays text."""
+
+from recurra.tasks.slots.values.clock import ClockError, moment
+from recurra.tasks.slots.values.resolver import KINDS, KindError, Resolver
+
+__all__ = ["KINDS", "ClockError", "KindError", "Resolver", "moment"]
