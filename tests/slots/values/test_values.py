@@ -126,6 +126,8 @@ def test_uncertain_forms_stay_text(kind):
         ("大[后天](date)", [None]),
         ("the day after [tomorrow](date)", [None]),
         ("july [seventh](date)", [None]),
+        ("wednesday the [nineteenth](date)", [None]),
+        ("周五[30号](date)", [None]),
         ("twenty [first](date)", [None]),
         ("[November 2nd](date), 2031", [None]),
         ("明年我想[十一月二号](date)走", [None]),

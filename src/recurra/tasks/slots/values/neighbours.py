@@ -32,6 +32,7 @@ _PLACES_A_DAY = (
     r"|\d+(?:st|nd|rd|th)\b|(?:19|20) ?\d\d\b)|[-/.]\d",
 )
 _NUMBERS_A_WEEKDAY = (f"{_DIGIT}[日号][,(]?", f"[,(]?{_DIGIT}+[日号]")
+_WEEKDAY_BEFORE = rf"(?:\b{WEEKDAY},? (?:the )?|{_WEEK}[一二三四五六日天][,(]?)$"
 _SHIFTS_A_TIME = (
     r"\b(?:past|half|(?:quarter|5|10|20|25) (?:to|till)|(?:quarter|minutes?|hours?) "
     r"(?:to|before|after)) |\d[:.]|差\w{1,3}分",
@@ -67,6 +68,8 @@ def change_date(text: str, context: Context) -> bool:
     if re.match(_WEEK, text) and re.search("[上下这本个]$", context.before):
         return True
     if re.fullmatch(f"{_WEEK}.", text) and _touches(context, _NUMBERS_A_WEEKDAY):
+        return True
+    if not re.search(_A_MONTH, text) and re.search(_WEEKDAY_BEFORE, context.before):
         return True
     return _touches(context, _PLACES_A_DAY) or _is_cut(text, Context(context.before, ""))
 
