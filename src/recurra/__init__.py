@@ -1,1 +1,30 @@
-"""Recurrent cells written as equations, compiled into fast code."""
+"""Recurrent cells written as equations, compiled into fast code.
+
+Everything is imported when it is first used, so that predicting never loads PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recurra.errors import RecurraError
+
+if TYPE_CHECKING:
+    from recurra import nn as nn
+    from recurra.api import cross_validate, evaluate, load, train
+    from recurra.graph import cell
+
+__all__ = ["RecurraError", "cell", "cross_validate", "evaluate", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return import_module("recurra.nn")
+    if name not in __all__:
+        raise AttributeError(f"module 'recurra' has no attribute {name!r}")
+    value = getattr(import_module("recurra.graph" if name == "cell" else "recurra.api"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,74 @@
+"""`recurra eval`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recurra.cli import model_options as chosen
+from recurra.cli.output import print_json
+from recurra.cli.train import keep_freed_memory
+from recurra.errors import RecurraError
+
+
+def evaluate(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model file, or with --folds the task: slots.")
+    ],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled examples.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one object.")] = False,
+    mistakes: Annotated[
+        bool, typer.Option("--mistakes", help="List every sentence that was not right.")
+    ] = False,
+    against: Annotated[
+        Path | None, typer.Option(metavar="OLD_MODEL", help="Show what became worse.")
+    ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Cross-validate: train N models, each on all but a fold."),
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding.")] = None,
+    cell: chosen.Cell = None,
+    layers: chosen.Layers = None,
+    hidden: chosen.Hidden = None,
+    one_way: chosen.OneWay = None,
+    epochs: chosen.Epochs = None,
+    seed: chosen.Seed = None,
+    learning_rate: chosen.LearningRate = None,
+    vectors: chosen.Vectors = None,
+    device: chosen.Device = None,
+) -> None:
+    """Score a model on labelled examples, or cross-validate: `eval slots DATA --folds 5`."""
+    from recurra import api
+    from recurra.cli.scores import describe
+    from recurra.tasks.slots.data import read
+
+    settings = chosen.given(
+        cell=cell,
+        layers=layers,
+        hidden=hidden,
+        one_way=one_way,
+        epochs=epochs,
+        seed=seed,
+        learning_rate=learning_rate,
+        vectors=vectors,
+        device=device,
+    )
+    if folds is None and settings:
+        option = min(settings).replace("_", "-")
+        raise RecurraError(f"--{option} is for training, so here it needs --folds.")
+    if folds is not None and (model != "slots" or against):
+        raise RecurraError(
+            "Cross-validation trains its own models, so it takes the task and no model file: "
+            f"recurra eval slots DATA --folds {folds}"
+        )
+    examples = read(data, encoding=encoding)
+    if folds is None:
+        result = api.evaluate(model, examples, against=against, progress=True)
+    else:
+        keep_freed_memory()
+        result = api.cross_validate(model, examples, folds, progress=True, **settings)
+    if as_json:
+        print_json([result.to_json(mistakes=mistakes)])
+    else:
+        print("\n".join(describe(result, mistakes=mistakes)))

@@ -1,0 +1,80 @@
+"""`recurra train`, with a subcommand for each task."""
+
+import ctypes
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recurra.cli import model_options as chosen
+from recurra.cli.output import plain
+
+app = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@app.command()
+def slots(
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled examples.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    valid: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DATA", help="Examples that choose the best epoch and calibrate."),
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped run.")] = False,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding.")] = None,
+    cell: chosen.Cell = None,
+    layers: chosen.Layers = None,
+    hidden: chosen.Hidden = None,
+    one_way: chosen.OneWay = None,
+    epochs: chosen.Epochs = None,
+    minutes: chosen.Minutes = None,
+    seed: chosen.Seed = None,
+    learning_rate: chosen.LearningRate = None,
+    vectors: chosen.Vectors = None,
+    device: chosen.Device = None,
+) -> None:
+    """Learn intents and slots from labelled sentences."""
+    started = time.perf_counter()
+    from recurra import api
+    from recurra.tasks.slots.data import read
+
+    api.check_output(output, [*data, *(valid or [])])
+    keep_freed_memory()
+    api.train(
+        "slots",
+        read(data, encoding=encoding),
+        output,
+        valid=read(valid, encoding=encoding) if valid else None,
+        resume=resume,
+        progress=True,
+        **chosen.given(
+            cell=cell,
+            layers=layers,
+            hidden=hidden,
+            one_way=one_way,
+            epochs=epochs,
+            minutes=minutes,
+            seed=seed,
+            learning_rate=learning_rate,
+            vectors=vectors,
+            device=device,
+        ),
+    )
+    from recurra.training import is_leader
+
+    if is_leader():
+        size, seconds = Path(output).stat().st_size / 1e6, time.perf_counter() - started
+        print(f"Wrote {plain(output)} ({size:.1f} MB) in {seconds:.0f} s.", file=sys.stderr)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's buffers to the system, only to fault them in again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)

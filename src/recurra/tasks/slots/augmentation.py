@@ -1,0 +1,83 @@
+"""Vary training sentences, so that slots are learnt from their context and not by heart."""
+
+from collections import Counter
+from random import Random
+from typing import NamedTuple
+
+from recurra.tasks.slots.corpus import Corpus, Piece, Sentence
+from recurra.tasks.slots.features import phrase
+from recurra.tasks.slots.labels import Run, to_tags
+
+# The chance that a slot gets another of its values, and that a user's list provides that value.
+_SWAP = 0.4
+_FROM_LOOKUP = 0.5
+# A word seen n times is hidden with the chance HIDE_ANY + HIDE_RARE / (HIDE_RARE + n).
+_HIDE_ANY = 0.05
+_HIDE_RARE = 0.5
+# Every value in training is on its entity's list, but a new sentence's often is not. A value seen
+# n times is taken off with the chance WITHHOLD_RARE / n, and at least WITHHOLD_ANY.
+_WITHHOLD_ANY = 0.15
+_WITHHOLD_RARE = 0.8
+
+
+class Encoded(NamedTuple):
+    """A sentence as the network takes it: each token's word, rows of the table, and tag."""
+
+    words: list[str]
+    rows: list[tuple[int, ...]]
+    tags: list[int]
+    intent: int | None
+
+
+class Augmenter:
+    def __init__(self, corpus: Corpus) -> None:
+        self._features = corpus.features
+        self._lookups = [corpus.lookups.get(entity, []) for entity in corpus.entities]
+        lists = {name: number for number, name in enumerate(corpus.features.vocabulary.lists)}
+        self._lists = [lists.get(entity, -1) for entity in corpus.entities]
+        self._hide = {
+            word: _HIDE_ANY + _HIDE_RARE / (_HIDE_RARE + count)
+            for word, count in corpus.word_counts.items()
+        }
+
+        # A value stays within its intent, because it may be what shows that intent.
+        values: dict[tuple[int | None, int], dict[Piece, None]] = {}
+        counts: Counter[tuple[int, str]] = Counter()
+        for sentence in corpus.sentences:
+            for label, first, stop in sentence.runs:
+                value = sentence.piece.part(first, stop)
+                values.setdefault((sentence.intent, label), {})[value] = None
+                counts[self._lists[label], phrase(value.words)] += 1
+        self._values = {key: list(distinct) for key, distinct in values.items()}
+        self._withhold = {key: max(_WITHHOLD_RARE / n, _WITHHOLD_ANY) for key, n in counts.items()}
+        for name, pieces in corpus.lookups.items():
+            for piece in pieces:
+                self._withhold.pop((lists.get(name, -1), phrase(piece.words)), None)
+
+    def vary(self, sentence: Sentence, random: Random) -> Encoded:
+        """The sentence with some values swapped, and some words and listings hidden."""
+        chance = random.random
+        words: list[str] = []
+        marks: list[tuple[int, ...]] = []
+        runs, withheld, done = [], set(), 0
+        for label, first, stop in sentence.runs:
+            words += sentence.piece.words[done:first]
+            marks += sentence.piece.marks[done:first]
+            if chance() >= _SWAP:
+                value = sentence.piece.part(first, stop)
+            elif self._lookups[label] and chance() < _FROM_LOOKUP:
+                value = random.choice(self._lookups[label])
+            else:
+                value = random.choice(self._values[sentence.intent, label])
+            listing = self._lists[label], phrase(value.words)
+            if chance() < self._withhold.get(listing, _WITHHOLD_ANY):
+                withheld.add(listing)
+            runs.append(Run(label, len(words), len(words) + len(value.words)))
+            words += value.words
+            marks += value.marks
+            done = stop
+        words += sentence.piece.words[done:]
+        marks += sentence.piece.marks[done:]
+        hidden = {n for n, word in enumerate(words) if chance() < self._hide.get(word, 0)}
+        rows = self._features.rows(words, marks, hidden, withheld)
+        return Encoded(words, rows, to_tags(runs, len(words)), sentence.intent)

@@ -1,0 +1,181 @@
+"""The one feature function, which training and predicting share.
+
+A token is the sum of some rows of a table. In order, the table has: one row for an unknown word;
+one for each word; one for each spelling; two for each pair of characters (its first and second);
+four for each list of values (a match's only, first, inner and last token); and two for each group
+of regular expressions (a match's first and later tokens).
+"""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+from recurra.modelfile import ModelFile
+from recurra.tasks.slots.patterns import PatternError, Patterns
+from recurra.text.tokens import TOKEN_PATTERN, Token, is_punctuation, is_unspaced
+
+LONGEST_VALUE = 24
+"""The most tokens in a listed value, which bounds the work of matching."""
+
+_CACHED_WORDS = 16_384
+_LONGEST_CACHED_WORD = 40
+_ONLY, _FIRST, _INNER, _LAST = range(4)
+
+
+def spellings(word: str) -> list[str]:
+    """What can be told of a word without knowing it: its kind, its length and its ends."""
+    if word.isdigit():
+        digits = f"digits {min(len(word), 6)}"
+        return [digits, f"{digits} from {word[0]}"]
+    if is_unspaced(word):
+        return ["character"]
+    if not word[:1].isalpha():
+        return ["symbol"]
+    return [
+        f"letters {min(len(word), 8)}",
+        *(f"{word[:size]}-" for size in (2, 3, 4) if size < len(word)),
+        *(f"-{word[-size:]}" for size in (1, 2, 3, 4) if size < len(word)),
+    ]
+
+
+def phrase(words: Iterable[str]) -> str:
+    return " ".join(words)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What has a row in the table. Pairs and listed values are words joined by spaces."""
+
+    words: list[str]
+    spellings: list[str]
+    pairs: list[str] = field(default_factory=list)
+    lists: Mapping[str, list[str]] = field(default_factory=dict)
+    regexes: Mapping[str, list[str]] = field(default_factory=dict)
+
+
+class Features:
+    """Turns words into rows of the table, which has `size` of them. Threads may share it."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.patterns = Patterns(vocabulary.regexes)
+        sizes = [
+            1,
+            len(vocabulary.words),
+            len(vocabulary.spellings),
+            2 * len(vocabulary.pairs),
+            4 * len(vocabulary.lists),
+            2 * len(vocabulary.regexes),
+        ]
+        words, spelt, pairs, self._first_list, self._first_mark, self.size = accumulate(sizes)
+        self._words = {word: words + n for n, word in enumerate(vocabulary.words)}
+        self._spellings = {name: spelt + n for n, name in enumerate(vocabulary.spellings)}
+        self._pairs = {pair: pairs + 2 * n for n, pair in enumerate(vocabulary.pairs)}
+        self._values = _index_values(vocabulary.lists.values())
+        self._cached_rows = lru_cache(_CACHED_WORDS)(self._word_rows)
+
+    def readable(self, tokens: Iterable[Token]) -> list[Token]:
+        """The tokens less any punctuation that training never saw, and so says nothing."""
+        return [t for t in tokens if t.word in self._words or not is_punctuation(t.word)]
+
+    def is_listed(self, words: Iterable[str]) -> bool:
+        """Whether these words are a value on one of the lists."""
+        return bool(self._values.get(phrase(words)))
+
+    def rows(
+        self,
+        words: Sequence[str],
+        marks: Sequence[tuple[int, ...]],
+        hidden: Container[int] = (),
+        withheld: Container[tuple[int, str]] = (),
+    ) -> list[tuple[int, ...]]:
+        """Each token's rows, given its `marks` from `patterns`.
+
+        Training pretends not to know the words at the `hidden` positions, nor the `withheld`
+        values, each of which comes after its list's number.
+        """
+        rows = [
+            self._cached_rows(word) if len(word) <= _LONGEST_CACHED_WORD else self._word_rows(word)
+            for word in words
+        ]
+        if hidden:
+            rows = [(0, *own[1:]) if n in hidden else own for n, own in enumerate(rows)]
+        if self._pairs:
+            for first, pair in enumerate(pairwise(words)):
+                row = self._pairs.get(phrase(pair))
+                if row and first not in hidden and first + 1 not in hidden:
+                    rows[first] += (row,)
+                    rows[first + 1] += (row + 1,)
+        if self._values:
+            self._add_matches(rows, words, withheld)
+        if self.patterns:
+            for position, own in enumerate(marks):
+                rows[position] += tuple(self._first_mark + mark for mark in own)
+        return rows
+
+    def to_json(self) -> dict[str, Any]:
+        return {"token_pattern": TOKEN_PATTERN, **vars(self.vocabulary)}
+
+    @classmethod
+    def restore(cls, file: ModelFile) -> Self:
+        """The features whose `to_json` is the file's setting `features`."""
+        # The pattern is stored for readers in other languages. One from a file is never run.
+        if file.setting("features.token_pattern", str) != TOKEN_PATTERN:
+            raise file.invalid("its token pattern is not one that this version of Recurra knows")
+        vocabulary = Vocabulary(
+            file.setting("features.words", list[str]),
+            file.setting("features.spellings", list[str]),
+            file.setting("features.pairs", list[str]),
+            file.setting("features.lists", dict[str, list[str]]),
+            file.setting("features.regexes", dict[str, list[str]]),
+        )
+        if any(v.count(" ") >= LONGEST_VALUE for vs in vocabulary.lists.values() for v in vs):
+            raise file.invalid(f"a listed value has more than {LONGEST_VALUE} tokens")
+        try:
+            return cls(vocabulary)
+        except PatternError as error:
+            raise file.invalid(str(error).removesuffix(". Simplify it.")) from None
+
+    def _word_rows(self, word: str) -> tuple[int, ...]:
+        known = self._spellings
+        return self._words.get(word, 0), *(known[s] for s in spellings(word) if s in known)
+
+    def _add_matches(
+        self,
+        rows: list[tuple[int, ...]],
+        words: Sequence[str],
+        withheld: Container[tuple[int, str]],
+    ) -> None:
+        for first, value in enumerate(words):
+            last = first
+            while (lists := self._values.get(value)) is not None:
+                for number in lists:
+                    if (number, value) in withheld:
+                        continue
+                    row = self._first_list + 4 * number
+                    if first == last:
+                        rows[first] += (row + _ONLY,)
+                        continue
+                    rows[first] += (row + _FIRST,)
+                    for inner in range(first + 1, last):
+                        rows[inner] += (row + _INNER,)
+                    rows[last] += (row + _LAST,)
+                last += 1
+                if last == len(words):
+                    break
+                value = f"{value} {words[last]}"
+
+
+def _index_values(lists: Iterable[Iterable[str]]) -> dict[str, tuple[int, ...]]:
+    """The numbers of the lists that hold each value. A mere beginning of a value has none."""
+    index: dict[str, tuple[int, ...]] = {}
+    for number, values in enumerate(lists):
+        for value in dict.fromkeys(values):
+            index[value] = (*index.get(value, ()), number)
+            beginning = value.rpartition(" ")[0]
+            while beginning and beginning not in index:
+                index[beginning] = ()
+                beginning = beginning.rpartition(" ")[0]
+    return index

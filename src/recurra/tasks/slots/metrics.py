@@ -1,0 +1,229 @@
+"""Scores of predictions against labelled examples. Only whole spans count."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from recurra.tasks.slots.data import Example, Span
+from recurra.tasks.slots.labels import Label
+from recurra.tasks.slots.prediction import Prediction, Slot
+
+# What was expected and what was predicted. None is a slot that was missed or made up.
+_Pairs = Counter[tuple[str | None, str | None]]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The percentages of one slot or intent, and how often it was `expected` and `predicted`."""
+
+    precision: float
+    recall: float
+    f1: float
+    expected: int
+    predicted: int
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """A kind of mistake. A slot confused with itself has the right name and the wrong extent."""
+
+    expected: str | None
+    predicted: str | None
+    count: int
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The percentage that was found of the `expected` slots."""
+
+    recall: float | None
+    expected: int
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A sentence that was not wholly right."""
+
+    expected: Example
+    predicted: Prediction
+
+    def to_json(self) -> dict[str, Any]:
+        slots = [{k: v for k, v in asdict(s).items() if v is not None} for s in self.expected.slots]
+        return {
+            "text": self.expected.text,
+            "source": self.expected.source,
+            "expected": {"intent": self.expected.intent, "slots": slots},
+            "predicted": self.predicted.to_json(),
+        }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An older model's scores, the sentences that only it got right, and the count of the reverse.
+
+    `slots` and `intents` give the earlier F1 of those whose F1 fell.
+    """
+
+    slot_f1: float | None
+    intent_accuracy: float | None
+    sentence_accuracy: float | None
+    slots: dict[str, float]
+    intents: dict[str, float]
+    worse: list[Mistake]
+    better: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Percentages over a set of sentences. One that has nothing to measure is None.
+
+    A slot is right when its name, role, group and both offsets are. A sentence is right when all
+    its slots are, and its intent if it is labelled with one. Confusions come commonest first.
+    A value is seen if the model met it in training, in a slot or on a list.
+    """
+
+    slot_f1: float | None
+    intent_accuracy: float | None
+    sentence_accuracy: float | None
+    sentences: int
+    slots: dict[str, Scores]
+    intents: dict[str, Scores]
+    slot_confusions: list[Confusion]
+    intent_confusions: list[Confusion]
+    seen_values: Recall
+    unseen_values: Recall
+    out_of_scope: int
+    mistakes: list[Mistake]
+    against: Comparison | None = None
+
+    def headline(self) -> dict[str, float]:
+        """The three main scores by their names in words, less those that are None."""
+        scores = {
+            "slot F1": self.slot_f1,
+            "intent accuracy": self.intent_accuracy,
+            "sentence accuracy": self.sentence_accuracy,
+        }
+        return {name: score for name, score in scores.items() if score is not None}
+
+    def compared_with(self, old: "Evaluation") -> Comparison:
+        """What changed since `old`, which scored the same examples."""
+
+        def fallen(before: dict[str, Scores], now: dict[str, Scores]) -> dict[str, float]:
+            return {name: s.f1 for name, s in before.items() if name in now and now[name].f1 < s.f1}
+
+        was_wrong = {mistake.expected for mistake in old.mistakes}
+        worse = [mistake for mistake in self.mistakes if mistake.expected not in was_wrong]
+        return Comparison(
+            old.slot_f1,
+            old.intent_accuracy,
+            old.sentence_accuracy,
+            fallen(old.slots, self.slots),
+            fallen(old.intents, self.intents),
+            worse,
+            better=len(old.mistakes) - len(self.mistakes) + len(worse),
+        )
+
+    def to_json(self, *, mistakes: bool = False) -> dict[str, Any]:
+        """The object that `recurra eval --json` prints."""
+        record = asdict(replace(self, mistakes=[], against=None))
+        del record["mistakes"], record["against"]
+        if mistakes:
+            record["mistakes"] = [mistake.to_json() for mistake in self.mistakes]
+        if self.against:
+            record["against"] = asdict(replace(self.against, worse=[]))
+            record["against"]["worse"] = [mistake.to_json() for mistake in self.against.worse]
+        return record
+
+
+class Outcome(NamedTuple):
+    """An example, its prediction, and for each of its slots whether the model knew the value."""
+
+    example: Example
+    prediction: Prediction
+    seen: Sequence[bool] = ()
+
+
+def score(outcomes: Sequence[Outcome]) -> Evaluation:
+    """Pool the outcomes of one model, or of the several in a cross-validation."""
+    right_slots: Counter[str] = Counter()
+    right_intents: Counter[str] = Counter()
+    wrong_slots: _Pairs = Counter()
+    wrong_intents: _Pairs = Counter()
+    recalled: dict[bool, list[bool]] = {True: [], False: []}
+    mistakes = []
+    for example, prediction, seen in outcomes:
+        wanted, found = _spans(example.slots), _spans(prediction.slots)
+        right_slots.update(name for _, _, name in wanted & found)
+        wrong_slots.update(_pair_mistakes(wanted - found, found - wanted))
+        if example.intent is not None:
+            if example.intent == prediction.intent:
+                right_intents[example.intent] += 1
+            else:
+                wrong_intents[example.intent, prediction.intent] += 1
+        for span, known in zip(example.slots, seen, strict=False):
+            recalled[known].append(_spans([span]) <= found)
+        if wanted != found or example.intent not in (None, prediction.intent):
+            mistakes.append(Mistake(example, prediction))
+
+    slots, intents = _by_name(right_slots, wrong_slots), _by_name(right_intents, wrong_intents)
+    spans = sum(scores.expected + scores.predicted for scores in slots.values())
+    return Evaluation(
+        slot_f1=_percent(2 * right_slots.total(), spans),
+        intent_accuracy=_percent(right_intents.total(), sum(s.expected for s in intents.values())),
+        sentence_accuracy=_percent(len(outcomes) - len(mistakes), len(outcomes)),
+        sentences=len(outcomes),
+        slots=slots,
+        intents=intents,
+        slot_confusions=[Confusion(*pair, count) for pair, count in wrong_slots.most_common()],
+        intent_confusions=[Confusion(*pair, count) for pair, count in wrong_intents.most_common()],
+        seen_values=_recall(recalled[True]),
+        unseen_values=_recall(recalled[False]),
+        out_of_scope=sum(not outcome.prediction.in_scope for outcome in outcomes),
+        mistakes=mistakes,
+    )
+
+
+def _spans(slots: Iterable[Span | Slot]) -> set[tuple[int, int, str]]:
+    return {(s.start, s.end, str(Label(s.slot, s.role, s.group))) for s in slots}
+
+
+def _pair_mistakes(
+    missed: set[tuple[int, int, str]], extra: set[tuple[int, int, str]]
+) -> list[tuple[str | None, str | None]]:
+    """Pair each missed span with the first wrong one that overlaps it. Each is used once."""
+    pairs: list[tuple[str | None, str | None]] = []
+    waiting = sorted(extra, reverse=True)
+    for start, end, name in sorted(missed):
+        while waiting and waiting[-1][1] <= start:
+            pairs.append((None, waiting.pop()[2]))
+        overlaps = waiting and waiting[-1][0] < end
+        pairs.append((name, waiting.pop()[2] if overlaps else None))
+    return pairs + [(None, name) for _, _, name in waiting]
+
+
+def _by_name(right: Counter[str], wrong: _Pairs) -> dict[str, Scores]:
+    expected, predicted = right.copy(), right.copy()
+    for (wanted, found), count in wrong.items():
+        if wanted is not None:
+            expected[wanted] += count
+        if found is not None:
+            predicted[found] += count
+    return {
+        name: Scores(
+            precision=_percent(right[name], predicted[name]) or 0.0,
+            recall=_percent(right[name], expected[name]) or 0.0,
+            f1=_percent(2 * right[name], expected[name] + predicted[name]) or 0.0,
+            expected=expected[name],
+            predicted=predicted[name],
+        )
+        for name in sorted(expected | predicted)
+    }
+
+
+def _recall(found: Sequence[bool]) -> Recall:
+    return Recall(_percent(sum(found), len(found)), len(found))
+
+
+def _percent(part: int, whole: int) -> float | None:
+    return round(100 * part / whole, 2) if whole else None

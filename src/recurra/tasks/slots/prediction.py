@@ -1,0 +1,77 @@
+"""What a slot model answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Slot:
+    """A filled slot. `text` is the sentence's `[start:end]`, counted in code points.
+
+    `value` is the canonical form if the training data gave one, or else the text. `confidence` is
+    the model's probability for exactly this span and label.
+    """
+
+    slot: str
+    start: int
+    end: int
+    text: str
+    value: str
+    confidence: float
+    role: str | None = None
+    group: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields, less a role or group that is not there."""
+        return {key: value for key, value in _fields(self).items() if value is not None}
+
+
+@dataclass(slots=True)
+class RankedIntent:
+    intent: str
+    confidence: float
+
+
+@dataclass(slots=True)
+class TokenScores:
+    """A token's probability of being in each slot. What is left of 1 is for being in none."""
+
+    text: str
+    start: int
+    end: int
+    slots: dict[str, float]
+
+
+@dataclass(slots=True)
+class Prediction:
+    """The reading of one sentence.
+
+    Attributes:
+        intent: The best guess. None only for an empty text or a model without intents.
+        confidence: The probability of `intent`, or None with it.
+        ranking: The ten likeliest intents, best first.
+        in_scope: False for an empty text, or when an intent named `out_of_scope` wins.
+        tokens: The tokens that the model read, if they were asked for.
+    """
+
+    text: str
+    intent: str | None
+    confidence: float | None
+    in_scope: bool
+    slots: list[Slot]
+    ranking: list[RankedIntent]
+    tokens: list[TokenScores] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `recurra predict --json` prints, which is also a labelled example."""
+        record = _fields(self)
+        record["slots"] = [slot.to_json() for slot in self.slots]
+        record["ranking"] = [_fields(ranked) for ranked in self.ranking]
+        if (tokens := record.pop("tokens")) is not None:
+            record["tokens"] = [_fields(token) for token in tokens]
+        return record
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    # `dataclasses.asdict` copies deeply, and would take longer than the prediction.
+    return {name: getattr(record, name) for name in record.__slots__}

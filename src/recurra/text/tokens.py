@@ -1,0 +1,71 @@
+"""Cut text into fine tokens that keep their offsets into the untouched text."""
+
+import unicodedata
+from typing import NamedTuple
+
+import regex
+
+from recurra.errors import RecurraError
+
+MAX_CHARACTERS = 20_000
+
+# Scripts that join words, or words and particles, with no space: each grapheme is a token.
+_UNSPACED = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+)
+_LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"
+
+#: A run of letters, a run of digits (but not a keycap emoji), or one visible grapheme.
+TOKEN_PATTERN = (
+    rf"{_LETTER}[{_LETTER}\p{{M}}]*|(?:\p{{Nd}}(?![\uFE0F\u20E3]))+|(?![\s\p{{Cc}}\p{{Cf}}])\X"
+)
+
+_TOKEN = regex.compile(TOKEN_PATTERN, regex.V1)
+_PUNCTUATION = regex.compile(r"[\p{P}~]+")
+_UNSPACED_START = regex.compile(f"[{_UNSPACED}]")
+
+
+class TextTooLongError(RecurraError):
+    """A text has more than `MAX_CHARACTERS` characters."""
+
+
+class Token(NamedTuple):
+    """`word` is the folded form of `text[start:end]`."""
+
+    word: str
+    start: int
+    end: int
+
+
+def tokenize(text: str) -> list[Token]:
+    """Return the tokens of `text`: `250g` gives two, and so does `台北`."""
+    check_length(text)
+    return [Token(fold(match[0]), *match.span()) for match in _TOKEN.finditer(text)]
+
+
+def check_length(text: str) -> None:
+    """Refuse a text that is too long to be one request."""
+    if len(text) > MAX_CHARACTERS:
+        raise TextTooLongError(
+            f"Expected a text of at most {MAX_CHARACTERS:,} characters, but this one has more. "
+            "Split it into sentences."
+        )
+
+
+def fold(word: str) -> str:
+    """Remove the differences of case, width and composition, which never change an answer."""
+    if word.isascii():
+        return word.lower()
+    # NFKC puts a space before a lone accent, and a word must hold none.
+    folded = unicodedata.normalize("NFKC", word).casefold().replace(" ", "") or word
+    # Turkish pairs İ with i and I with ı, so all four must meet for case not to matter.
+    return folded.replace("i\u0307", "i").replace("ı", "i").replace("’", "'")
+
+
+def is_punctuation(word: str) -> bool:
+    return not word.isalnum() and _PUNCTUATION.fullmatch(word) is not None
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether the token is one character of a script such as Chinese, not a whole word."""
+    return not word.isascii() and _UNSPACED_START.match(word) is not None
