@@ -193,5 +193,5 @@ def test_mistakes_in_a_cells_file(tmp_path, source, name, message):
 
 def test_names_ignore_case_and_list_the_choices():
     assert find("GRU_original") is BUILT_IN["gru-original"]
-    with pytest.raises(CellError, match="no cell is called 'lsmt'. Choose one of elman, "):
+    with pytest.raises(CellError, match=r"no cell is called 'lsmt'\. Choose one of elman, "):
         find("lsmt")

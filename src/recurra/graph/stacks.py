@@ -30,7 +30,9 @@ def check_stack(graphs: Sequence[Graph], directions: int) -> None:
 
 def as_tuple(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> tuple[Any, ...]:
     """A cell's inputs or states, which are passed bare where it has only one."""
-    items = tuple(given) if isinstance(given, tuple | list) and len(declared) > 1 else (given,)
+    if len(declared) == 1:
+        return (given,)
+    items = tuple(given) if isinstance(given, tuple | list) else (given,)
     if len(items) != len(declared):
         names = ", ".join(name for name, _ in declared)
         raise ValueError(f"expected a tuple of the {kind} ({names}), got {len(items)} array(s)")
@@ -44,3 +46,15 @@ def bare(states: Sequence[Any]) -> Any:
 def check_shape(name: str, got: Sequence[int], expected: Sequence[int]) -> None:
     if tuple(got) != tuple(expected):
         raise ValueError(f"expected {name} of shape {list(expected)}, got {list(got)}")
+
+
+def check_inputs(
+    inputs: Sequence[Any], declared: Sequence[tuple[str, int]], axes: Sequence[str]
+) -> None:
+    """Each input has its width, after the same leading `axes`."""
+    leading = inputs[0].shape[: len(axes)]
+    for (name, width), item in zip(declared, inputs, strict=True):
+        if item.shape != (*leading, width):
+            raise ValueError(
+                f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
+            )

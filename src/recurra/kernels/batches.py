@@ -1,7 +1,10 @@
 """Where the tokens of a batch of sequences lie in the caller's array."""
 
+from bisect import bisect
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -33,37 +36,48 @@ class Batch:
         return len(self.lengths)
 
 
-def _checked(lengths: ArrayLike, longest: int) -> Integers:
+def _checked(lengths: ArrayLike, longest: int) -> list[int]:
+    # As a list, because at a batch's size NumPy's cost a call outweighs its speed.
     given = np.asarray(lengths)
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise ValueError(
             f"lengths must be a list of integers, got {given.dtype} of shape {list(given.shape)}"
         )
-    if given.size and not 0 <= given.min() <= given.max() <= longest:
-        raise ValueError(f"lengths must be from 0 to {longest}, got {given.min()} to {given.max()}")
-    return given.astype(np.int64)
+    listed: list[int] = given.tolist()
+    if listed and not 0 <= min(listed) <= max(listed) <= longest:
+        raise ValueError(f"lengths must be from 0 to {longest}, got {min(listed)} to {max(listed)}")
+    return listed
+
+
+def _integers(numbers: Iterable[int]) -> Integers:
+    return np.fromiter(numbers, np.int64)
+
+
+def _starts(counts: Sequence[int]) -> Integers:
+    return _integers(accumulate(counts, initial=0))[:-1]
 
 
 def padded(steps: int, size: int, lengths: ArrayLike | None, *, batch_first: bool) -> Batch:
     """Rows of a [steps, size] array, or of a [size, steps] one."""
-    if lengths is None:
-        make = _remembered_full if max(steps, 1) * max(size, 1) <= _REMEMBERED_TOKENS else _full
-        return make(steps, size, batch_first)
-    checked = _checked(lengths, steps)
-    if len(checked) != size:
-        raise ValueError(f"expected {size} lengths, one for each sequence, got {len(checked)}")
-    return _padded(steps, checked, batch_first)
+    if lengths is not None:
+        checked = _checked(lengths, steps)
+        if len(checked) != size:
+            raise ValueError(f"expected {size} lengths, one for each sequence, got {len(checked)}")
+        if sum(checked) < steps * size:
+            return _padded(steps, checked, batch_first)
+    small = 0 < steps * size <= _REMEMBERED_TOKENS
+    return (_remembered_full if small else _full)(steps, size, batch_first)
 
 
-def _padded(steps: int, lengths: Integers, batch_first: bool) -> Batch:
+def _padded(steps: int, lengths: Sequence[int], batch_first: bool) -> Batch:
     size = len(lengths)
     starts, offsets = np.arange(size, dtype=np.int64), np.arange(steps, dtype=np.int64)
     starts, offsets = (starts * steps, offsets) if batch_first else (starts, offsets * size)
-    return Batch(lengths, starts, offsets, steps * size, int(lengths.sum()))
+    return Batch(_integers(lengths), starts, offsets, steps * size, sum(lengths))
 
 
 def _full(steps: int, size: int, batch_first: bool) -> Batch:
-    return _padded(steps, np.full(size, steps, np.int64), batch_first)
+    return _padded(steps, [steps] * size, batch_first)
 
 
 _remembered_full = lru_cache(maxsize=128)(_full)
@@ -71,26 +85,30 @@ _remembered_full = lru_cache(maxsize=128)(_full)
 
 def end_to_end(rows: int, lengths: ArrayLike | None) -> Batch:
     """Rows of an array that holds one sequence after another, or without `lengths` just one."""
-    if lengths is None or (isinstance(lengths, list) and lengths == [rows]):
-        return padded(rows, 1, None, batch_first=True)
-    checked = _checked(lengths, rows)
-    if checked.sum() != rows:
-        raise ValueError(f"the lengths add up to {checked.sum()}, but the input has {rows} tokens")
-    offsets = np.arange(checked.max(initial=0), dtype=np.int64)
-    return Batch(checked, checked.cumsum() - checked, offsets, rows, rows)
+    checked = [rows] if lengths is None else _checked(lengths, rows)
+    if sum(checked) != rows:
+        raise ValueError(f"the lengths add up to {sum(checked)}, but the input has {rows} tokens")
+    longest = max(checked, default=0)
+    if longest * len(checked) == rows:
+        return padded(longest, len(checked), None, batch_first=True)
+    offsets = np.arange(longest, dtype=np.int64)
+    return Batch(_integers(checked), _starts(checked), offsets, rows, rows)
 
 
 def packed(rows: int, batch_sizes: ArrayLike, ranks: ArrayLike | None = None) -> Batch:
     """Rows of a PyTorch `PackedSequence`, where sequence `b` is the `ranks[b]`-th longest."""
     sizes = _checked(batch_sizes, rows)
-    if sizes.sum() != rows or (np.diff(sizes) > 0).any():
+    if sum(sizes) != rows or sizes != sorted(sizes, reverse=True):
         raise ValueError(f"batch sizes must not grow, and must add up to the input's {rows} rows")
-    in_order = np.arange(sizes.max(initial=0), dtype=np.int64)
+    in_order = list(range(max(sizes, default=0)))
     starts = in_order if ranks is None else _checked(ranks, len(in_order))
-    if not np.array_equal(np.sort(starts), in_order):
+    if sorted(starts) != in_order:
         raise ValueError(f"unsorted_indices must hold each of the {len(in_order)} sequences once")
-    lengths = np.searchsorted(-sizes, -starts).astype(np.int64)
-    return Batch(lengths, starts, sizes.cumsum() - sizes, rows, rows)
+    if starts == in_order and len(sizes) * len(starts) == rows:
+        return padded(len(sizes), len(starts), None, batch_first=False)
+    growing = sizes[::-1]
+    lengths = _integers(len(sizes) - bisect(growing, rank) for rank in starts)
+    return Batch(lengths, _integers(starts), _starts(sizes), rows, rows)
 
 
 @dataclass(frozen=True)
@@ -113,7 +131,7 @@ class Packing:
 def pack(batch: Batch, shards: int) -> Packing:
     """Pack a batch for 1 to `batch.size` shards, in time proportional to its tokens."""
     place = np.arange(batch.size, dtype=np.int64)
-    longest_first = np.argsort(-batch.lengths, kind="stable").astype(np.int64)
+    longest_first = (-batch.lengths).argsort(kind="stable")
     lengths = batch.lengths[longest_first]
     rank, shard = np.divmod(place, shards)
     first_sequence = _boundaries(np.bincount(shard, minlength=shards))

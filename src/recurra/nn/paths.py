@@ -1,6 +1,8 @@
 """Which code runs a call: generated kernels where they cover it, PyTorch otherwise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from typing import ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +13,24 @@ from recurra.kernels.batches import Batch
 from recurra.nn import autograd, compiled, cpu, stepwise
 from recurra.nn.calls import Arrangement, Call, Operands
 
-CPU = "cpu kernels"
+CPU, GPU = "cpu kernels", "gpu kernels"
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_GPU_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+# Importing Triton takes a second, so that waits for the first CUDA tensor.
+_HAS_TRITON = find_spec("triton") is not None
 
 
-def choose(tensors: Sequence[Tensor], parameters: Sequence[Tensor]) -> str:
-    """`CPU`, or "pytorch: " and the reason why the kernels cannot take these tensors."""
+def choose(
+    layouts: Sequence[Layout],
+    directions: int,
+    tensors: Sequence[Tensor],
+    parameters: Sequence[Tensor],
+) -> str:
+    """`CPU`, `GPU`, or "pytorch: " and the reason why the kernels cannot take these tensors."""
     every = [*tensors, *parameters]
-    if torch.jit.is_tracing() or torch.compiler.is_exporting():
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined]
         return "pytorch: the model is being exported"
     if not torch.compiler.is_compiling():
         if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
@@ -26,6 +39,8 @@ def choose(tensors: Sequence[Tensor], parameters: Sequence[Tensor]) -> str:
             return "pytorch: a tensor subclass is involved"
     for tensor in every:
         if not tensor.is_cpu:
+            if tensor.is_cuda:
+                return _eagerly(_choose_on_gpu)(layouts, directions, every)
             return f"pytorch: no kernels for the device {tensor.device.type}"
     # Autocast hands on half-precision activations, which the kernels take as float32.
     lowered = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
@@ -44,9 +59,54 @@ def run(
     operands: Operands,
 ) -> Sequence[Tensor]:
     """One layer's output and final states. `batch` is None under `torch.compile`."""
+    if path == GPU:
+        return _eagerly(_run_on_gpu)(layout, directions, arrangement, batch, operands)
     if path == CPU and torch.is_autocast_enabled("cpu"):
         operands = Operands(*([tensor.float() for tensor in group] for group in operands))
     if path == CPU and batch is None:
         return compiled.run(layout.key, directions, arrangement, operands)
     call = Call(layout, directions, batch or arrangement.batch())
     return autograd.run(cpu, call, operands) if path == CPU else stepwise.run(call, operands)
+
+
+def _eagerly(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """`torch.compile` would trace the code that writes the kernels: break its graph instead."""
+    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+
+
+def _choose_on_gpu(layouts: Sequence[Layout], directions: int, tensors: Sequence[Tensor]) -> str:
+    if not _HAS_TRITON:
+        return 'pytorch: Triton is missing; pip install "recurra[gpu]"'
+    device, dtype = tensors[-1].device, tensors[-1].dtype
+    dtypes = (
+        _GPU_DTYPES if torch.is_autocast_enabled("cuda") or dtype not in _GPU_DTYPES else [dtype]
+    )
+    for tensor in tensors:
+        if tensor.device != device:
+            return f"pytorch: the tensors are on both {tensor.device} and {device}"
+        if tensor.dtype not in dtypes:
+            beside = f" beside {dtype}" if tensor.dtype in _GPU_DTYPES else ""
+            return f"pytorch: no kernels for {tensor.dtype}{beside}"
+    from recurra.nn import gpu
+
+    for layout in layouts:
+        if reason := gpu.obstacle(layout.key, directions, device):
+            return f"pytorch: {reason}"
+    return GPU
+
+
+def _run_on_gpu(
+    layout: Layout,
+    directions: int,
+    arrangement: Arrangement,
+    batch: Batch | None,
+    operands: Operands,
+) -> Sequence[Tensor]:
+    from recurra.nn import gpu
+
+    if torch.is_autocast_enabled("cuda"):
+        dtype = operands.flat()[-1].dtype
+        operands = Operands(
+            *([t if t.dtype == dtype else t.to(dtype) for t in g] for g in operands)
+        )
+    return autograd.run(gpu, Call(layout, directions, batch or arrangement.batch()), operands)

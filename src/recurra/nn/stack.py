@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
-from recurra.graph.stacks import as_tuple, bare, check_shape, suffixes
+from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn import paths
 from recurra.nn.calls import Arrangement, Operands
@@ -77,7 +77,8 @@ class Stack(nn.Module):
 
     def _route(self, tensors: Sequence[Tensor]) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
-        path = paths.choose(tensors, [p for each in parameters for p in each])
+        flat = [parameter for each in parameters for parameter in each]
+        path = paths.choose(self.layouts, self.directions, tensors, flat)
         if path != self.last_path:
             self.last_path = path
         return path, parameters
@@ -107,11 +108,7 @@ class Stack(nn.Module):
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> Sequence[Tensor]:
         declared = self.layouts[0].graph.inputs
         inputs = _tensors("inputs", x, declared)
-        for (name, width), item in zip(declared, inputs, strict=True):
-            if item.dim() != len(axes) + 1 or item.shape != (*inputs[0].shape[:-1], width):
-                raise ValueError(
-                    f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
-                )
+        check_inputs(inputs, declared, axes)
         return inputs
 
     def _states(self, state: Any, like: Tensor, size: int) -> Sequence[Tensor]:

@@ -82,6 +82,8 @@ class Kernel:
     def __init__(self, plan: Plan, target: Target, *, backward: bool) -> None:
         sweep, places = plan.sweep(backward), Memory(target, plan)
         self.buffers = sweep.buffers(*CALLERS)
+        self.results = [(b.name, b.width) for b in self.buffers if b.kind is Kind.TOKEN]
+        self._expected = [(b.name, CALLERS.index(b.kind), b.width) for b in self.buffers]
         self._shapes = plan.graph.weights
         self._weight_count = sum(map(prod, self._shapes.values()))
         self._packed_size = places.weights(sweep).size
@@ -134,8 +136,6 @@ class Kernel:
         return [starts[side + which] + 4 * offset for side in sides for which, offset in places]
 
     def _tape(self, tape: Any, directions: int, batch: Batch, locate: Locate) -> int:
-        if not self._tape_width:
-            return 0
         size = max(len(tape), self.tape_size(directions, batch.tokens))
         address = locate(tape, size)
         if address is None:
@@ -155,12 +155,11 @@ class Kernel:
         if packed.kernel is not self:
             raise ValueError("the weights were packed by another kernel")
         directions, addresses = packed.directions, []
-        for buffer in self.buffers:
-            rows = batch.size if buffer.kind is Kind.SEQUENCE else batch.rows
-            rows *= 1 if buffer.kind is Kind.INPUT else directions
-            address = locate(buffers[buffer.name], rows * buffer.width)
+        rows = batch.rows, batch.rows * directions, batch.size * directions  # as in CALLERS
+        for name, kind, width in self._expected:
+            address = locate(buffers[name], rows[kind] * width)
             if address is None:
-                raise _misfit(buffer.name, buffers[buffer.name], [rows, buffer.width])
+                raise _misfit(name, buffers[name], [rows[kind], width])
             addresses.append(address)
         if shards:
             team = min(team, shards * directions)
@@ -187,9 +186,9 @@ class Forward(Kernel):
         """
         team = _team(packed.directions * batch.tokens * self._weight_count)
         # As few shards as fit the scratch buffers and give each thread an equal number.
-        each = ceiling(team, packed.directions)
-        shards = min(batch.size, each * ceiling(batch.size, each * SHARD_ROWS))
-        taped = self._tape(tape, packed.directions, batch, locate)
+        each, size = ceiling(team, packed.directions), batch.size
+        shards = min(size, each * ceiling(size, each * SHARD_ROWS))
+        taped = self._tape(tape, packed.directions, batch, locate) if self._tape_width else 0
         self._run_sweep(packed, batch, buffers, locate, shards, team, (taped, 0))
         return shards
 

@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 from recurra.graph import storing
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import CellError, Graph
-from recurra.graph.stacks import as_tuple, bare, check_shape, check_stack, suffixes
+from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
 from recurra.kernels import batches
 from recurra.kernels.batches import Batch
 from recurra.kernels.cpu.kernel import Forward, Packed, for_inference
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.target import host
 from recurra.kernels.plan import plan_inference
-from recurra.kernels.stages import Kind
 
 State = Floats | tuple[Floats, ...]
-_Layers = Sequence[tuple[Graph, Forward, Packed]]
+# For each layer: the buffers of its inputs and states, its kernel and its weights.
+_Layers = Sequence[tuple[list[str], Forward, Packed]]
 
 MAX_LAYERS = 64
 
@@ -86,10 +86,9 @@ class NumpyLayer:
         self._run(self._watching_layers, inputs, state, batch, layers.append)
         return [
             {
-                name.removeprefix("watched."): rows[:, side].reshape(*inputs[0].shape[:2], width)
-                for name, rows in buffers.items()
+                name.removeprefix("watched."): np.split(values, self._directions, axis=2)[side]
+                for name, values in buffers.items()
                 if name.startswith("watched.")
-                for width in rows.shape[2:]
             }
             for buffers in layers
             for side in range(self._directions)
@@ -127,7 +126,9 @@ class NumpyLayer:
         for number, (graph, kernel) in enumerate(zip(self.graphs, kernels, strict=True)):
             sides = suffixes(number, self._directions)
             weights = [self._weights[name + suffix] for suffix in sides for name in graph.weights]
-            layers.append((graph, kernel, kernel.pack(Layout.of(graph), weights, len(sides))))
+            names = [f"input.{name}" for name, _ in graph.inputs]
+            names += [f"state.{name}" for name, _ in graph.states]
+            layers.append((names, kernel, kernel.pack(Layout.of(graph), weights, len(sides))))
         return layers
 
     @cached_property
@@ -136,12 +137,8 @@ class NumpyLayer:
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> list[Floats]:
         declared = self.graphs[0].inputs
-        inputs = [_floats(item) for item in as_tuple("inputs", x, declared)]
-        for (name, width), item in zip(declared, inputs, strict=True):
-            if item.ndim != len(axes) + 1 or item.shape != (*inputs[0].shape[:-1], width):
-                raise ValueError(
-                    f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
-                )
+        inputs = list(map(_floats, as_tuple("inputs", x, declared)))
+        check_inputs(inputs, declared, axes)
         return inputs
 
     def _padded(self, x: Any, lengths: ArrayLike | None) -> tuple[list[Floats], Batch]:
@@ -168,24 +165,20 @@ class NumpyLayer:
         batch: Batch,
         after_layer: Callable[[dict[str, Floats]], None] | None = None,
     ) -> tuple[Floats, State]:
-        leading, rows, directions = inputs[0].shape[:-1], batch.rows, self._directions
+        leading, directions = inputs[0].shape[:-1], self._directions
         states = self._states(state, batch.size)
-        new = np.empty if batch.tokens == rows else np.zeros
-        for number, (graph, kernel, packed) in enumerate(layers):
-            buffers: dict[str, Floats] = {
-                buffer.name: new((rows, directions, buffer.width), np.float32)
-                for buffer in kernel.buffers
-                if buffer.kind is Kind.TOKEN
-            }
-            for (name, _), item in zip(graph.inputs, inputs, strict=True):
-                buffers[f"input.{name}"] = item
-            for (name, _), item in zip(graph.states, states, strict=True):
-                buffers[f"state.{name}"] = item[number * directions : (number + 1) * directions]
+        new = np.empty if batch.tokens == batch.rows else np.zeros
+        for number, (names, kernel, packed) in enumerate(layers):
+            own = slice(number * directions, (number + 1) * directions)
+            arrays = inputs + (states if len(layers) == 1 else [item[own] for item in states])
+            buffers = dict(zip(names, arrays, strict=True))
+            for name, width in kernel.results:
+                buffers[name] = new((*leading, directions * width), np.float32)
             kernel(packed, batch, buffers)
             inputs = [buffers["output"]]
             if after_layer:
                 after_layer(buffers)
-        return inputs[0].reshape(*leading, self.output_size), bare(states)
+        return inputs[0], bare(states)
 
 
 class Stream:
