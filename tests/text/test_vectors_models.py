@@ -145,6 +145,6 @@ def test_a_failed_download_says_why(hub):
 
 def test_the_missing_extra_is_named_and_folders_need_none(hub, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(VectorsError, match=r"pip install 'recurra\[vectors\]'"):
+    with pytest.raises(VectorsError, match=r"pip install '\.\[vectors\]'"):
         build("owner/model-v1.5", WORDS)
     assert build("served", WORDS).width == 8

@@ -35,12 +35,21 @@ def predict(
         bool, typer.Option("--tokens", help="Add each token's probability for every slot.")
     ] = False,
     encoding: Annotated[str, typer.Option(help="The encoding of standard input.")] = "utf-8",
+    now: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Count dates from this time, such as 2027-03-15T09:30."),
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="The speaker's time zone, such as Asia/Shanghai."),
+    ] = None,
 ) -> None:
     """Find the intent and the slots of each sentence."""
     from recurra.api import load
     from recurra.text.tokens import MAX_CHARACTERS
 
-    run = partial(load(model).predict, tokens=tokens)
+    run = partial(load(model).predict, tokens=tokens, now=now, timezone=timezone)
+    run([])  # A bad --now or --timezone is one error, not one for each line.
     batches: Iterable[list[str]] = [inputs or []]
     if not inputs:
         if sys.stdin is None:

@@ -10,6 +10,7 @@ import typer
 
 from recurra.cli import model_options as chosen
 from recurra.cli.output import plain
+from recurra.errors import RecurraError
 
 app = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
 
@@ -37,6 +38,12 @@ def slots(
     seed: chosen.Seed = None,
     learning_rate: chosen.LearningRate = None,
     vectors: chosen.Vectors = None,
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SLOT=KIND", help="Resolve a slot's text to a date, time, number or datetime."
+        ),
+    ] = None,
     device: chosen.Device = None,
 ) -> None:
     """Learn intents and slots from labelled sentences."""
@@ -53,6 +60,7 @@ def slots(
         valid=read(valid, encoding=encoding) if valid else None,
         resume=resume,
         progress=True,
+        kinds=_kinds(kind or []),
         **chosen.given(
             cell=cell,
             layers=layers,
@@ -71,6 +79,19 @@ def slots(
     if is_leader():
         size, seconds = Path(output).stat().st_size / 1e6, time.perf_counter() - started
         print(f"Wrote {plain(output)} ({size:.1f} MB) in {seconds:.0f} s.", file=sys.stderr)
+
+
+def _kinds(options: list[str]) -> dict[str, str]:
+    """Each option is `SLOT=KIND` or `SLOT,SLOT=KIND`."""
+    kinds: dict[str, str] = {}
+    for option in options:
+        names, _, kind = option.rpartition("=")
+        if not names:
+            raise RecurraError(f"Expected --kind SLOT=KIND, such as day=date, got {option!r}.")
+        for name in map(str.strip, names.split(",")):
+            if kinds.setdefault(name, kind) != kind:
+                raise RecurraError(f"Expected one kind for {name!r}, got {kinds[name]} and {kind}.")
+    return kinds
 
 
 def keep_freed_memory() -> None:

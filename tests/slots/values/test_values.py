@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -12,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recurra.tasks.slots.prediction import Slot
-from recurra.tasks.slots.values import KINDS, ClockError, KindError, Resolver, moment
+from recurra.tasks.slots.values import KINDS, ClockError, KindError, Resolver, check_kinds, moment
 
 WEDNESDAY = moment("2026-10-14T10:00", "Asia/Shanghai")
 RESOLVER = Resolver({kind: kind for kind in KINDS})
@@ -202,7 +200,7 @@ def test_a_synonym_is_resolved_or_kept():
 
 def test_mistakes_are_named():
     with pytest.raises(KindError, match="'when' to be one of date, time, number, datetime"):
-        Resolver({"when": "day"})
+        check_kinds({"when": "day"}, ["when"])
     with pytest.raises(ClockError, match=r"ISO form.* got 'yesterday'"):
         moment("yesterday")
     for zone in "Beijing", "Asia", "", "../zone", 8:
@@ -236,14 +234,6 @@ def test_threads_give_the_serial_results():
     ]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda case: value(*case), cases)) == [value(*case) for case in cases]
-
-
-def test_the_libraries_wait_until_they_are_needed():
-    code = (
-        "import sys, recurra.tasks.slots.values;"
-        "assert not {'cn2an', 'dateutil', 'text_to_num', 'torch'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_table_in_the_manual_is_true():

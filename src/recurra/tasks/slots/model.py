@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -16,6 +17,7 @@ from recurra.tasks.slots.labels import Label, inside_tag, legal_moves, tag_count
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
 from recurra.tasks.slots.scorer import Floats, Scorer, weight
 from recurra.tasks.slots.synonyms import Synonyms
+from recurra.tasks.slots.values import Resolver, moment
 from recurra.text.tokens import Token, tokenize
 
 TASK = "slots"
@@ -70,6 +72,7 @@ class SlotModel:
             weight(file, "crf.end", (tags,)),
         )
         self._synonyms = Synonyms.restore(file)
+        self._resolver = Resolver.restore(file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file,)
@@ -82,22 +85,44 @@ class SlotModel:
         modelfile.write(path, self.file)
 
     @overload
-    def predict(self, text: str, *, tokens: bool = False) -> Prediction: ...  # type: ignore[overload-overlap]
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        text: str,
+        *,
+        tokens: bool = False,
+        now: datetime | str | None = None,
+        timezone: tzinfo | str | None = None,
+    ) -> Prediction: ...
 
     @overload
-    def predict(self, text: Iterable[str], *, tokens: bool = False) -> list[Prediction]: ...
+    def predict(
+        self,
+        text: Iterable[str],
+        *,
+        tokens: bool = False,
+        now: datetime | str | None = None,
+        timezone: tzinfo | str | None = None,
+    ) -> list[Prediction]: ...
 
     def predict(
-        self, text: str | Iterable[str], *, tokens: bool = False
+        self,
+        text: str | Iterable[str],
+        *,
+        tokens: bool = False,
+        now: datetime | str | None = None,
+        timezone: tzinfo | str | None = None,
     ) -> Prediction | list[Prediction]:
         """Read one text, or each of several. `tokens` adds every token's probabilities.
 
+        Dates and times count from `now` in `timezone`: by default, this moment on this machine.
         A text of more than `recurra.text.tokens.MAX_CHARACTERS` raises a `TextTooLongError`.
         """
+        needs_clock = self._resolver.kinds or now is not None or timezone is not None
+        clock = moment(now, timezone) if needs_clock else None
         if isinstance(text, str) or not isinstance(text, Iterable):
-            return self._predict([self.read(text)], tokens)[0]
+            return self._predict([self.read(text)], tokens, clock)[0]
         batches = _batched(map(self.read, text))
-        return [prediction for batch in batches for prediction in self._predict(batch, tokens)]
+        return [each for batch in batches for each in self._predict(batch, tokens, clock)]
 
     def read(self, text: str) -> Reading:
         """The model's view of a text."""
@@ -124,7 +149,9 @@ class SlotModel:
             tags += intents.dot(self._intent_tags).repeat(lengths, 0)
         return tags, intents
 
-    def _predict(self, readings: Sequence[Reading], with_tokens: bool) -> list[Prediction]:
+    def _predict(
+        self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
+    ) -> list[Prediction]:
         tags, intents = self.scores(readings)
         lengths = [len(reading.words) for reading in readings] if len(readings) > 1 else None
         decoding = self._decoder.decode(tags, lengths)
@@ -136,6 +163,8 @@ class SlotModel:
         for reading, probabilities in zip(readings, intents.tolist(), strict=True):
             stop = first + len(reading.words)
             slots = self._slots(reading, path[first:stop], decoding, first)
+            if now:
+                self._resolver.resolve(reading.text, slots, now)
             prediction = self._sentence(reading, probabilities, slots)
             if with_tokens:
                 prediction.tokens = self._token_scores(reading, marginals[first:stop])

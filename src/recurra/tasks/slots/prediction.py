@@ -8,15 +8,16 @@ from typing import Any
 class Slot:
     """A filled slot. `text` is the sentence's `[start:end]`, counted in code points.
 
-    `value` is the canonical form if the training data gave one, or else the text. `confidence` is
-    the model's probability for exactly this span and label.
+    `value` is a date, time or number if the slot has a kind and the reading is certain, or the
+    canonical form if the training data gave one, or else the text. `confidence` is the model's
+    probability for exactly this span and label.
     """
 
     slot: str
     start: int
     end: int
     text: str
-    value: str
+    value: str | int | float
     confidence: float
     role: str | None = None
     group: str | None = None

@@ -1,6 +1,7 @@
 """What a user may choose about a slot model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from recurra.errors import RecurraError
 from recurra.graph import Cell
@@ -23,6 +24,7 @@ class Settings:
         seed: The source of the first weights, the batches and their variations.
         learning_rate: The rate at the end of the warm-up.
         vectors: A file of pretrained word vectors, or a Hugging Face model's name or folder.
+        kinds: Slot to "date", "time", "number" or "datetime", over those that the data implies.
     """
 
     cell: str | Cell = "lstm"
@@ -34,6 +36,7 @@ class Settings:
     seed: int = 0
     learning_rate: float = 6e-3
     vectors: str | None = None
+    kinds: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, most in (("layers", MAX_LAYERS), ("hidden", MAX_HIDDEN)):

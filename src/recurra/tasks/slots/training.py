@@ -21,6 +21,7 @@ from recurra.tasks.slots.network import Batch, SlotNetwork
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.splitting import folds, hold_out
 from recurra.tasks.slots.synonyms import Synonyms
+from recurra.tasks.slots.values import check_kinds
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step, Validation
 
@@ -44,6 +45,7 @@ def train(
 ) -> SlotModel:
     """Train a model, and write it to `run.output` if there is one."""
     settings, run = settings or Settings(), run or Run()
+    check_kinds(settings.kinds, {span.slot for example in data.examples for span in example.slots})
     data, validation = _partition(data, valid, notify)
     task = SlotTask(data, validation, settings)
     for notice in task.notices:
@@ -196,6 +198,7 @@ class SlotTask:
             "terms": bag.terms,
             "encoder": encoder,
             "synonyms": asdict(self._synonyms),
+            "kinds": dict(sorted({**self._data.kinds, **self._settings.kinds}.items())),
         }
         return SlotModel(ModelFile(TASK, settings, tensors))
 

@@ -25,7 +25,8 @@ def download(model: str, file: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
     except ImportError:
         raise VectorsError(
-            f"Downloading {model} needs huggingface_hub. Run: pip install 'recurra[vectors]'"
+            f"Downloading {model} needs huggingface_hub. "
+            "In Recurra's folder, run: pip install '.[vectors]'"
         ) from None
     try:
         # The cache comes first, so that a second run is offline and reads the same revision.

@@ -91,5 +91,6 @@ def _teach_numpy_bfloat16(model: str) -> None:
         importlib.import_module("ml_dtypes")
     except ImportError:
         raise VectorsError(
-            f"{model}: reading bfloat16 needs ml_dtypes. Run: pip install 'recurra[vectors]'"
+            f"{model}: reading bfloat16 needs ml_dtypes. "
+            "In Recurra's folder, run: pip install '.[vectors]'"
         ) from None

@@ -1,9 +1,11 @@
 """Give the slots that have a kind their values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from typing import Self
 
 from recurra.errors import RecurraError
+from recurra.modelfile import ModelFile
 from recurra.tasks.slots.prediction import Slot
 
 KINDS = ("date", "time", "number", "datetime")
@@ -16,16 +18,30 @@ class KindError(RecurraError):
     """A kind that does not exist, or is given to a slot that does not."""
 
 
+def check_kinds(kinds: Mapping[str, str], slots: Collection[str]) -> None:
+    """Refuse a kind that does not exist, or that is given to none of `slots`."""
+    for slot, kind in kinds.items():
+        if kind not in KINDS:
+            raise KindError(
+                f"Expected the kind of {slot!r} to be one of {', '.join(KINDS)}, got {kind!r}."
+            )
+        if slot not in slots:
+            known = ", ".join(sorted(slots)) or "none"
+            raise KindError(f"A kind is given for {slot!r}, but the data's slots are: {known}.")
+
+
 class Resolver:
     """`kinds` maps a slot's name to one of `KINDS`. It has no state, so threads may share it."""
 
     def __init__(self, kinds: Mapping[str, str]) -> None:
-        for slot, kind in kinds.items():
-            if kind not in KINDS:
-                raise KindError(
-                    f"Expected the kind of {slot!r} to be one of {', '.join(KINDS)}, got {kind!r}."
-                )
         self.kinds = dict(kinds)
+
+    @classmethod
+    def restore(cls, file: ModelFile) -> Self:
+        kinds = file.setting("kinds", dict[str, str])
+        if not set(kinds.values()) <= set(KINDS):
+            raise file.invalid(f"each of its kinds should be one of {', '.join(KINDS)}")
+        return cls(kinds)
 
     def resolve(self, text: str, slots: Sequence[Slot], now: datetime) -> None:
         """Replace each `value` that is certain. `slots` are in order, and `now` has a time zone.
