@@ -1,49 +1,108 @@
 """The checks that every example passes, whichever format it came from."""
 
+import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from recurra.tasks.slots.data.example import DataError, Dataset, Example, Span
-from recurra.tasks.slots.data.messages import quote
-from recurra.text.files import TextFile, TextFileError, read_text
+from recurra.tasks.slots.data.example import DataError, Dataset, Example, Kind, Partition, Span
+from recurra.tasks.slots.data.messages import printable, quote
+from recurra.tasks.slots.data.options import ReadOptions
+from recurra.tasks.slots.patterns import PatternError, Patterns
+from recurra.text.files import TextFile, TextFileError, read_standard_input, read_text
 
 MAX_NAME = 200
+
+PARTITIONS: dict[str, Partition] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 class Collector:
-    """Gathers what the readers find into a checked `Dataset`."""
+    """Gathers what the readers find into a checked `Dataset`.
 
-    def __init__(self, encoding: str | None = None) -> None:
+    A `thorough` one goes on after a mistake, and keeps every error and every notice.
+    """
+
+    def __init__(self, options: ReadOptions | None = None, *, thorough: bool = False) -> None:
+        self.options: ReadOptions = options or {}
         self.examples: list[Example] = []
-        self._encoding = encoding
-        self._synonyms: dict[str, str] = {}
+        self.errors: list[str] = []
+        self.items = 0  # examples, values, patterns and errors, to tell a file that gave nothing
+        self._thorough = thorough
+        self._visited: set[str] = set()
+        self._synonyms: dict[str | None, dict[str, str]] = {}  # by entity; None is every slot
+        self._lookups: dict[str, dict[str, str]] = {}  # entity to value to its first place
+        self._regexes: dict[str, dict[str, None]] = {}
+        self._entities: dict[str, str] = {}
+        self._kinds: dict[str, Kind] = {}
         self._notices: list[str] = []
         self._counts: Counter[str] = Counter()
-        self._first: dict[str, str] = {}
+        self._notes: dict[str, list[str]] = {}
+
+    def first_visit(self, path: Path) -> bool:
+        """Whether this is the first time that the path is met, under any of its names."""
+        real = os.path.realpath(path)
+        new = real not in self._visited
+        self._visited.add(real)
+        return new
 
     def open(self, path: Path) -> TextFile:
         """Read a file's text, and keep what there is to say about its encoding."""
+        encoding = self.options.get("encoding")
         try:
-            file = read_text(path, encoding=self._encoding)
+            if str(path) == "-":
+                file = read_standard_input(encoding=encoding)
+            else:
+                file = read_text(path, encoding=encoding)
         except TextFileError as error:
             raise DataError(str(error)) from None
         self._notices += file.notices
         return file
 
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        """Enclose a part whose mistake does not spoil the parts after it."""
+        try:
+            yield
+        except DataError as error:
+            self.fail(error)
+
+    def fail(self, error: DataError) -> None:
+        if not self._thorough:
+            raise error
+        self.errors.append(str(error))
+        self.items += 1
+
     def note(self, source: str, what: str, detail: str = "") -> None:
         """Count something harmless. Each kind gives one notice, at its first place."""
-        if not self._counts[what]:
-            self._first[what] = f"{source}: {what}" + (f": {detail}" if detail else "")
+        if self._thorough or not self._counts[what]:
+            notice = f"{source}: {what}" + (f": {detail}" if detail else "")
+            self._notes.setdefault(what, []).append(notice)
         self._counts[what] += 1
 
-    def add(self, text: str, intent: str | None, slots: Iterable[Span], source: str) -> None:
+    def tell(self, source: str, message: str) -> None:
+        """Give a notice that is never merged with others."""
+        self._notices.append(f"{source}: {message}.")
+
+    def add(
+        self,
+        text: str,
+        intent: str | None,
+        slots: Iterable[Span],
+        source: str,
+        partition: str | None = None,
+        confidence: float | None = None,
+    ) -> None:
         """Check an example and keep it."""
         _check_unicode(text, source)
         spans: list[Span] = []
@@ -57,37 +116,90 @@ class Collector:
             spans.append(span)
         if text.strip():
             intent = _name(intent, "intent", source)
-            self.examples.append(Example(text, intent, tuple(spans), source))
+            part = _partition(partition, source)
+            self.examples.append(Example(text, intent, tuple(spans), source, part, confidence))
+            self.items += 1
         else:
             self.note(source, "skipped an example with no text")
 
-    def add_synonym(self, text: str, value: str, source: str) -> None:
-        """Let `text` stand for `value` in every slot, whatever its letter case."""
+    def add_synonym(self, text: str, value: str, source: str, entity: str | None = None) -> None:
+        """Let `text` stand for `value` in an entity or in every slot, whatever its letter case."""
         _check_unicode(text, source)
         value = _name(value, "synonym", source) or text
-        earlier = self._synonyms.setdefault(text.casefold(), value)
+        synonyms = self._synonyms.setdefault(_name(entity, "entity", source), {})
+        earlier = synonyms.setdefault(text.casefold(), value)
+        self.items += 1
         if earlier != value:
             detail = f"{quote(text)} stands for {quote(earlier)}, not {quote(value)}"
             self.note(source, "kept the first of a synonym's two meanings", detail)
 
+    def add_lookup(self, entity: str, value: str, source: str) -> None:
+        _check_unicode(value, source)
+        if value := " ".join(value.split()):
+            values = self._lookups.setdefault(_required_name(entity, "lookup list", source), {})
+            values.setdefault(value, source)
+            self.items += 1
+
+    def add_regex(self, name: str, pattern: str, source: str) -> None:
+        _check_unicode(pattern, source)
+        name = _required_name(name, "regex", source)
+        try:
+            Patterns({name: [pattern]})
+        except PatternError as error:
+            raise DataError(f"{source}: {printable(str(error))}") from None
+        self._regexes.setdefault(name, {})[pattern] = None
+        self.items += 1
+
+    def set_entity(self, slot: str, entity: str, kind: Kind | None, source: str) -> None:
+        """Say which entity a slot holds, and what that entity resolves to."""
+        slot, entity = (
+            _required_name(slot, "slot", source),
+            _required_name(entity, "entity", source),
+        )
+        if slot not in self._entities and kind:
+            self._kinds[slot] = kind
+        if (earlier := self._entities.setdefault(slot, entity)) != entity:
+            self._kinds.pop(slot, None)
+            what = "a slot with two entities keeps the first, and its values are not resolved"
+            self.note(source, what, f"{quote(slot)} is {quote(earlier)} and {quote(entity)}")
+
+    def entity_of(self, slot: str) -> str:
+        return self._entities.get(slot, slot)
+
+    def slot_names(self) -> set[str]:
+        return {span.slot for example in self.examples for span in example.slots}
+
     def finish(self) -> Dataset:
         """Look across the examples for likely slips, and return everything."""
-        self._note_repeats()
+        if not self._thorough:  # A thorough report has a section of its own for these.
+            self._note_repeats()
         self._note_spellings()
         if any(example.intent for example in self.examples):
             for example in self.examples:
                 if not example.intent:
                     self.note(example.source, "no intent, though other examples have one")
-        counted = [
-            first + (f" (and {self._counts[what] - 1:,} more)." if self._counts[what] > 1 else ".")
-            for what, first in self._first.items()
-        ]
-        return Dataset(tuple(self.examples), self._synonyms, (*self._notices, *counted))
+        marked = set(map(self.entity_of, self.slot_names()))
+        for entity, values in self._lookups.items():
+            if entity not in marked:
+                what = "no example marks the slot of a lookup list, so it cannot be predicted"
+                self.note(next(iter(values.values())), what, quote(entity))
+        notices = list(self._notices)
+        for what, notes in self._notes.items():
+            more = self._counts[what] - len(notes)
+            notices += (note + (f" (and {more:,} more)." if more else ".") for note in notes)
+        return Dataset(
+            tuple(self.examples),
+            self._synonyms.get(None, {}),
+            tuple(notices),
+            entities={slot: name for slot, name in self._entities.items() if slot != name},
+            entity_synonyms={name: table for name, table in self._synonyms.items() if name},
+            lookups={name: tuple(values) for name, values in self._lookups.items()},
+            regexes={name: tuple(patterns) for name, patterns in self._regexes.items()},
+            kinds=self._kinds,
+        )
 
     def _span(self, text: str, span: Span, source: str) -> Span:
-        slot = _name(span.slot, "slot", source)
-        if slot is None:
-            raise DataError(f"{source}: a slot has an empty name. Name it, or remove it.")
+        slot = _required_name(span.slot, "slot", source)
         if not 0 <= span.start < span.end <= len(text):
             raise DataError(
                 f"{source}: slot {quote(slot)} runs from {quote(span.start)} to "
@@ -151,6 +263,22 @@ def _name(name: str | None, kind: str, source: str) -> str | None:
             f"them a tab or other control character, but got {quote(name)}. Rename it."
         )
     return name or None
+
+
+def _required_name(name: str, kind: str, source: str) -> str:
+    if (checked := _name(name, kind, source)) is None:
+        article = "an" if kind == "entity" else "a"
+        raise DataError(f"{source}: {article} {kind} has an empty name. Name it, or remove it.")
+    return checked
+
+
+def _partition(name: str | None, source: str) -> Partition | None:
+    key = (name or "").strip().lower()
+    if key and key not in PARTITIONS:
+        raise DataError(
+            f"{source}: expected the partition to be train, dev or test, but got {quote(name)}."
+        )
+    return PARTITIONS.get(key)
 
 
 def _check_unicode(text: str, source: str) -> None:

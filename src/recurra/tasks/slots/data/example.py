@@ -35,7 +35,8 @@ class Example:
 
     From a reader, the text is not blank, and the slots are in order, do not overlap, are not
     empty, and neither start nor end with white space. `partition` is set only where the file
-    itself sets rows apart, as MASSIVE's do.
+    itself sets rows apart, as MASSIVE's do. `confidence` is set only in a model's prediction, to
+    the lowest of its intent's and slots', and takes no part in comparisons either.
     """
 
     text: str
@@ -43,6 +44,7 @@ class Example:
     slots: tuple[Span, ...] = ()
     source: str = field(default="", compare=False)
     partition: Partition | None = None
+    confidence: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,9 @@ class Dataset:
             )
         notices = []
         if chosen != preferred[0]:
-            notices.append(f"There are no {preferred[0]} rows, so {purpose} uses the {chosen} rows.")
+            notices.append(
+                f"There are no {preferred[0]} rows, so {purpose} uses the {chosen} rows."
+            )
         if left_out := len(self.examples) - len(kept):
             others = " or ".join(sorted(map(str, present - {chosen})))
             notices.append(f"Left out of {purpose}: {left_out:,} rows marked {others}.")

@@ -42,25 +42,31 @@ def read_folder(folder: Path, collector: Collector) -> None:
     if "label" not in parts:
         collector.note(str(folder), "no file named label, so the examples have no intents")
     files = [collector.open(parts[name]) for name in _PARTS if name in parts]
-    for (source, sentence), (tags_source, tag_line), *label in _rows(files):
-        tokens, tags = _TOKEN.findall(sentence), tag_line.split()
-        intent = label[0][1].strip() if label else None
-        if not sentence.strip() and not tags:
-            if intent:
-                raise DataError(
-                    f"{source} is empty, but {label[0][0]} holds the intent {quote(intent)}. "
-                    "Line up the files."
-                )
-            continue
-        if len(tokens) != len(tags) == len(sentence.split()):
-            tokens = sentence.split()
-        if len(tokens) != len(tags):
+    for row in _rows(files):
+        with collector.recovering():
+            _add(row, collector)
+
+
+def _add(row: tuple[_Line, ...], collector: Collector) -> None:
+    (source, sentence), (tags_source, tag_line), *label = row
+    tokens, tags = _TOKEN.findall(sentence), tag_line.split()
+    intent = label[0][1].strip() if label else None
+    if not sentence.strip() and not tags:
+        if intent:
             raise DataError(
-                f"{source} has {len(tokens)} tokens, but {tags_source} has {len(tags)} tags. "
-                f"Give one tag to each token of {quote(sentence)}, and part tokens with spaces."
+                f"{source} is empty, but {label[0][0]} holds the intent {quote(intent)}. "
+                "Line up the files."
             )
-        text, spans = join_tagged(tokens, tags, tags_source)
-        collector.add(text, intent, spans, source)
+        return
+    if len(tokens) != len(tags) == len(sentence.split()):
+        tokens = sentence.split()
+    if len(tokens) != len(tags):
+        raise DataError(
+            f"{source} has {len(tokens)} tokens, but {tags_source} has {len(tags)} tags. "
+            f"Give one tag to each token of {quote(sentence)}, and part tokens with spaces."
+        )
+    text, spans = join_tagged(tokens, tags, tags_source)
+    collector.add(text, intent, spans, source)
 
 
 def _rows(files: list[TextFile]) -> list[tuple[_Line, ...]]:

@@ -1,9 +1,14 @@
-"""Slots marked inside a sentence: `[text](slot)`, `[text](slot:value)` and `[text]{JSON}`."""
+"""Slots marked inside a sentence: `[text](slot)`, `[text](slot:value)` and `[text]{JSON}`.
 
+Tables and MASSIVE also have `[slot : text]`.
+"""
+
+import json
 import re
+from collections.abc import Callable
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import DataError, Span
+from recurra.tasks.slots.data.example import DataError, Example, Span
 from recurra.tasks.slots.data.messages import quote
 from recurra.tasks.slots.data.objects import Fields, parse_json
 
@@ -14,6 +19,19 @@ _LABEL_START = re.compile(r"[(（{｛]|\[\s*\{")
 _PLAIN_LABEL = re.compile(r"[(（]([^()（）\[\]]*+)[)）]")
 _COLON = re.compile("[:：]")
 _NOT_IN_NAME = re.compile("""["'`“”‘’{},，=]""")
+
+_SLOT_FIRST = re.compile(r"\s*+([^\W\d][\w ./#-]{0,200}+)\s*+[:：](?!//)\s*+")
+
+#: Each finds the start of a slot in one of the two forms.
+LINK_MARK = re.compile(rf"[{re.escape(_CLOSE)}](?:{_LABEL_START.pattern})")
+COLON_MARK = re.compile(rf"[{re.escape(_OPEN)}]{_SLOT_FIRST.pattern}")
+
+# An escaped bracket passes through the parsers as a lone surrogate, which no text may hold.
+_ESCAPE = re.compile(rf"(?<!\\)(\\*+)({_BRACKET.pattern}|\Z)")
+_HIDE = {ord(bracket): 0xDC00 + number for number, bracket in enumerate(_OPEN + _CLOSE)}
+_SHOW = {hidden: bracket for bracket, hidden in _HIDE.items()}
+
+Parser = Callable[[str, str, Collector], tuple[str, list[Span]]]
 
 _JSON_KEYS = ("entity", "value", "role", "group")
 _JSON_ADVICE = 'Write [text]{"entity": "slot"}, with straight double quotes and plain braces.'
@@ -60,10 +78,102 @@ def parse_markup(line: str, source: str, collector: Collector) -> tuple[str, lis
         pieces.append(bracket[0])
         length += 1
     text = "".join(pieces) + line[position:]
+    _note_brackets(text, source, collector)
+    return text, spans
+
+
+def parse_colon_markup(line: str, source: str, collector: Collector) -> tuple[str, list[Span]]:
+    """The same for `[slot : text]`. Brackets that do not start with a name and a colon are text."""
+    pieces: list[str] = []
+    spans: list[Span] = []
+    position = length = 0
+    while mark := COLON_MARK.search(line, position):
+        end = _closing(line, mark.end())
+        if end is None or COLON_MARK.search(line, mark.end(), end):
+            raise DataError(
+                f"{source}: expected ']' to close {quote(line[mark.start() :])} before another "
+                "slot or the end of the text. Write [slot : text]."
+            )
+        before, covered = line[position : mark.start()], line[mark.end() : end].rstrip()
+        if not covered:
+            raise DataError(f"{source}: a slot has no text. Write [slot : text].")
+        length += len(before + covered)
+        spans.append(Span(mark[1].strip(), length - len(covered), length))
+        pieces += (before, covered)
+        position = end + 1
+    text = "".join(pieces) + line[position:]
+    _note_brackets(text, source, collector)
+    return text, spans
+
+
+def parse_escaped(
+    parse: Parser, line: str, source: str, collector: Collector
+) -> tuple[str, list[Span]]:
+    """Parse a line in which a backslash makes a bracket text, and two before one stand for one."""
+    text, spans = parse(hide_escaped(line), source, collector)
+    return text.translate(_SHOW), spans
+
+
+def hide_escaped(line: str) -> str:
+    def hide(found: re.Match[str]) -> str:
+        pairs, odd = divmod(len(found[1]), 2)
+        return "\\" * pairs + found[2].translate(_HIDE if odd else {}) if found[2] else found[0]
+
+    return _ESCAPE.sub(hide, line) if "\\" in line else line
+
+
+def to_markup(example: Example, *, escaped: bool = False) -> str:
+    """The sentence with its slots marked, for `parse_markup` or, if escaped, `parse_escaped`."""
+
+    def show(text: str, last: bool = False) -> str:
+        def escape(found: re.Match[str]) -> str:
+            if found[2]:
+                return f"{found[1] * 2}\\{found[2]}"
+            return found[1] if last else found[1] * 2
+
+        return _ESCAPE.sub(escape, text) if escaped else text
+
+    pieces = []
+    position = 0
+    for span in example.slots:
+        before, covered = example.text[position : span.start], example.text[span.start : span.end]
+        pieces.append(f"{show(before)}[{show(covered)}]{_write_label(span)}")
+        position = span.end
+    return "".join(pieces) + show(example.text[position:], last=True)
+
+
+def survives(example: Example, line: str) -> bool:
+    """Whether `parse_markup` turns the line back into the example's text and slots."""
+    try:
+        text, spans = parse_markup(line, "", Collector())
+    except DataError:
+        return False
+    return (text, tuple(spans)) == (example.text, example.slots)
+
+
+def _write_label(span: Span) -> str:
+    fields = zip(_JSON_KEYS, (span.slot, span.value, span.role, span.group), strict=True)
+    label = {key: value for key, value in fields if value is not None}
+    if len(label) == 1 and re.fullmatch(r"[\w ./#-]+", span.slot):
+        return f"({span.slot})"
+    # Rasa ends the label at the first brace, and a bracket could pass for an escaped one.
+    inner = json.dumps(label, ensure_ascii=False)[1:-1]
+    return "{" + re.sub(f"[}}]|{_BRACKET.pattern}", lambda m: f"\\u{ord(m[0]):04x}", inner) + "}"
+
+
+def _closing(line: str, position: int) -> int | None:
+    depth = 1
+    for bracket in _BRACKET.finditer(line, position):
+        depth += 1 if bracket[0] in _OPEN else -1
+        if not depth:
+            return bracket.start()
+    return None
+
+
+def _note_brackets(text: str, source: str, collector: Collector) -> None:
     if _BRACKET.search(text):
         what = "brackets with no (slot) directly after them are kept as text"
         collector.note(source, what, quote(text))
-    return text, spans
 
 
 def _label(line: str, position: int, start: int, end: int, source: str) -> tuple[Span, int]:

@@ -13,3 +13,8 @@ def quote(value: object) -> str:
         return repr(value)
     names = {dict: "an object", list: "a list", int: "a huge number"}
     return names.get(type(value), f"a {type(value).__name__}")
+
+
+def printable(text: str) -> str:
+    """The text with whatever a terminal might obey, or not show, written as an escape."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -18,7 +18,7 @@ class Fields:
             raise DataError(
                 f"{source}: expected {what} to be an object in braces, but got {quote(value)}."
             )
-        self._what, self._source = what, source
+        self._what, self.source = what, source
         self._fields = {str(key).strip().lower(): field for key, field in value.items()}
         if len(self._fields) < len(value):
             raise DataError(f"{source}: {what} has one key in two spellings. Remove one.")
@@ -58,6 +58,20 @@ class Fields:
             raise self._wrong(key, "a list")
         return list(value or ())
 
+    def strings(self, key: str) -> list[str]:
+        """An optional list of strings, among which whole numbers may stand."""
+        items = self.items(key)
+        if not all(type(item) in (str, int) for item in items):
+            raise self._wrong(key, "a list of strings")
+        return list(map(str, items))
+
+    def mapping(self, key: str) -> Mapping[str, object]:
+        """An optional object whose keys are the user's own names."""
+        value = self.get(key)
+        if not isinstance(value, Mapping | None):
+            raise self._wrong(key, "an object")
+        return value or {}
+
     def _wrong(self, key: str, expected: str) -> DataError:
         if key in self._fields:
             got = f"got {quote(self.get(key))}"
@@ -65,7 +79,7 @@ class Fields:
             keys = ", ".join(map(quote, self.keys()[:8]))
             got = f"it has no such key, only {keys}" if keys else "it is empty"
         return DataError(
-            f'{self._source}: expected "{key}" in {self._what} to be {expected}, but {got}.'
+            f'{self.source}: expected "{key}" in {self._what} to be {expected}, but {got}.'
         )
 
 
@@ -78,26 +92,26 @@ def parse_json(line: str, start: int, source: str, advice: str) -> tuple[object,
         problem = f"{error.msg.removesuffix(' at')} at {quote(rest) if rest else 'the line end'}"
     except RecursionError:
         problem = "Nested too deeply"
-    except _RepeatedKeyError as error:
+    except RepeatedKeyError as error:
         problem = f"The key {error} appears twice"
     except ValueError:
         problem = "A number has thousands of digits"
     raise DataError(f"{source}: not valid JSON. {problem}. {advice}")
 
 
-class _RepeatedKeyError(Exception):
+class RepeatedKeyError(Exception):
     pass
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     """JSON parsers keep the last of a repeated key, which would drop labels unseen."""
     fields: dict[str, object] = {}
     for key, value in pairs:
         if key in fields:
-            raise _RepeatedKeyError(quote(key))
+            raise RepeatedKeyError(quote(key))
         fields[key] = value
     return fields
 
 
 # Not strict, so that a tab pasted into a string is a tab.
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats, strict=False)

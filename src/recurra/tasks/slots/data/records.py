@@ -1,10 +1,12 @@
-"""Examples in Recurra's own shape: JSON Lines, or Python dicts."""
+"""One object an example: JSON Lines in Recurra's shape or MASSIVE's, and Python dicts."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
+from recurra.tasks.slots.data.alignment import align_or_note
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.example import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.markup import parse_colon_markup
 from recurra.tasks.slots.data.messages import quote
 from recurra.tasks.slots.data.objects import Fields, parse_json
 from recurra.text.files import TextFile
@@ -29,28 +31,35 @@ def from_dicts(records: Iterable[Mapping[str, object] | Example]) -> Dataset:
     for number, record in enumerate(records, 1):
         source = f"example {number}"
         if isinstance(record, Example):
-            _add(asdict(record), record.source or source, collector)
+            add_record(asdict(record), record.source or source, collector)
         else:
-            _add(record, source, collector)
+            add_record(record, source, collector)
     return collector.finish()
 
 
 def read_json_lines(file: TextFile, collector: Collector) -> None:
     for number, padded in enumerate(file.lines(), 1):
         # Files joined with `cat` keep each part's byte order mark.
-        if not (line := padded.removeprefix("\ufeff").strip()):
-            continue
-        source = f"{file.name}:{number}"
-        record, end = parse_json(line, 0, source, _ADVICE)
-        if end < len(line):
-            raise DataError(f"{source}: {quote(line[end:])} follows the JSON value. {_ADVICE}")
-        if isinstance(record, list):
-            raise DataError(f"{source}: expected an object, but got a list. {_ADVICE}")
-        _add(record, source, collector)
+        if line := padded.removeprefix("\ufeff").strip():
+            source = f"{file.name}:{number}"
+            with collector.recovering():
+                add_record(_parse_line(line, source), source, collector)
 
 
-def _add(record: object, source: str, collector: Collector) -> None:
+def _parse_line(line: str, source: str) -> object:
+    record, end = parse_json(line, 0, source, _ADVICE)
+    if end < len(line):
+        raise DataError(f"{source}: {quote(line[end:])} follows the JSON value. {_ADVICE}")
+    if isinstance(record, list):
+        raise DataError(f"{source}: expected an object, but got a list. {_ADVICE}")
+    return record
+
+
+def add_record(record: object, source: str, collector: Collector) -> None:
     fields = Fields(record, "an example", source)
+    if fields.get("annot_utt") is not None or {"utt", "text"} & {*fields.keys()} == {"utt"}:
+        _add_massive(fields, collector)
+        return
     text = fields.string("text")
     keys = fields.keys()
     for right, mistaken in _MISTAKEN_KEYS.items():
@@ -61,7 +70,24 @@ def _add(record: object, source: str, collector: Collector) -> None:
             )
     _note_unused(keys, _EXAMPLE_KEYS, source, collector)
     slots = [_span(slot, text, source, collector) for slot in fields.items("slots")]
-    collector.add(text, fields.label("intent"), slots, source)
+    intent, partition = fields.label("intent"), fields.label("partition")
+    collector.add(text, intent, slots, source, partition, _lowest_confidence(fields))
+
+
+def _add_massive(fields: Fields, collector: Collector) -> None:
+    source = fields.source
+    text, spans = parse_colon_markup(fields.string("annot_utt"), source, collector)
+    if fields.get("utt") is not None:
+        text, spans = align_or_note(text, spans, fields.string("utt"), source, collector)
+    collector.add(text, fields.label("intent"), spans, source, fields.label("partition"))
+
+
+def _lowest_confidence(fields: Fields) -> float | None:
+    slots = (Fields(slot, "a slot", fields.source) for slot in fields.items("slots"))
+    given = (part.get("confidence") for part in (fields, *slots))
+    return min(
+        (float(c) for c in given if isinstance(c, int | float) and 0 <= c <= 1), default=None
+    )
 
 
 def _span(record: object, text: str, source: str, collector: Collector) -> Span:

@@ -32,6 +32,22 @@ class Node:
     size: int  # characters and nodes, with aliases written out
     style: str = ""  # of a string: `|`, `>`, a quotation mark, or nothing
 
+    def find(self, *keys: str) -> "Node":
+        """The node under these keys, or an empty one."""
+        node = self
+        for key in keys:
+            child = node.value.get(key) if isinstance(node.value, dict) else None
+            node = child or Node("", node.line, 0)
+        return node
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else ""
+
+    @property
+    def items(self) -> "list[Node]":
+        return self.value if isinstance(self.value, list) else []
+
 
 def parse_yaml(file: TextFile) -> list[Node]:
     """The root of each document in the file."""

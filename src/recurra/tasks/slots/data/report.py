@@ -1,0 +1,155 @@
+"""What labelled data holds, and everything that is wrong with it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Unpack
+
+from recurra.tasks.slots.data.collector import Collector
+from recurra.tasks.slots.data.example import DataError, Example
+from recurra.tasks.slots.data.formats import collect
+from recurra.tasks.slots.data.markup import to_markup
+from recurra.tasks.slots.data.messages import quote
+from recurra.tasks.slots.data.options import ReadOptions, StrPath
+from recurra.text.tokens import TextTooLongError, fold, tokenize
+
+RARE = 5  # A class with fewer different sentences is rare.
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """One of a sentence's places, and its labels there. The slots are shown as markup."""
+
+    source: str
+    intent: str | None
+    markup: str
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How many sentences two files, or two partitions, share, with the first one's places."""
+
+    files: tuple[str, str]
+    sentences: int
+    first: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Counts are of the examples without errors, most frequent first.
+
+    Sentences that differ in letter case, width or spacing alone count as the same.
+
+    Attributes:
+        files: Examples in each file, or in each partition of it.
+        values: Different texts in each slot.
+        conflicts: The places of each sentence that is labelled in more than one way.
+        duplicates: The places of each other sentence that appears more than once.
+    """
+
+    examples: int
+    files: dict[str, int]
+    intents: dict[str, int]
+    slots: dict[str, int]
+    values: dict[str, int]
+    lookups: dict[str, int]
+    regexes: dict[str, int]
+    synonyms: int
+    kinds: dict[str, str]
+    errors: list[str]
+    conflicts: list[list[Occurrence]]
+    duplicates: list[list[Occurrence]]
+    rare_intents: dict[str, int]
+    rare_slots: dict[str, int]
+    overlaps: list[Overlap]
+    notices: list[str]
+
+
+def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> Report:
+    """Read as `read` does, but go on after each mistake."""
+    collector = Collector(options, thorough=True)
+    data = collect(paths, collector)
+    by_sentence: dict[str, list[Example]] = {}
+    values: dict[str, set[str]] = {}
+    notices = list(data.notices)
+    for example in data.examples:
+        by_sentence.setdefault(_plain(example.text), []).append(example)
+        for span in example.slots:
+            values.setdefault(span.slot, set()).add(_plain(example.text[span.start : span.end]))
+        with collector.recovering():
+            notices += _cut_words(example)
+    same = list(by_sentence.values())
+    repeated = [(group, _disagree(group)) for group in same if len(group) > 1]
+    return Report(
+        examples=len(data.examples),
+        files=dict(Counter(map(_file, data.examples))),
+        intents=_counts(example.intent for example in data.examples),
+        slots=_counts(span.slot for example in data.examples for span in example.slots),
+        values={slot: len(texts) for slot, texts in values.items()},
+        lookups={name: len(entries) for name, entries in data.lookups.items()},
+        regexes={name: len(patterns) for name, patterns in data.regexes.items()},
+        synonyms=sum(map(len, (data.synonyms, *data.entity_synonyms.values()))),
+        kinds=dict(data.kinds),
+        errors=collector.errors,
+        conflicts=[_occurrences(group) for group, disagree in repeated if disagree],
+        duplicates=[_occurrences(group) for group, disagree in repeated if not disagree],
+        rare_intents=_rare({example.intent for example in group} for group in same),
+        rare_slots=_rare({s.slot for example in group for s in example.slots} for group in same),
+        overlaps=_overlaps(same),
+        notices=notices,
+    )
+
+
+def _plain(text: str) -> str:
+    return " ".join(fold(text).split())
+
+
+def _file(example: Example) -> str:
+    name = re.sub(r"(:\d+){1,2}\Z", "", example.source)
+    return f"{name} ({example.partition})" if example.partition else name
+
+
+def _counts(names: Iterable[str | None]) -> dict[str, int]:
+    return dict(Counter(filter(None, names)).most_common())
+
+
+def _rare(sentences: Iterable[Iterable[str | None]]) -> dict[str, int]:
+    counts = _counts(name for names in sentences for name in sorted(filter(None, names)))
+    return {name: count for name, count in counts.items() if count < RARE}
+
+
+def _disagree(group: list[Example]) -> bool:
+    intents = {example.intent for example in group if example.intent}
+    return len(intents) > 1 or len({_plain(to_markup(example)) for example in group}) > 1
+
+
+def _occurrences(group: list[Example]) -> list[Occurrence]:
+    return [Occurrence(example.source, example.intent, to_markup(example)) for example in group]
+
+
+def _overlaps(same: list[list[Example]]) -> list[Overlap]:
+    shared: Counter[tuple[str, str]] = Counter()
+    first: dict[tuple[str, str], tuple[str, str]] = {}
+    for group in same:
+        places = {_file(example): example.source for example in reversed(group)}
+        for one, other in combinations(sorted(places), 2):
+            shared[one, other] += 1
+            first.setdefault((one, other), (places[one], places[other]))
+    return [Overlap(files, count, first[files]) for files, count in shared.most_common()]
+
+
+def _cut_words(example: Example) -> list[str]:
+    """A notice for each slot that the model, which tags whole tokens, cannot give exactly."""
+    try:
+        tokens = tokenize(example.text)
+    except TextTooLongError as error:
+        raise DataError(f"{example.source}: {error}.") from None
+    inside = {offset for token in tokens for offset in range(token.start + 1, token.end)}
+    return [
+        f"{example.source}: slot {quote(span.slot)} starts or ends inside a word or number: "
+        f"{quote(example.text[span.start : span.end])} in {quote(example.text)}."
+        for span in example.slots
+        if span.start in inside or span.end in inside
+    ]
