@@ -60,8 +60,9 @@ def test_derivatives_match_finite_differences(name):
 
 def test_recurrent_dropout_masks_products_but_not_the_memory():
     lines = equations(GRAPHS["gru-original-dropout"])
-    assert all("h[t-1] ⊙ recurrent_dropout_mask" in line for line in lines[:3])
-    assert lines[3] == "h[t] = (1 − z[t]) ⊙ n[t] + z[t] ⊙ h[t-1]"
+    assert lines[0] == "a1[t] = h[t-1] ⊙ recurrent_dropout_mask"
+    assert all("a1[t]" in line and "h[t-1]" not in line for line in lines[1:4])
+    assert lines[4] == "h[t] = (1 − z[t]) ⊙ n[t] + z[t] ⊙ h[t-1]"
 
 
 @pytest.mark.parametrize("name", NAMES)

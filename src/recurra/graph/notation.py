@@ -1,6 +1,7 @@
 """`@cell`: a function that states one step's equations."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -41,6 +42,10 @@ class Cell:
     def trace(self, input_size: int, hidden_size: int, **sizes: int) -> Graph:
         """The step's graph, for these sizes and any others that the cell names."""
         return _trace(self, input=input_size, hidden=hidden_size, **sizes)
+
+    def outline(self) -> Graph:
+        """The step's graph with every named size the same, for reading rather than running."""
+        return _graph(self, defaultdict(lambda: 1, input=1, hidden=1))
 
     def __repr__(self) -> str:
         return f"<cell {self.name}>"
@@ -85,6 +90,10 @@ def _trace(cell: Cell, **sizes: int) -> Graph:
     for name, size in sizes.items():
         if not isinstance(size, int) or size < 1:
             raise CellError(f"the {name} size must be a positive integer, got {size!r}")
+    return _graph(cell, sizes)
+
+
+def _graph(cell: Cell, sizes: Mapping[str, int]) -> Graph:
     trace = Trace(cell.function, sizes)
     # Further inputs, such as a second child's state in a tree, are as wide as their use requires.
     widths = {name: Width() for name in cell.inputs} | {cell.inputs[0]: Width(sizes["input"])}

@@ -1,5 +1,8 @@
 """A graph as the equations of a paper."""
 
+from collections import Counter
+from itertools import count
+
 from recurra.graph.nodes import Graph
 
 _SUM, _PRODUCT, _ATOM = 1, 2, 3
@@ -32,10 +35,16 @@ def variables(graph: Graph) -> dict[str, int]:
 
 
 def equations(graph: Graph) -> list[str]:
-    """One line for each variable, such as `h[t] = tanh(W_h x[t] + U_h h[t-1] + b_h)`."""
+    """One line for each variable, such as `h[t] = tanh(W_h x[t] + U_h h[t-1] + b_h)`.
+
+    A value that is used twice and has no name gets a line too, as `a1`, `a2` and so on.
+    """
     names = variables(graph)
     texts: list[tuple[str, int]] = []  # each node's text, and how tightly it binds
     lines = []
+    uses = Counter(arg for node in graph.nodes for arg in node.args)
+    taken = {*names, *dict(graph.inputs)}
+    spare_names = (f"a{number}" for number in count(1) if f"a{number}" not in taken)
 
     def operand(node: int, binding: int) -> str:
         text, own = texts[node]
@@ -61,8 +70,9 @@ def equations(graph: Graph) -> list[str]:
             function = "σ" if node.op == "sigmoid" else node.op
             text = f"{function}({', '.join(texts[arg][0] for arg in node.args)})"
         own_names = [name for name, named in names.items() if named == position]
-        # A long expression gets a line of its own, or reusing it would double the text each time.
-        for name in own_names or ([f"_{position}"] if len(text) > 120 else []):
+        if not own_names and node.args and uses[position] > 1:
+            own_names = [next(spare_names)]
+        for name in own_names:
             lines.append(f"{name}[t] = {text}")
             text, binding = (f"{name}[t]", _ATOM) if node.args else (text, binding)
         texts.append((text, binding))

@@ -4,7 +4,7 @@ import inspect
 import linecache
 import math
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
@@ -83,7 +83,7 @@ class Width:
 class Trace:
     """The values of one run of a cell's function, in the order they were made."""
 
-    def __init__(self, function: Callable[..., Any], sizes: dict[str, int]) -> None:
+    def __init__(self, function: Callable[..., Any], sizes: Mapping[str, int]) -> None:
         self.sizes = sizes
         self.values: list[Value] = []
         self.frame: FrameType | None = None
@@ -122,9 +122,10 @@ class Trace:
 
     def width(self, size: int | str | None) -> Width:
         if isinstance(size, str):
-            if size not in self.sizes:
+            try:
+                return Width(self.sizes[size])
+            except KeyError:
                 fail(f"no size is called {size!r}: pass sizes={{{size!r}: N}} to the layer")
-            return Width(self.sizes[size])
         if size is not None and (not isinstance(size, int) or size < 1):
             fail(f"a size is a positive integer or a size's name, got {size!r}")
         return Width(size)
@@ -223,9 +224,10 @@ class Operand:
         "a value cannot be indexed or unpacked. Give each gate its own map, as in w.i(x, h)"
     )
     __matmul__ = __rmatmul__ = _refusal("write a matrix product as a call: w.name(value)")
-    __float__ = __array__ = __torch_function__ = _refusal(
+    __float__ = __array__ = _refusal(
         "functions of math, NumPy and PyTorch cannot be compiled. Use those of recurra.graph"
     )
+    __torch_function__: Any = classmethod(__float__)
     __array_priority__ = 1  # so that a NumPy scalar leaves `scalar * value` to the value
 
 
