@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from recurra.cli import evaluate, predict, train
+from recurra.cli import cells, evaluate, predict, train
 from recurra.cli.output import complain
 from recurra.errors import RecurraError
 
@@ -15,6 +15,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(train.app, name="train")
 app.command("predict")(predict.predict)
 app.command("eval")(evaluate.evaluate)
+app.command("cells")(cells.cells)
 
 
 def _show_version(wanted: bool) -> None:
