@@ -180,6 +180,11 @@ def main():
     parser.add_argument("--chart", help="draw the last table in this file")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()
+    if options.device == "cuda":
+        import layers_gpu
+
+        layers_gpu.main()
+        return
     for threads in options.threads:
         # A process of its own, because thread pools keep the size that they started with.
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:

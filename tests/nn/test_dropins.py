@@ -147,6 +147,12 @@ def test_retained_graph_and_outputs_changed_in_place():
     assert_alike(*twins("GRU", 3, 4), twice)
 
 
+def test_a_frozen_layer_passes_gradients_on():
+    x = torch.randn(5, 2, 3, requires_grad=True)
+    layers = [layer.requires_grad_(False) for layer in twins("LSTM", 3, 4)]
+    assert_alike(*layers, lambda layer: torch.autograd.grad(layer(x)[0].sin().sum(), x))
+
+
 def test_dropout_acts_between_layers_in_training_only():
     ours, stock = twins("LSTM", 3, 4, 2, dropout=1.0)
     x = torch.randn(5, 2, 3)

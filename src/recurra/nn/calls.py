@@ -79,4 +79,7 @@ class Backend(Protocol):
         saved: Sequence[Tensor],
         d_results: Sequence[Tensor],
     ) -> Operands:
-        """The gradients: none for masks, and for inputs only with `input_gradients`."""
+        """The gradients: none for masks, and for inputs only with `input_gradients`.
+
+        Those of the parameters may be left out if none of them requires one.
+        """

@@ -68,6 +68,8 @@ def _forward_shapes(key: str, directions: int, *rest: Any) -> list[Tensor]:
 def _backward(*arguments: Any) -> list[Tensor]:
     *setting, saved, d_results = arguments
     call, operands = _call(*setting)
+    learnt = [parameter.detach().requires_grad_() for parameter in operands.parameters]
+    operands = operands._replace(parameters=learnt)
     gradients = cpu.backward(call, operands, True, saved, d_results)
     return gradients._replace(masks=[torch.zeros(mask.shape) for mask in operands.masks]).flat()
 

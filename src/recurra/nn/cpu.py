@@ -39,7 +39,8 @@ def backward(
     inputs = graph.inputs if input_gradients else ()
     d_inputs = [_per_token(call, d_results[0], width) for _, width in inputs]
     d_states = [_copy(gradient) for gradient in d_results[1:]]
-    d_parameters = [tape.new_empty(parameter.shape) for parameter in operands.parameters]
+    learning = any(parameter.requires_grad for parameter in operands.parameters)
+    d_parameters = [tape.new_empty(p.shape) for p in operands.parameters] if learning else []
     buffers = {
         "d_output": d_results[0].contiguous(),
         **_named("d_state.", graph.states, d_states),

@@ -209,18 +209,23 @@ class Backward(Kernel):
         d_parameters: Sequence[Any],
         locate: Locate = locate_array,
     ) -> None:
-        """Fill the gradients of inputs and parameters, and update those of the states in place."""
+        """Fill the inputs' gradients and any `d_parameters`; update the states' in place."""
         if not ceiling(batch.size, SHARD_ROWS) <= shards <= batch.size:
             raise ValueError(f"{shards} shards cannot be those of {batch.size} sequences")
         directions = packed.directions
         team = _team(directions * batch.tokens * self._weight_count)
-        targets = self._weights(layout, d_parameters, directions, locate)
         floats = directions * tape_rows(batch.tokens) * self._gradient_width
         _gradients, stored = memory.borrow("gradients", floats)
         by_token = self._tape(tape, directions, batch, locate), stored
         self._run_sweep(packed, batch, buffers, locate, shards, team, by_token)
-        _scratch, scratch = memory.borrow("scratch", team * gradients.SCRATCH_FLOATS)
-        _run(self._gradients, [0, 0, scratch, *by_token, directions, batch.tokens, *targets], team)
+        if d_parameters:
+            _scratch, scratch = memory.borrow("scratch", team * gradients.SCRATCH_FLOATS)
+            header = [0, 0, scratch, *by_token, directions, batch.tokens]
+            _run(
+                self._gradients,
+                header + self._weights(layout, d_parameters, directions, locate),
+                team,
+            )
 
 
 def _team(multiplications: int) -> int:
