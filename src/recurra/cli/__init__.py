@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from recurra.cli import cells, evaluate, predict, train
+from recurra.cli import cells, check, convert, evaluate, predict, train
 from recurra.cli.output import complain
 from recurra.errors import RecurraError
 
@@ -15,6 +15,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(train.app, name="train")
 app.command("predict")(predict.predict)
 app.command("eval")(evaluate.evaluate)
+app.command("check")(check.check)
+app.command("convert")(convert.convert)
 app.command("cells")(cells.cells)
 
 

@@ -1,6 +1,5 @@
 """`recurra check`: what slot data holds, and what is wrong with it."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recurra.cli import reading
+from recurra.cli.output import plain, print_json
 from recurra.tasks.slots import data as slot_data
-from recurra.tasks.slots.data.messages import printable
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.data.report import Occurrence, Report
@@ -32,14 +31,12 @@ def check(
     """Count what slot data holds, and list what is wrong with it. Exits with 1 on an error."""
     options = reading.read_options(encoding, sheet, text_column, intent_column, slot_column, lookup)
     report = slot_data.check(data, **options)
-    for line in [json.dumps(asdict(report), ensure_ascii=False)] if as_json else _lines(report):
-        print(_json_safe(line) if as_json else printable(line))
+    if as_json:
+        print_json([asdict(report)])
+    else:
+        print("\n".join(map(plain, _lines(report))))
     if report.errors:
         raise typer.Exit(1)
-
-
-def _json_safe(line: str) -> str:
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
 
 
 def _lines(report: "Report") -> Iterator[str]:

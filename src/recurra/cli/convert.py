@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from recurra.cli import reading
+from recurra.cli.output import plain
 from recurra.errors import RecurraError
 from recurra.tasks.slots import data as slot_data
-from recurra.tasks.slots.data.messages import printable
 
 _Format = Literal["jsonl", "rasa", "conll", "csv"]
 
@@ -39,7 +39,7 @@ def convert(
     dataset = slot_data.read(data, **options)
     conversion = slot_data.convert(dataset, to or _BY_SUFFIX.get(suffix, "jsonl"))
     for notice in (*dataset.notices, *conversion.losses):
-        print(printable(notice), file=sys.stderr)
+        print(plain(notice), file=sys.stderr)
     if output:
         _write_new(output, conversion.content)
     else:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from recurra.cli import model_options as chosen
+from recurra.cli import reading
 from recurra.cli.output import print_json
 from recurra.cli.train import keep_freed_memory
 from recurra.errors import RecurraError
@@ -15,7 +16,7 @@ def evaluate(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A model file, or with --folds the task: slots.")
     ],
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled examples.")],
+    data: reading.Data,
     as_json: Annotated[bool, typer.Option("--json", help="Print one object.")] = False,
     mistakes: Annotated[
         bool, typer.Option("--mistakes", help="List every sentence that was not right.")
@@ -27,7 +28,6 @@ def evaluate(
         int | None,
         typer.Option(metavar="N", help="Cross-validate: train N models, each on all but a fold."),
     ] = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding.")] = None,
     cell: chosen.Cell = None,
     layers: chosen.Layers = None,
     hidden: chosen.Hidden = None,
@@ -37,6 +37,12 @@ def evaluate(
     learning_rate: chosen.LearningRate = None,
     vectors: chosen.Vectors = None,
     device: chosen.Device = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    text_column: reading.TextColumn = None,
+    intent_column: reading.IntentColumn = None,
+    slot_column: reading.SlotColumn = None,
+    lookup: reading.Lookup = None,
 ) -> None:
     """Score a model on labelled examples, or cross-validate: `eval slots DATA --folds 5`."""
     from recurra import api
@@ -54,15 +60,16 @@ def evaluate(
         vectors=vectors,
         device=device,
     )
-    if folds is None and settings:
-        option = min(settings).replace("_", "-")
+    if folds is None and (settings or lookup):
+        option = min(settings, default="lookup").replace("_", "-")
         raise RecurraError(f"--{option} is for training, so here it needs --folds.")
     if folds is not None and (model != "slots" or against):
         raise RecurraError(
             "Cross-validation trains its own models, so it takes the task and no model file: "
             f"recurra eval slots DATA --folds {folds}"
         )
-    examples = read(data, encoding=encoding)
+    options = reading.read_options(encoding, sheet, text_column, intent_column, slot_column, lookup)
+    examples = read(data, **options)
     if folds is None:
         result = api.evaluate(model, examples, against=against, progress=True)
     else:

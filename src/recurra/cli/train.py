@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from recurra.cli import model_options as chosen
+from recurra.cli import reading
 from recurra.cli.output import plain
 from recurra.errors import RecurraError
 
@@ -19,7 +20,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @app.command()
 def slots(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled examples.")],
+    data: reading.Data,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
     ],
@@ -28,7 +29,6 @@ def slots(
         typer.Option(metavar="DATA", help="Examples that choose the best epoch and calibrate."),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped run.")] = False,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding.")] = None,
     cell: chosen.Cell = None,
     layers: chosen.Layers = None,
     hidden: chosen.Hidden = None,
@@ -45,6 +45,12 @@ def slots(
         ),
     ] = None,
     device: chosen.Device = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    text_column: reading.TextColumn = None,
+    intent_column: reading.IntentColumn = None,
+    slot_column: reading.SlotColumn = None,
+    lookup: reading.Lookup = None,
 ) -> None:
     """Learn intents and slots from labelled sentences."""
     started = time.perf_counter()
@@ -53,11 +59,12 @@ def slots(
 
     api.check_output(output, [*data, *(valid or [])])
     keep_freed_memory()
+    layout = (encoding, sheet, text_column, intent_column, slot_column)
     api.train(
         "slots",
-        read(data, encoding=encoding),
+        read(data, **reading.read_options(*layout, lookup)),
         output,
-        valid=read(valid, encoding=encoding) if valid else None,
+        valid=read(valid, **reading.read_options(*layout)) if valid else None,
         resume=resume,
         progress=True,
         kinds=_kinds(kind or []),

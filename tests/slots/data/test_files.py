@@ -76,6 +76,14 @@ def test_undecodable_bytes_are_refused(data, encoding, message):
         decode(data, "a.txt", encoding=encoding)
 
 
+@pytest.mark.parametrize(("text", "encoding"), [(SIMPLIFIED, "gbk"), (TRADITIONAL, "big5")])
+def test_a_little_chinese_among_much_english_is_refused_not_garbled(text, encoding):
+    english = "please find me the first train to the airport in the morning\n" * 50
+    with pytest.raises(TextFileError, match=r"too little of it tells Windows-1252 from .*encoding"):
+        decode((english + text).encode(encoding), "a.txt")
+    assert decode((english + WESTERN).encode("cp1252"), "a.txt").text == english + WESTERN
+
+
 def test_chinese_with_a_damaged_byte_is_refused_not_garbled():
     data = (SIMPLIFIED + "价格是多少，还有座位吗\n").encode() + b"\xff"
     with pytest.raises(TextFileError, match=f"expected text in utf-8.* position {len(data) - 1}"):

@@ -8,7 +8,7 @@ import yaml
 from recurra.tasks.slots.data import DataError, Example, Span, read
 from support.corpora import CORPORA, needs_corpora
 
-KNOWN = r"Recurra reads JSON Lines \(.jsonl\), Rasa YAML \(.yml\), and folders with seq.in"
+KNOWN = "Recurra reads JSON Lines, Rasa YAML and JSON, Snips JSON, CoNLL columns, tables"
 JSON = '{"text": "hi", "intent": "a"}\n'
 YAML = "nlu:\n- intent: a\n  examples: |\n    - hi\n"
 
@@ -37,6 +37,18 @@ def test_however_a_file_is_saved_it_gives_the_same_examples(
     )
     tags = "O " * len(before.split()) + "B-to"
     folder = saved(f"{before} {city}", "hi"), saved(tags, "O"), saved("go", "greet")
+    table = saved("text,intent,to", f"{before}{city},go,{city}", "hi,greet,")
+    conll = saved(
+        *("# intent = go", *(f"{word}\tO" for word in before.split()), f"{city}\tB-to"),
+        *("", "# intent = greet", "hi\tO"),
+    )
+    snips = saved(
+        f'{{"go": [{{"data": [{{"text": "{before}"}}, {{"text": "{city}", "entity": "to"}}]}}],',
+        '"greet": [{"data": [{"text": "hi"}]}]}',
+    )
+    assert load("a.csv", table).examples == expected
+    assert load("a.conll", conll).examples == expected
+    assert load("a.json", snips).examples == expected
     assert load("a.jsonl", json_lines).examples == expected
     assert load("a.yml", rasa).examples == expected
     assert load_folder(*folder).examples == expected
@@ -49,7 +61,13 @@ def test_the_encoding_is_reported_or_given(load):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("A.JSONL", JSON), ("a.json", JSON), ("a.YAML", YAML), ("a.txt", YAML)]
+    ("name", "content"),
+    [
+        *(("A.JSONL", JSON), ("a.json", JSON), ("a.YAML", YAML), ("a.txt", YAML)),
+        *(("a.json", f"[\n{JSON}]"), ("a", f"[{JSON}]"), ("a.json", JSON.replace(",", ",\n"))),
+        *(("a.txt", "text;intent\nhi;a"), ("a.tsv", "# intent = a\nhi\tO\n")),
+        *(("a.csv", "```csv\ntext,intent\nhi,a\n```\n"), ("a.jsonl", f"```\n{JSON}```")),
+    ],
 )
 def test_the_format_is_told_by_name_or_content(load, name, content):
     assert load(name, content).examples == (Example("hi", "a"),)
@@ -66,11 +84,30 @@ def test_several_paths_are_read_in_order_and_each_once(load):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.csv", "text,intent\nhi,a\n"), ("a.json", '{\n"a": 1}'), ("a.xlsx", b"PK\3\4\xff")],
+    [("a.txt", "just a sentence\nand another\n"), ("a.docx", b"PK\3\4\xff")],
 )
 def test_an_unknown_format_names_the_known_ones(load, name, content):
     with pytest.raises(DataError, match=f"^{name}: not in a known format. {KNOWN}"):
         load(name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a.xls", b"\xd0\xcf", "Save it as .xlsx or CSV"),
+        ("a.md", "## intent:greet\n- hi\n", "rasa data convert nlu"),
+        ("a.yml", "type: intent\nname: a\nutterances: [hi]\n", "snips-nlu generate-dataset"),
+        ("a.json", '{\n"a": 1}', "but the keys are 'a'"),
+    ],
+)
+def test_a_near_format_says_how_to_convert_it(load, name, content, advice):
+    with pytest.raises(DataError, match=advice):
+        load(name, content)
+
+
+def test_a_misspelt_option_is_refused(load):
+    with pytest.raises(TypeError, match="unknown option 'lookup'"):
+        load("a.jsonl", JSON, lookup={})
 
 
 def test_paths_that_give_nothing(load, load_folder):
@@ -79,14 +116,16 @@ def test_paths_that_give_nothing(load, load_folder):
     with pytest.raises(DataError, match=r"^absent\.yml: cannot be read: No such file"):
         read("absent.yml")
     load_folder("a", "O")
-    with pytest.raises(DataError, match=rf"the folder has no seq\.in\. Name one of f\. {KNOWN}"):
+    with pytest.raises(
+        DataError, match=r"the folder has no seq\.in and no Rasa data\. Name one of f\."
+    ):
         read(".")
 
 
 def test_importing_the_package_loads_no_heavy_library():
     code = "import sys, recurra.tasks.slots.data; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"yaml", "chardet", "torch"}.intersection(loaded)
+    assert not {"yaml", "chardet", "openpyxl", "csv", "torch"}.intersection(loaded)
 
 
 @needs_corpora

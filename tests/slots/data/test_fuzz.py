@@ -1,12 +1,16 @@
 """Whatever a file holds, it gives well-formed examples or a `DataError`."""
 
+import io
 import json
 import os
 import random
+import zipfile
 
+import openpyxl
 import pytest
 
 from recurra.tasks.slots.data import DataError, Example, Span
+from recurra.tasks.slots.data import check as report
 
 ROUNDS = int(os.environ.get("RECURRA_FUZZ_ROUNDS", "400"))
 
@@ -28,7 +32,37 @@ nlu:
 - synonym: s
   examples: |
     - t
+- lookup: x
+  examples: [a, b]
+- regex: r
+  examples: |
+    - (?i)\\d{2,3}[a-z]+
 """
+SAMPLES = {
+    "own.jsonl": JSON_LINES,
+    "rasa.yml": RASA,
+    "massive.jsonl": '{"partition": "dev", "utt": "去北京[a]", "annot_utt": "去 [c : 北京 [a]]"}',
+    "rasa.json": """{"rasa_nlu_data": {
+"common_examples": [{"text": "to Oslo", "intent": "a",
+  "entities": [{"start": 3, "end": 7, "entity": "c", "value": "O"}]}],
+"entity_synonyms": [{"value": "v", "synonyms": ["w"]}],
+"regex_features": [{"name": "r", "pattern": "a+"}],
+"lookup_tables": [{"name": "c", "elements": ["Bern"]}]}}""",
+    "snips.json": """{"intents": {"a": {"utterances": [{"data": [{"text": "to "},
+{"text": "Oslo", "entity": "c", "slot_name": "to"}]}]}},
+"entities": {"c": {"data": [{"value": "v", "synonyms": ["w"]}]}, "snips/number": {}}}""",
+    "xsid.conll": """# text = 去北京
+# details = [{"role": "r"}]
+1\t去\ta\tO
+2\t北京\ta\tB-c
+
+1\t#\tb\tO
+2\t \tb\tI-c
+""",
+    "spaced.txt": "-DOCSTART- O\n\nto O\nNew B-c\nYork E-c\ngo\n\n#a O\nstay\n",
+    "markup.csv": 'Title\nid;text;intent\n1;"[a](x) \\\\[b; ""c""";go\n2;[y : 北京] z;\'=a\n',
+    "columns.tsv": "text\tlabel\tto\tn\tsplit\nto Oslo 2 3\tgo\tOslo\t2|3\ttest\nhi\ta\t\t-\n",
+}
 FOLDER = ("to New York\n哈 尔 滨\n", "O B-c I-c\nB-c M-c E-c\n", "go\nstay\n")
 
 PIECES = [
@@ -63,7 +97,7 @@ def check(data):
             end = span.end
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "yml", "folder"])
+@pytest.mark.parametrize("kind", [*SAMPLES, "folder"])
 def test_damaged_files(load, load_folder, kind):
     generator = random.Random(0)
     refusals = []
@@ -75,10 +109,35 @@ def test_damaged_files(load, load_folder, kind):
                 files[part] = damaged(files[part], generator)
                 check(load_folder(*files))
             else:
-                check(load(f"a.{kind}", damaged(RASA if kind == "yml" else JSON_LINES, generator)))
+                check(load(kind, damaged(SAMPLES[kind], generator)))
         except DataError as error:
             refusals.append(str(error))
+            assert refusals[-1] in report("f" if kind == "folder" else kind).errors
     assert 0 < len(refusals) < ROUNDS
+    assert all(message.isprintable() and len(message) < 800 for message in refusals)
+
+
+def test_damaged_workbooks(load):
+    book = openpyxl.Workbook()
+    for row in (["text", "intent", "n"], ["take 2", "go", 2], ["[a](b) true", None, True]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    targets = ["xl/workbook.xml", "xl/styles.xml", *["xl/worksheets/sheet1.xml"] * 4]
+    generator = random.Random(0)
+    refusals = []
+    for _ in range(ROUNDS // 4):
+        target = generator.choice(targets)
+        with zipfile.ZipFile(broken := io.BytesIO(), "w") as archive:
+            for name, text in parts.items():
+                archive.writestr(name, damaged(text, generator) if name == target else text)
+        try:
+            check(load("a.xlsx", broken.getvalue()[: generator.choice([None] * 9 + [999])]))
+        except DataError as error:
+            refusals.append(str(error))
+    assert 0 < len(refusals) < ROUNDS // 4
     assert all(message.isprintable() and len(message) < 800 for message in refusals)
 
 

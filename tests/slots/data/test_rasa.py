@@ -83,11 +83,12 @@ def test_synonym_blocks_serve_every_slot_and_markup_only_its_own(load):
     )
 
 
-def test_what_is_not_used_is_noticed(load):
+def test_lookups_and_regexes_are_kept_and_the_rest_is_noticed(load):
     content = f"""{HEAD}    - hi
 - lookup: city
   examples: |
     - Oslo
+    - San  Remo
 - regex: zip
   examples: |
     - [0-9]{{5}}
@@ -95,12 +96,18 @@ def test_what_is_not_used_is_noticed(load):
   examples: |
 stories: []
 """
-    assert load("a.yml", content).notices == (
+    data = load("a.yml", content)
+    assert (data.lookups, data.regexes) == ({"city": ("Oslo", "San Remo")}, {"zip": ("[0-9]{5}",)})
+    assert data.notices == (
         "a.yml: ignored sections other than `nlu`: 'stories'.",
-        "a.yml:5: `lookup` blocks are not used: 'city'.",
-        "a.yml:8: `regex` blocks are not used: 'zip'.",
-        "a.yml:11: skipped a block with no examples: 'later'.",
+        "a.yml:12: skipped a block with no examples: 'later'.",
+        "a.yml:7: no example marks the slot of a lookup list, so it cannot be predicted: 'city'.",
     )
+
+
+def test_a_backslash_is_text_as_in_rasa(load):
+    (example,) = load("a.yml", HEAD + "    - open [C:\\](path)\n").examples
+    assert example == Example("open C:\\", "go", (Span("path", 5, 8),))
 
 
 def test_aliases_and_several_documents(load):
@@ -112,6 +119,8 @@ def test_aliases_and_several_documents(load):
 LAUGHS = "a0: &a0 lol\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 
 MISTAKES = {
+    "4: The regex 'a' cannot be used": "nlu:\n- regex: a\n  examples: |\n    - (x\n",
+    "3: The regex 'b' cannot be used": "nlu:\n- regex: b\n  examples: ['(x{99999}){99999}']\n",
     "5: expected ')' to close": f"{HEAD}    - a\n    - to [Oslo](city\n",
     "5: expected an example that starts with '- ', but got 'b'": f"{HEAD}    - a\n    b\n",
     "4: YAML cannot hold the character '\\x1b'": f"{HEAD}    - a\x1b\n",

@@ -60,6 +60,9 @@ def add_record(record: object, source: str, collector: Collector) -> None:
     if fields.get("annot_utt") is not None or {"utt", "text"} & {*fields.keys()} == {"utt"}:
         _add_massive(fields, collector)
         return
+    if set(fields.keys()) == {"line", "error"}:
+        collector.note(source, "skipped an input that could not be predicted")
+        return
     text = fields.string("text")
     keys = fields.keys()
     for right, mistaken in _MISTAKEN_KEYS.items():

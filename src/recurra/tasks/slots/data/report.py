@@ -145,7 +145,7 @@ def _cut_words(example: Example) -> list[str]:
     try:
         tokens = tokenize(example.text)
     except TextTooLongError as error:
-        raise DataError(f"{example.source}: {error}.") from None
+        raise DataError(f"{example.source}: {error}") from None
     inside = {offset for token in tokens for offset in range(token.start + 1, token.end)}
     return [
         f"{example.source}: slot {quote(span.slot)} starts or ends inside a word or number: "

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from recurra.tasks.slots.data import DataError
+
+TABLE = "text\nto [Oslo](city)\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", " 北京 \r\n\r\nWashington, DC\r\n北京".encode("utf-16")),
+        ("a.csv", 'City\n北京\n"Washington, DC"\n'.encode("utf-8-sig")),
+    ],
+)
+def test_a_list_joins_data_in_any_format(load, name, content):
+    Path(name).write_bytes(content)
+    data = load("t.csv", TABLE, lookups={"city": name})
+    assert data.lookups == {"city": ("北京", "Washington, DC")}
+
+
+def test_lists_join_the_slots_entity(load):
+    Path("a.txt").write_text("Bern")
+    book = openpyxl.Workbook()
+    book.active.append(["Ulm"])
+    book.save("b.xlsx")
+    snips = """{"entities": {"city": {"data": [{"value": "Rome"}]}}, "intents": {"a": {"utterances":
+        [{"data": [{"text": "Oslo", "entity": "city", "slot_name": "to"}]}]}}}"""
+    data = load("s.json", snips, lookups={"to": ["a.txt", "b.xlsx"]})
+    assert data.lookups == {"city": ("Rome", "Bern", "Ulm")}
+
+
+@pytest.mark.parametrize(
+    ("slot", "content", "message"),
+    [
+        ("town", "Bern", "for 'town', which no example marks.* slots: 'city'"),
+        ("city", "\n", "a.txt: the lookup list is empty"),
+        ("city", "Bern\nUlm\t120000", "a.txt:2: expected one value a line"),
+        ("city", None, "a.txt: cannot be read"),
+    ],
+)
+def test_a_list_that_cannot_serve_is_refused(load, slot, content, message):
+    if content is not None:
+        Path("a.txt").write_text(content)
+    with pytest.raises(DataError, match=message):
+        load("t.csv", TABLE, lookups={slot: "a.txt"})
