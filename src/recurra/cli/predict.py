@@ -4,7 +4,6 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -48,7 +47,11 @@ def predict(
     from recurra.api import load
     from recurra.text.tokens import MAX_CHARACTERS
 
-    run = partial(load(model).predict, tokens=tokens, now=now, timezone=timezone)
+    loaded = load(model)
+
+    def run(texts: list[str]) -> "list[Prediction]":
+        return loaded.predict(texts, tokens=tokens, now=now, timezone=timezone)
+
     run([])  # A bad --now or --timezone is one error, not one for each line.
     batches: Iterable[list[str]] = [inputs or []]
     if not inputs:
