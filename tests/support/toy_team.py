@@ -42,6 +42,7 @@ def main(folder):
         found[name] = gradients(task.network)
 
     trained = ToyTask(examples=49, noise=0.0)
+    trained.network.unused.requires_grad_(False)  # So that every parameter has a gradient.
     result = train(
         trained, OPTIONS, Run(progress=True), save=lambda: os.write(1, b"saved by %d\n" % rank)
     )

@@ -149,6 +149,8 @@ class _Carrier(nn.Module):
         super().__init__()
         self.dense = nn.ParameterList(parameters)
         self.anchor = nn.Parameter(torch.zeros((), device=device))
+        # Any step may leave parameters unused, but PyTorch warns if the first one does not.
+        self.never_used = nn.Parameter(torch.zeros((), device=device))
 
     def forward(
         self, compute: Callable[[Sequence[Item]], tuple[Tensor, float]], share: Sequence[Item]
