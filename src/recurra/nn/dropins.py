@@ -32,7 +32,7 @@ class DropIn(Stack, nn.RNNBase):
         data = input.data if isinstance(input, PackedSequence) else input
         states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
         route = self._route([data, *states])
-        if route[0] == paths.CPU:
+        if route[0] in (paths.CPU, paths.GPU):
             # PyTorch reports the mistakes too, so that programs see the errors they know.
             with suppress(ValueError):
                 if isinstance(input, PackedSequence) or input.dim() != 2:

@@ -1,5 +1,6 @@
 """Which code runs a call: generated kernels where they cover it, PyTorch otherwise."""
 
+import os
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import ParamSpec, TypeVar
@@ -30,7 +31,7 @@ def choose(
 ) -> str:
     """`CPU`, `GPU`, or "pytorch: " and the reason why the kernels cannot take these tensors."""
     every = [*tensors, *parameters]
-    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined]
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
         return "pytorch: the model is being exported"
     if not torch.compiler.is_compiling():
         if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
@@ -75,6 +76,8 @@ def _eagerly(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def _choose_on_gpu(layouts: Sequence[Layout], directions: int, tensors: Sequence[Tensor]) -> str:
+    if os.environ.get("RECURRA_GPU_KERNELS") != "1":
+        return "pytorch: the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
     if not _HAS_TRITON:
         return 'pytorch: Triton is missing; pip install "recurra[gpu]"'
     device, dtype = tensors[-1].device, tensors[-1].dtype

@@ -1,0 +1,1 @@
+"""Plans as Triton kernels. Importing any module of this package may import Triton."""

@@ -1,0 +1,103 @@
+"""The stages before and after the loop, each on all tokens at once."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recurra.kernels.gpu.memory import Memory, Place, ceiling, power_of_two
+from recurra.kernels.gpu.pointwise import emit_region
+from recurra.kernels.gpu.source import Source
+from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
+from recurra.kernels.stages import Kind, Product, Reduction, Region, Stage, View
+
+Tensors = Mapping[Any, Tensor]
+# Takes the call's tensors, its tokens and its directions.
+Work = Callable[[Tensors, int, int], None]
+
+_TILE = 2048
+
+
+def window(tensors: Tensors, place: Place, width: int, direction: int) -> Tensor:
+    """One direction's [tokens, width] of a contiguous tensor, in one operation."""
+    tensor = tensors[place.key]
+    if place.shared:
+        return tensor
+    start = tensor.storage_offset() + direction * place.stride + place.column
+    return tensor.as_strided((len(tensor), width), (tensor.shape[1] * place.stride, 1), start)
+
+
+def prepare(stage: Stage, memory: Memory, weights: Weights) -> Work:
+    if isinstance(stage, Region):
+        return _region(stage, memory, weights)
+    places = memory.place(stage.operand), memory.place(stage.target)
+    if isinstance(stage, Reduction):
+        return partial(_reduce, stage, *places)
+    return partial(_multiply, stage, *places, weights.stacked(stage.weights))
+
+
+def _multiply(
+    stage: Product,
+    operand: Place,
+    target: Place,
+    start: int,
+    tensors: Tensors,
+    tokens: int,
+    directions: int,
+) -> None:
+    matrices = tensors[MATRICES]
+    shape = terms, width = stage.operand.width, stage.target.width
+    strides = (width, 1) if stage.transposed else (1, terms)
+    for direction in range(directions):
+        matrix = matrices.as_strided(shape, strides, direction * matrices.shape[1] + start)
+        rows = window(tensors, operand, terms, direction)
+        result = window(tensors, target, width, direction)
+        if result.dtype == matrix.dtype:
+            torch.mm(rows, matrix, out=result)
+        else:
+            result.copy_(torch.mm(rows, matrix))
+
+
+def _reduce(
+    stage: Reduction, operand: Place, target: Place, tensors: Tensors, tokens: int, directions: int
+) -> None:
+    for direction in range(directions):
+        rows = window(tensors, operand, stage.operand.width, direction)
+        total = rows.sum(1, keepdim=True, dtype=torch.float32)
+        torch.mul(total, stage.scale, out=window(tensors, target, 1, direction))
+
+
+def _region(region: Region, memory: Memory, weights: Weights) -> Work:
+    columns = min(power_of_two(region.width), 128)
+    rows = _TILE // columns
+    code = Source("pointwise", "tokens", "directions", "vectors_size")
+    code.line("direction = tl.program_id(2)")
+    code.line(f"token = (tl.program_id(0).to(tl.int64) * {rows} + tl.arange(0, {rows}))[:, None]")
+    code.line(f"column = (tl.program_id(1) * {columns} + tl.arange(0, {columns}))[None, :]")
+    code.line(f"inside = (token < tokens) & (column < {region.width})")
+
+    def address(view: View) -> str:
+        column = "column" if view.width == region.width else "0 * column"
+        if view.buffer.kind is Kind.VECTOR:
+            start = weights.vector(view.buffer.name.removeprefix("vector."))
+            row = "0 * token + direction * vectors_size"
+            return f"{code.tensor(VECTORS)} + {row} + {start} + {column}"
+        key, start, stride, shared = memory.place(view)
+        row = "token" if shared else "(token * directions + direction)"
+        return f"{code.tensor(key)} + {row} * {stride} + {start} + {column}"
+
+    def load(view: View) -> str:
+        return f"tl.load({address(view)}, inside, 0.0).to(tl.float32)"
+
+    for view, value in emit_region(code, region, [rows, columns], load):
+        code.line(f"tl.store({address(view)}, {value}, inside)")
+    kernel = code.load()
+
+    def run(tensors: Tensors, tokens: int, directions: int) -> None:
+        grid = ceiling(tokens, rows), ceiling(region.width, columns), directions
+        arguments = [tensors[key] for key in code.tensors]
+        kernel[grid](*arguments, tokens, directions, weights.sizes[VECTORS], enable_fp_fusion=True)
+
+    return run

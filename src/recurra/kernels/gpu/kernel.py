@@ -1,0 +1,156 @@
+"""A layer's kernels, called on tensors. Generated code has no bounds checks, so they are here."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recurra.graph.layouts import Layout, from_key
+from recurra.kernels.gpu import bulk
+from recurra.kernels.gpu.aliases import without_copies
+from recurra.kernels.gpu.gradients import Gradients
+from recurra.kernels.gpu.memory import Arena, Memory, ceiling
+from recurra.kernels.gpu.solo import Solo, SoloSweep
+from recurra.kernels.gpu.sweeps import TABLE, result_key
+from recurra.kernels.gpu.team import EXCHANGE, Team, TeamSweep
+from recurra.kernels.gpu.tiling import Tiling
+from recurra.kernels.gpu.tokens import Tokens
+from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
+from recurra.kernels.plan import Plan, plan_inference, plan_training
+from recurra.kernels.stages import CALLERS, Kind, Pass
+
+_MOST_PROGRAMS = 65535  # along a grid's second axis
+
+
+class Kernel:
+    """One pass. Its tensors are named as in `recurra.kernels.plan`, contiguous, and shaped thus:
+
+    INPUT [tokens, width] in the dtype of products, TOKEN [tokens, directions, width], SEQUENCE
+    [directions, batch, width]. Carried buffers are left as they are; see `result_key`.
+    """
+
+    def __init__(self, plan: Plan, sweep: Pass, weights: Weights, tiling: Tiling) -> None:
+        self.memory, self.tiling = Memory(plan, sweep), tiling
+        self._before, self._after = (
+            [bulk.prepare(stage, self.memory, weights) for stage in stages]
+            for stages in (sweep.before, sweep.after)
+        )
+        backward = sweep is plan.backward
+        self._words = 0
+        if isinstance(tiling, Solo):
+            self.source = SoloSweep(sweep, self.memory, weights, tiling, backward=backward).write()
+        else:
+            writer = TeamSweep(sweep, self.memory, weights, tiling, backward=backward)
+            self.source, self._words = writer.write(), writer.words
+        self._loop = self.source.load()
+        self._callers = [(b.name, b.kind, b.width) for b in sweep.buffers(*CALLERS)]
+        self._callers += [(result_key(b.name), b.kind, b.width) for b, _ in sweep.carried]
+
+    def __call__(self, tensors: dict[Any, Tensor], tokens: Tokens, processors: int) -> None:
+        """Fill the outputs, and add to `tensors` the arenas that it lacks."""
+        matrices, vectors = tensors[MATRICES], tensors[VECTORS]
+        directions = len(matrices)
+        self._check(tensors, tokens, directions)
+        for arena, width in self.memory.widths.items():
+            if arena not in tensors:
+                like = matrices if arena.multiplied else vectors
+                tensors[arena] = like.new_empty((tokens.count, directions, width))
+        for work in self._before:
+            work(tensors, tokens.count, directions)
+        self._sweep(tensors, tokens, directions, processors)
+        for work in self._after:
+            work(tensors, tokens.count, directions)
+
+    def _sweep(
+        self, tensors: dict[Any, Tensor], tokens: Tokens, directions: int, processors: int
+    ) -> None:
+        tiling, table = self.tiling, tokens.table
+        tensors[TABLE] = table
+        members, rows, together = 1, 1, _MOST_PROGRAMS
+        if isinstance(tiling, Team):
+            members, rows = tiling.members, tiling.rows
+            together = processors // (members * directions)
+            shape = ceiling(tokens.size, rows), directions, self._words
+            tensors[EXCHANGE] = table.new_zeros(shape, dtype=torch.int32)
+        arguments = [tensors[key] for key in self.source.tensors]
+        batch = tokens.size, tokens.longest, int(len(table) > 0), tokens.spacing, tokens.stride
+        sizes = tensors[MATRICES].shape[1], tensors[VECTORS].shape[1]
+        for first in range(0, tokens.size, together * rows):
+            grid = members, min(together, ceiling(tokens.size - first, rows)), directions
+            self._loop[grid](
+                *arguments,
+                *(directions, *batch, first, *sizes),
+                num_warps=tiling.warps,
+                launch_cooperative_grid=members > 1,
+                enable_fp_fusion=True,
+            )
+
+    def _check(self, tensors: Mapping[Any, Tensor], tokens: Tokens, directions: int) -> None:
+        for name, kind, width in self._callers:
+            if kind is Kind.SEQUENCE:
+                shape: tuple[int, ...] = (directions, tokens.size, width)
+            else:
+                shape = (
+                    (tokens.count, width)
+                    if kind is Kind.INPUT
+                    else (tokens.count, directions, width)
+                )
+            _check(name, tensors[name], shape)
+
+
+class Kernels:
+    """All that a layer runs for one kind of call."""
+
+    def __init__(self, layout: Layout, plan: Plan, tilings: Sequence[Tiling]) -> None:
+        plan = without_copies(plan)
+        weights = Weights(layout)
+        self.forward = Kernel(plan, plan.forward, weights, tilings[0])
+        self.tape: list[Arena] = [a for a in self.forward.memory.widths if a.kind is Kind.TAPE]
+        if plan.backward:
+            self.backward = Kernel(plan, plan.backward, weights, tilings[1])
+            self.gradients = Gradients(layout, plan.gradients, self.backward.memory)
+        self._shapes, self._sizes = layout.shapes, weights.sizes
+        self.packing, self._programs = weights.packing()
+        self._pack = self.packing.load()
+
+    def pack(
+        self, parameters: Sequence[Tensor], like: Tensor, directions: int
+    ) -> dict[Any, Tensor]:
+        """MATRICES, with the dtype and device of `like`, and VECTORS."""
+        packed: dict[Any, Tensor] = {
+            MATRICES: like.new_empty((directions, self._sizes[MATRICES])),
+            VECTORS: like.new_empty((directions, self._sizes[VECTORS]), dtype=torch.float32),
+        }
+        for direction in range(directions if self._programs else 0):
+            tensors = dict(packed)
+            for position, (name, shape) in enumerate(self._shapes.items()):
+                tensors[position] = parameters[
+                    direction * len(self._shapes) + position
+                ].contiguous()
+                _check(name, tensors[position], shape)
+            self._pack[(self._programs,)](
+                *[tensors[k] for k in self.packing.tensors], direction, enable_fp_fusion=True
+            )
+        return packed
+
+
+def _check(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    if tensor.shape != shape or not tensor.is_contiguous():
+        raise ValueError(
+            f"{name} must be a contiguous tensor of shape {list(shape)}, got {list(tensor.shape)}"
+        )
+
+
+@lru_cache(maxsize=64)
+def for_inference(key: str, tilings: tuple[Tiling, Tiling]) -> Kernels:
+    """By the layout's key, so that equal layers share their kernels."""
+    layout = from_key(key)
+    return Kernels(layout, plan_inference(layout.graph), tilings)
+
+
+@lru_cache(maxsize=64)
+def for_training(key: str, tilings: tuple[Tiling, Tiling], input_gradients: bool) -> Kernels:
+    layout = from_key(key)
+    return Kernels(layout, plan_training(layout.graph, input_gradients=input_gradients), tilings)

@@ -1,0 +1,230 @@
+"""A pass's whole loop over time as one kernel, with states and scratch values in registers.
+
+Token `t` of the sequence in `slot` is row `first + t * stride`. In a full batch `first` is
+`slot * spacing` and every length is `longest`. A ragged one has a TABLE [3, size] of each slot's
+sequence, length and first row, longest first.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate
+
+from recurra.kernels.gpu.memory import Memory
+from recurra.kernels.gpu.pointwise import emit_region, filled
+from recurra.kernels.gpu.source import Source
+from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
+from recurra.kernels.stages import Kind, Pass, Product, Reduction, Region, View
+
+TABLE = "table"
+NUMBERS = (
+    *("directions", "size", "longest", "ragged", "spacing", "stride"),
+    *("first_slot", "matrices_size", "vectors_size"),
+)
+
+
+def result_key(name: str) -> str:
+    """What a sweep calls the tensor in which it leaves a carried SEQUENCE buffer."""
+    return f"result.{name}"
+
+
+class Sweep(ABC):
+    """Writes the kernel. A subclass says which part of a step one program takes, and multiplies.
+
+    A program holds a tile of each value. A product's stacked side is cut into one piece for each
+    matrix, so that the same columns of all gates meet in the same program.
+    """
+
+    store = "tl.store"
+    ahead = 1  # how many steps early a token's rows are fetched
+
+    def __init__(self, sweep: Pass, memory: Memory, weights: Weights, *, backward: bool) -> None:
+        self.sweep, self.memory, self.weights, self.backward = sweep, memory, weights, backward
+        self.code = Source("backward" if backward else "forward", *NUMBERS)
+        self.products = [stage for stage in sweep.step if isinstance(stage, Product)]
+        self._values: dict[View, str] = {}
+        self._unstored: list[tuple[View, str]] = []
+
+    @abstractmethod
+    def tile(self, width: int) -> list[int]:
+        """The shape of a program's part of a value."""
+
+    @abstractmethod
+    def columns(self, width: int) -> str:
+        """Which columns of a value a program has."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Define `slot`, and whatever the products need before the loop."""
+
+    @abstractmethod
+    def multiply(self, product: Product, operands: Sequence[str]) -> list[str]:
+        """A tile for each piece of the target, from one for each piece of the operand."""
+
+    @abstractmethod
+    def row_sum(self, reduction: Reduction, operand: str) -> str: ...
+
+    @abstractmethod
+    def count_steps(self) -> str: ...
+
+    def pieces(self, product: Product) -> tuple[list[View], list[View]]:
+        """The operand and the target, of which one is cut by matrix."""
+        stacked = product.operand if product.transposed else product.target
+        heights = [self.weights.shapes[name][0] for name in product.weights]
+        cut = list(map(stacked.part, accumulate(heights, initial=0), heights))
+        return (cut, [product.target]) if product.transposed else ([product.operand], cut)
+
+    def write(self) -> Source:
+        code = self.code
+        code.line("direction = tl.program_id(2)")
+        for tensor in (MATRICES, VECTORS):
+            size = f"tl.multiple_of(direction * {tensor}_size, 16)"
+            code.line(f"{tensor} = {code.tensor(tensor)} + {size}")
+        self.prepare()
+        self._find_sequences()
+        fetched = self._load_invariants()
+        states = {
+            inside.whole: self._load_own(outside.whole) for outside, inside in self.sweep.carried
+        }
+        queues = [self._fetch(fetched, str(count)) for count in range(self.ahead)]
+
+        unroll = f", loop_unroll_factor={self.ahead}" if self.ahead > 1 else ""
+        with code.block(f"for count in tl.range(0, steps, num_stages=1{unroll})"):
+            self._values |= states
+            for view, name in zip(fetched, queues[0], strict=True):
+                self._values[view] = code.let(f"{name}.to(tl.float32)")
+            arrivals = [*queues[1:], self._fetch(fetched, f"(count + {self.ahead})")]
+            self._locate("count")
+            for stage in self.sweep.step:
+                self._run(stage)
+            self.store_tokens()
+            updated = [
+                code.let(f"tl.where(live, {self._values[v]}, {s})") for v, s in states.items()
+            ]
+            for names, news in zip([states.values(), *queues], [updated, *arrivals], strict=True):
+                for name, new in zip(names, news, strict=True):
+                    code.line(f"{name} = {new}")
+
+        for outside, inside in self.sweep.carried:
+            address = self._own_address(result_key(outside.name), outside.width)
+            mask = self._mask("present", outside.width)
+            code.line(f"tl.store({address}, {states[inside.whole]}, mask={mask})")
+        return code
+
+    def store_tokens(self) -> None:
+        """Write out what has been computed so far. No program reads it during this pass."""
+        for view, value in self._unstored:
+            mask = self._mask("live", view.width)
+            self.code.line(f"{self.store}({self._token_address(view)}, {value}, {mask})")
+        self._unstored.clear()
+
+    def _find_sequences(self) -> None:
+        code = self.code
+        code.line("present = slot < size")
+        full = {"sequence": "slot", "length": "longest", "first": "slot.to(tl.int64) * spacing"}
+        for row, (name, otherwise) in enumerate(full.items()):
+            listed = f"tl.load({code.tensor(TABLE)} + {row} * size + slot, present & (ragged != 0))"
+            code.line(f"{name} = tl.where(ragged != 0, {listed}, {otherwise})")
+        code.line("length = tl.where(present, length, 0).to(tl.int32)")
+        code.line(f"steps = {self.count_steps()}")
+        code.line("origin = first + direction * (length - 1).to(tl.int64) * stride")
+        code.line("advance = (1 - 2 * direction).to(tl.int64) * stride")
+
+    def _load_invariants(self) -> list[View]:
+        """Load the vectors and masks, and give the views that each step reads from its tokens."""
+        written: list[View] = []
+        fetched: dict[View, None] = {}
+        for stage in self.sweep.step:
+            reads, writes = self._accesses(stage)
+            for view in reads:
+                kind = view.buffer.kind
+                if view in self._values or kind is Kind.STEP:
+                    continue
+                if kind is Kind.VECTOR:
+                    start = self.weights.vector(view.buffer.name.removeprefix("vector."))
+                    columns = self.columns(view.width)
+                    load = f"tl.load(vectors + {start} + {columns}, {columns} < {view.width}, 0.0)"
+                    self._values[view] = self.code.let(load, "vector")
+                elif kind is Kind.SEQUENCE:
+                    self._values[view] = self._load_own(view)
+                elif not any(_covers(whole, view) for whole in written):
+                    fetched[view] = None
+            written += writes
+        return list(fetched)
+
+    def _accesses(self, stage: Product | Reduction | Region) -> tuple[list[View], list[View]]:
+        if isinstance(stage, Region):
+            return list(stage.loads), [view for view, _ in stage.stores]
+        return (
+            self.pieces(stage) if isinstance(stage, Product) else ([stage.operand], [stage.target])
+        )
+
+    def _run(self, stage: Product | Reduction | Region) -> None:
+        reads, writes = self._accesses(stage)
+        if isinstance(stage, Region):
+            results = emit_region(
+                self.code, stage, self.tile(stage.width), self._values.__getitem__
+            )
+        elif isinstance(stage, Product):
+            targets = self.multiply(stage, [self._operand(view) for view in reads])
+            results = list(zip(writes, targets, strict=True))
+        else:
+            total = self.row_sum(stage, self._operand(stage.operand))
+            results = [(stage.target, self.code.let(f"{total} * {stage.scale!r}"))]
+        self._values.update(results)
+        self._unstored += [item for item in results if item[0].buffer.kind is not Kind.STEP]
+
+    def _operand(self, view: View) -> str:
+        """A tile that is zero past the view's last column."""
+        shape = self.tile(view.width)
+        if view not in self._values:  # one run of zeros may stand for several matrices' gradients
+            return self.code.let(filled(shape, 0.0))
+        inside = f"{self.columns(view.width)} < {view.width}"
+        value = f"tl.broadcast_to({self._values[view]}, {shape})"
+        return self.code.let(
+            f"tl.where({inside}, {value}, 0.0)" if self.pads(view.width) else value
+        )
+
+    @abstractmethod
+    def pads(self, width: int) -> bool:
+        """Whether some program has columns past `width`."""
+
+    def _locate(self, count: str) -> None:
+        """Define `token` and `live` for the step that runs after `count` others."""
+        self.code.line(
+            f"time = steps - 1 - {count}" if self.backward else f"time = {count} + 0 * steps"
+        )
+        self.code.line("live = (time >= 0) & (time < length)")
+        self.code.line("token = origin + time * advance")
+
+    def _fetch(self, views: Sequence[View], count: str) -> list[str]:
+        self._locate(count)
+        loads = []
+        for view in views:
+            # A single column is a row's sum, which every program needs.
+            mask = "live" if view.width == 1 else self._mask("live", view.width)
+            address = self._token_address(view, spread=view.width == 1)
+            loads.append(self.code.let(f"tl.load({address}, {mask}, 0.0)", "fetched"))
+        return loads
+
+    def _token_address(self, view: View, *, spread: bool = False) -> str:
+        key, column, stride, shared = self.memory.place(view)
+        row = "token" if shared else "(token * directions + direction)"
+        start = f"{self.code.tensor(key)} + {row} * {stride} + {column}"
+        return start if spread else f"{start} + {self.columns(view.width)}"
+
+    def _own_address(self, key: str, width: int) -> str:
+        row = "(direction * size + sequence)"
+        return f"{self.code.tensor(key)} + {row} * {width} + {self.columns(width)}"
+
+    def _load_own(self, view: View) -> str:
+        """The sequence's row of a SEQUENCE buffer."""
+        address = self._own_address(view.buffer.name, view.width)
+        load = f"tl.load({address}, {self._mask('present', view.width)}, 0.0).to(tl.float32)"
+        return self.code.let(load, "own")
+
+    def _mask(self, rows: str, width: int) -> str:
+        return f"{rows} & ({self.columns(width)} < {width})" if self.pads(width) else rows
+
+
+def _covers(whole: View, part: View) -> bool:
+    return whole.buffer == part.buffer and 0 <= part.start - whole.start < whole.width

@@ -1,0 +1,184 @@
+"""The Triton kernels as a `Backend`.
+
+Results have the dtype of the operands, which is the parameters'. Products take their factors in
+autocast's dtype where that is on, and everything else is computed in float32.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, lru_cache
+from subprocess import CalledProcessError
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from recurra.graph.layouts import from_key
+from recurra.kernels.gpu import tiling
+from recurra.kernels.gpu.kernel import Kernels, for_inference, for_training
+from recurra.kernels.gpu.memory import power_of_two
+from recurra.kernels.gpu.sweeps import result_key
+from recurra.kernels.gpu.tokens import Tokens, arrange
+from recurra.kernels.gpu.weights import MATRICES, VECTORS
+from recurra.nn.calls import Call, Operands
+
+
+def infer(call: Call, operands: Operands) -> list[Tensor]:
+    if not call.batch.tokens:
+        return _unchanged(call, operands)
+    dtype = _product_dtype(operands)
+    kernels = for_inference(call.layout.key, _tilings(call, operands, dtype, _allows_tf32()))
+    return _run_forward(kernels, call, operands, dtype)[0]
+
+
+def forward(
+    call: Call, operands: Operands, input_gradients: bool
+) -> tuple[list[Tensor], list[Tensor]]:
+    if not call.batch.tokens:
+        return _unchanged(call, operands), []
+    dtype, tf32 = _product_dtype(operands), _allows_tf32()
+    kernels = for_training(call.layout.key, _tilings(call, operands, dtype, tf32), input_gradients)
+    results, tensors = _run_forward(kernels, call, operands, dtype)
+    # The backward pass must choose the same kernels, whatever the flag says by then.
+    flag = torch.empty(int(tf32), device="cpu")
+    return results, [flag, *(tensors[key] for key in _saved_keys(kernels, call))]
+
+
+def backward(
+    call: Call,
+    operands: Operands,
+    input_gradients: bool,
+    saved: Sequence[Tensor],
+    d_results: Sequence[Tensor],
+) -> Operands:
+    graph, directions, like = call.layout.graph, call.directions, operands.inputs[0]
+    inputs = graph.inputs if input_gradients else ()
+    if not call.batch.tokens:
+        d_inputs = [torch.zeros_like(x) for x in operands.inputs[: len(inputs)]]
+        return Operands(
+            d_inputs, d_results[1:], (), list(map(torch.zeros_like, operands.parameters))
+        )
+    flag, *kept = saved
+    tilings = _tilings(call, operands, kept[0].dtype, bool(flag.numel()))
+    kernels = for_training(call.layout.key, tilings, input_gradients)
+    # Offloading to the CPU and back may have changed the strides.
+    tensors = {k: t.contiguous() for k, t in zip(_saved_keys(kernels, call), kept, strict=True)}
+    with _on(like.device), _without_autocast():
+        tokens = _tokens(call, like.device)
+        tensors["d_output"] = tokens.gather(d_results[0]).view(tokens.count, directions, -1)
+        tensors |= _named("mask", graph.masks, operands.masks)
+        d_states = _carry(tensors, "d_state", graph.states, d_results[1:])
+        d_inputs = [like.new_empty((tokens.count, directions, width)) for _, width in inputs]
+        tensors |= _named("d_input", inputs, d_inputs)
+        kernels.backward(tensors, tokens, properties(like.device).processors)
+        d_parameters = [d for i in range(directions) for d in kernels.gradients(tensors, i, like)]
+        d_inputs = [d if directions == 1 else d.sum(1) for d in d_inputs]
+        d_inputs = [tokens.scatter(d, like).view(*like.shape[:-1], -1) for d in d_inputs]
+    return Operands(d_inputs, d_states, (), d_parameters)
+
+
+@cache
+def properties(device: torch.device) -> tiling.Gpu:
+    found: Any = torch.cuda.get_device_properties(device)
+    return tiling.Gpu(found.multi_processor_count, found.shared_memory_per_block_optin)
+
+
+@lru_cache(maxsize=256)
+def obstacle(key: str, directions: int, device: torch.device) -> str | None:
+    """Why the kernels cannot run the layout that has this key, if they cannot."""
+    if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
+        return "the GPU kernels need an NVIDIA GPU of compute capability 8.0 or more"
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+        return f"the GPU kernels need Triton 3.6 or later, got {triton.__version__}"
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except (RuntimeError, OSError, AssertionError, CalledProcessError) as error:
+        return f"Triton cannot start; it needs a C compiler and Python's headers ({error})"
+    width = tiling.widest(from_key(key).graph)
+    if width > (limit := tiling.widest_possible(properties(device), directions)):
+        return f"the cell is {width} wide, and this GPU's kernels take at most {limit}"
+    return None
+
+
+def _run_forward(
+    kernels: Kernels, call: Call, operands: Operands, dtype: torch.dtype
+) -> tuple[list[Tensor], dict[Any, Tensor]]:
+    graph, directions, like = call.layout.graph, call.directions, operands.inputs[0]
+    with _on(like.device):
+        tokens = _tokens(call, like.device)
+        inputs = [tokens.gather(x.detach()).to(dtype) for x in operands.inputs]
+        tensors = kernels.pack(operands.parameters, inputs[0], directions)
+        tensors |= _named("input", graph.inputs, inputs)
+        tensors |= _named("mask", graph.masks, operands.masks)
+        states = _carry(tensors, "state", graph.states, operands.states)
+        output = tokens.empty(like, directions * graph.output_width)
+        tensors["output"] = output.view(tokens.count, directions, -1)
+        kernels.forward(tensors, tokens, properties(like.device).processors)
+        return [tokens.scatter(output, like), *states], tensors
+
+
+def _unchanged(call: Call, operands: Operands) -> list[Tensor]:
+    width = call.directions * call.layout.graph.output_width
+    output = operands.inputs[0].new_zeros(*operands.inputs[0].shape[:-1], width)
+    return [output, *(state.detach().clone() for state in operands.states)]
+
+
+def _product_dtype(operands: Operands) -> torch.dtype:
+    lowered = torch.is_autocast_enabled("cuda")
+    return torch.get_autocast_dtype("cuda") if lowered else operands.inputs[0].dtype
+
+
+def _allows_tf32() -> bool:
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
+def _tilings(
+    call: Call, operands: Operands, dtype: torch.dtype, tf32: bool
+) -> tuple[tiling.Tiling, tiling.Tiling]:
+    gpu, size = properties(operands.inputs[0].device), power_of_two(call.batch.size)
+    return tiling.choose(call.layout.key, call.directions, size, gpu, dtype.itemsize, tf32)
+
+
+def _saved_keys(kernels: Kernels, call: Call) -> list[Any]:
+    inputs = (f"input.{name}" for name, _ in call.layout.graph.inputs)
+    return [MATRICES, VECTORS, *inputs, *kernels.tape]
+
+
+def _on(device: torch.device) -> AbstractContextManager[object]:
+    """Triton launches on the current device, wherever the tensors are."""
+    elsewhere = device.type == "cuda" and device.index != torch.cuda.current_device()
+    return torch.cuda.device(device) if elsewhere else nullcontext()
+
+
+def _without_autocast() -> AbstractContextManager[object]:
+    enabled = torch.is_autocast_enabled("cuda")
+    return torch.autocast("cuda", enabled=False) if enabled else nullcontext()
+
+
+def _tokens(call: Call, device: torch.device) -> Tokens:
+    # Only full batches outlive a call, and they have no table that another stream could race for.
+    if device not in call.batch.tables:
+        call.batch.tables[device] = arrange(call.batch, device)
+    tokens: Tokens = call.batch.tables[device]
+    return tokens
+
+
+def _carry(
+    tensors: dict[Any, Tensor],
+    prefix: str,
+    declared: Sequence[tuple[str, int]],
+    initial: Sequence[Tensor],
+) -> list[Tensor]:
+    """Add the values that a pass starts from, and give the tensors for those that it ends with."""
+    named = _named(prefix, declared, initial)
+    results = {result_key(name): torch.empty_like(tensor) for name, tensor in named.items()}
+    tensors |= named | results
+    return list(results.values())
+
+
+def _named(
+    prefix: str, declared: Sequence[tuple[str, int]], tensors: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    pairs = zip(declared, tensors, strict=True)
+    return {f"{prefix}.{name}": tensor.contiguous() for (name, _), tensor in pairs}
