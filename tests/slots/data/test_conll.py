@@ -50,7 +50,7 @@ def test_spans_are_aligned_to_the_raw_text(load):
     rows = "1\tin\tgo\tO\n2\tSt\tgo\tB-city\n3\t.\tgo\tI-city\n4\tGallen\tgo\tI-city\n5\t?\tgo\tO\n"
     data = load("a.conll", f"# text-en = x\n# text = In  St.Gallen?\n# intent = visit\n{rows}")
     assert data.examples == (Example("In  St.Gallen?", "visit", (Span("city", 4, 13),)),)
-    data = load("a.conll", f"# text: elsewhere\n{rows}")
+    data = load("a.conll", f"#\xa0text:\xa0elsewhere\n{rows}")
     assert data.examples == (Example("in St . Gallen ?", "go", (Span("city", 3, 14),)),)
     assert data.notices[0].startswith("a.conll:2: the raw text has other words")
 
@@ -77,6 +77,7 @@ def test_one_of_several_tag_columns_can_be_chosen(load):
 
 
 MISTAKES = {
+    "1: expected a token and a tag such": "o DET\n" + "gato NOUN\n" * 9,
     "3: expected 2 columns, as on most lines, but got 3": "a O\nb O\nSan Remo B-city\n",
     "3: expected 2 columns, as on most lines, but got 1": "a\tO\nb\tO\nc\nd\tO\n",
     "2: expected a tag such as O, B-city or I-city for 'b', but got 'X-c'": "a B-c\nb X-c\n",

@@ -122,12 +122,23 @@ def test_conll_cuts_a_token_where_a_slot_ends():
 
 
 def test_csv_is_safe_to_open_in_a_spreadsheet():
-    texts = ["=1+1", "-4 degrees", "@home", "007", "12:30", "TRUE", "北京", "a;=1+1"]
+    texts = [
+        "=1+1",
+        "-4 degrees",
+        "@home",
+        "007",
+        "12:30",
+        "TRUE",
+        "May 2",
+        "3月4日",
+        "北京",
+        "a;=1+1",
+    ]
     content = convert(from_dicts([Example(text, "+a") for text in texts]), "csv").content
     assert content.startswith(b"\xef\xbb\xbftext,intent\r\n")
     assert content.endswith(b'"a;=1+1","\'+a"\r\n')
     rows = list(csv.reader(io.StringIO(content.decode("utf-8-sig"))))[1:]
-    assert rows == [["'" * (n < 6) + text, "'+a"] for n, text in enumerate(texts)]
+    assert rows == [["'" * (n < 8) + text, "'+a"] for n, text in enumerate(texts)]
 
 
 def test_predictions_become_a_table_to_sort_and_correct(load):

@@ -64,7 +64,7 @@ def test_the_encoding_is_reported_or_given(load):
     ("name", "content"),
     [
         *(("A.JSONL", JSON), ("a.json", JSON), ("a.YAML", YAML), ("a.txt", YAML)),
-        *(("a.json", f"[\n{JSON}]"), ("a", f"[{JSON}]"), ("a.json", JSON.replace(",", ",\n"))),
+        *(("a.jsonl", f"[\n{JSON}]"), ("a", f"[{JSON}]"), ("a.json", JSON.replace(",", ",\n"))),
         *(("a.txt", "text;intent\nhi;a"), ("a.tsv", "# intent = a\nhi\tO\n")),
         *(("a.csv", "```csv\ntext,intent\nhi,a\n```\n"), ("a.jsonl", f"```\n{JSON}```")),
     ],

@@ -25,6 +25,11 @@ def test_spans_are_aligned_to_the_raw_text(load):
     assert data.notices == ()
 
 
+def test_a_row_that_was_never_annotated_is_an_error(load):
+    with pytest.raises(DataError, match=r'^a.jsonl:1: "annot_utt" is empty'):
+        load("a.jsonl", '{"utt": "hi", "annot_utt": ""}')
+
+
 def test_each_use_sees_its_own_rows(load):
     data = load("a.jsonl", massive("test", "train", "dev") + '\n{"text": "unmarked"}')
     assert texts(data.for_training()) == ["train", "unmarked"]

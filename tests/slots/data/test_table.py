@@ -77,6 +77,7 @@ def test_values_are_placed_as_whole_words(load, row, slots):
         ("[Live: 1975] by [Queen](artist)", "[Live: 1975] by Queen", [("artist", 16, 21)]),
         (r"\[a\](b) \\[c](d)", r"[a](b) \c", [("d", 8, 9)]),
         ("'=1+1", "=1+1", []),
+        ("'#NAME?", "#NAME?", []),
         ("'tis", "'tis", []),
     ],
 )
@@ -85,12 +86,17 @@ def test_markup_in_a_cell(load, cell, text, slots):
     assert example == Example(text, None, tuple(Span(*slot) for slot in slots))
 
 
+def test_intents_named_like_tags_do_not_make_a_table_conll(load):
+    assert load("a.tsv", "text\tintent\nhi\tu_greet\nbye\tu_bye\n").examples[1].intent == "u_bye"
+
+
 def test_tabs_need_no_quoting(load):
     content = 'text\tintent\n"Rain" please\ta\n"open\tb\nclose"\tc\n'
     assert [e.text for e in load("a.tsv", content).examples] == ['"Rain" please', '"open', 'close"']
 
 
 MISTAKES = {
+    "1: expected one column for each slot": "text,Entity,Value\nto Rome,city,Rome\n",
     "3: expected 2 cells, but got 3. Put double quotes": "text,intent\na,b\nyes, please,ok\nc,d\n",
     "2: not a valid row": 'text,intent\n"open,a\nb,c\n',
     "4: expected ']' to close '[city : Oslo'": 'text,intent\n"a\nb",c\nto [city : Oslo,go\n',

@@ -47,6 +47,7 @@ def choose_columns(header: Row, rows: list[Row], collector: Collector) -> Column
     confidence = next(iter(table.named({"confidence"})), None)
     table.take(intent, partition, *table.named(names.BOOKKEEPING_NAMES))
     if not given:
+        table.refuse_pairs()
         # Capitals in `Text` are the header's style, so those in `Origin` are too.
         styled = header.cell(text)[:1].isupper()
         for column in table.slot_columns(text):
@@ -108,7 +109,7 @@ class _Table:
         # A few stray brackets in another column do not compete.
         marked = [column for column in counts if 3 * counts[column] > max(counts.values())]
         if named:  # Links in a column of answers are not the sentence's markup.
-            marked = [c for c in marked if c in named or any(self._echoes(c, n) for n in named)]
+            marked = [c for c in marked if c in named or any(self._echoes(c, n) for n in named[:3])]
         if not self._header.cells and len(self.free) > 1:
             marked = []  # The first row might be a header, and another column the intents.
         exact = [column for column in named if names.plain(self._header.cells[column]) == "text"]
@@ -145,6 +146,16 @@ class _Table:
             if any(row.cells[column].lower() in PARTITIONS for row in self._filled[column]):
                 return column
         return None
+
+    def refuse_pairs(self) -> None:
+        """Slots' names in one column and their values in another would all become one slot."""
+        kinds, values = self.named(names.SLOT_NAME_NAMES), self.named(names.SLOT_VALUE_NAMES)
+        if kinds and values:
+            raise DataError(
+                f"{self._header.source}: expected one column for each slot, but got names and "
+                f"values in {self.titles(kinds + values)}. Head each slot's column with its name, "
+                "or mark the slots in the text as [text](slot)."
+            )
 
     def slot_columns(self, text: int) -> list[int]:
         """The named columns of which at least half the cells are part of their row's sentence."""

@@ -9,12 +9,15 @@ from itertools import islice
 from recurra.tasks.slots.data.alignment import align_or_note
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.example import DataError, Span
+from recurra.tasks.slots.data.header import TEXT_NAMES, plain
 from recurra.tasks.slots.data.messages import quote
 from recurra.tasks.slots.data.objects import Fields, parse_json
 from recurra.tasks.slots.data.tags import TAG, join_tagged
 from recurra.text.files import TextFile
 
-_SETTING = re.compile(r"#(?: +|(?=text|intent))([\w.-]+) *[=:](.*)", re.IGNORECASE | re.DOTALL)
+_SETTING = re.compile(
+    r"#(?:[ \xa0]++|(?=text|intent))([\w.-]++)[ \xa0]*+[=:](.*)", re.IGNORECASE | re.DOTALL
+)
 _LETTER_LAST = re.compile(r"(.+)[-_]([BIMELSU])")
 _DETAILS_ADVICE = 'Give one object for each slot, such as [{"role": "to"}, {}].'
 
@@ -38,6 +41,8 @@ def looks_like_conll(text: str) -> bool:
     """Whether most of the first lines have a tag as their first or last cell."""
     lines = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", text) if line[0].strip())
     rows = [cells for line in islice(lines, 200) if len(cells := _cells(line)) > 1]
+    if rows and not any(map(_is_tag, rows[0])) and TEXT_NAMES.intersection(map(plain, rows[0])):
+        return False  # a table, though its intents may be named like tags
     edges = [(row[0], row[-1]) for row in rows if row[0].count(" ") < 4]
     return 2 * sum(_is_tag(first) or _is_tag(last) for first, last in edges) > len(rows)
 
@@ -100,7 +105,7 @@ def _layout(sentences: list[_Sentence], collector: Collector) -> _Layout:
     whole = [[cells for _, cells in s.rows if len(cells) == width] for s in sentences]
     columns = list(zip(*(cells for rows in whole for cells in rows), strict=True))
     scores = [sum(map(_is_tag, column)) for column in columns]
-    if width < 2 or not any(scores):
+    if width < 2 or 5 * max(scores) < len(columns[0]):
         raise DataError(
             f"{source}: expected a token and a tag such as O or B-city on each line, but got "
             f"{quote(' '.join(sentences[0].rows[0][1]))}. Part them with a tab or a space."

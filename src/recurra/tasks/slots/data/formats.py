@@ -26,7 +26,7 @@ _KNOWN = (
 )
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _NOT_TEXT = (".docx", ".pdf", ".zip", ".gz", ".parquet", ".recurra")
-_CONLL = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
+_CONLL = (".conll", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
 
 # A first line that is a whole object. One of the documents' keys makes it a document.
 _JSON_LINE = re.compile(r'\s*+\{(?![^\n]*"(?:rasa_nlu_data|utterances|data)"\s*+:\s*+[\[{]).*\}')
@@ -124,7 +124,7 @@ def _choose(file: TextFile, suffix: str, collector: Collector) -> Reader:
         return read_yaml
     if suffix in _CONLL:
         return read_conll
-    if suffix in (".jsonl", ".ndjson"):
+    if suffix in (".jsonl", ".ndjson") and not text.startswith("[\n"):
         return read_json_lines
     if suffix == ".json" or _JSON.match(text):
         return read_json_lines if _JSON_LINE.match(text) else read_document

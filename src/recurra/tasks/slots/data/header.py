@@ -22,6 +22,8 @@ TEXT_NAMES = _names(
 INTENT_NAMES = _names("intent intentname intentlabel", "意图 意圖 意图名称 意圖名稱")
 #: These may as well be slots, so they count only in a column that is nearly full.
 VAGUE_INTENT_NAMES = _names("label category class", "类别 類別 标签 標籤 分类 分類")
+SLOT_NAME_NAMES = _names("slot slotname slottype entity entityname entitytype", "槽位 实体 實體")
+SLOT_VALUE_NAMES = _names("value slotvalue entityvalue", "槽值 槽位值 实体值 實體值")
 PARTITION_NAMES = frozenset(("partition", "split"))
 BOOKKEEPING_NAMES = _names(
     "id note comment confidence scenario domain", "# no nr index 序号 序號 编号 編號 备注 備註"

@@ -9,6 +9,8 @@ from recurra.tasks.slots.data.example import DataError, Span
 from recurra.tasks.slots.data.messages import quote
 from recurra.text.tokens import MAX_CHARACTERS, tokenize
 
+MAX_VALUES = 200
+
 _NOTHING = ("n/a", "na", "none", "null", "nan", "无", "無")
 
 _Place = tuple[int, int]
@@ -42,7 +44,9 @@ class Sentence:
             return [cell]
         for separators in ("[|｜\n]", "[;；]", "[,，、]"):
             parts = [part.strip() for part in re.split(separators, cell)]
-            if len(parts) > 1 and all(self.places(part) for part in set(parts) if part):
+            if 1 < len(parts) <= MAX_VALUES and all(
+                self.places(part) for part in set(parts) if part
+            ):
                 return [part for part in parts if part]
         return [cell]
 
@@ -60,6 +64,8 @@ def place_slots(
 ) -> list[Span]:
     """The marked spans, and one for each value in the `(slot, cell)` pairs. It never guesses."""
     wanted = Counter((slot, value) for slot, cell in cells for value in sentence.values(cell))
+    if len(wanted) > MAX_VALUES:
+        raise DataError(f"{source}: the row is over the limit of {MAX_VALUES} values. Split it.")
     spans = list(marked)
     places = {}
     for slot, value in wanted:
@@ -68,11 +74,13 @@ def place_slots(
         if not any(span.slot == slot and (span.start, span.end) in found for span in marked):
             places[slot, value] = found
     # A value with one place settles others: `York` is not the one in `New York`.
+    taken = {offset for span in spans for offset in range(span.start, span.end)}
     while places:
         for key, found in places.items():
-            free = [(a, b) for a, b in found if not any(s.start < b and a < s.end for s in spans)]
+            free = [(a, b) for a, b in found if taken.isdisjoint(range(a, b))]
             if len(free) <= wanted[key]:
                 spans += (Span(key[0], *place) for place in free or found[:1])
+                taken.update(offset for place in free for offset in range(*place))
                 del places[key]
                 break
         else:

@@ -11,7 +11,7 @@ from recurra.tasks.slots.data.yaml_tree import Node, parse_yaml
 from recurra.text.files import MAX_BYTES
 
 _MARKS = {
-    ".yml": rb"""(?im)^(?:\xef\xbb\xbf)?["']?nlu["']? *:|^ *- *intent *:.*\s*examples *:""",
+    ".yml": rb"""(?im)^(?:\xef\xbb\xbf)?["']?nlu["']? *:|^ *- *intent *:.*+\s*+examples *:""",
     ".json": rb'(?i)"rasa_nlu_data"',
     ".md": rb"(?m)^(?:\xef\xbb\xbf)?## *intent:",
 }

@@ -81,6 +81,10 @@ def _add_massive(fields: Fields, collector: Collector) -> None:
     source = fields.source
     text, spans = parse_colon_markup(fields.string("annot_utt"), source, collector)
     if fields.get("utt") is not None:
+        if fields.string("utt").strip() and not text.strip():
+            raise DataError(
+                f'{source}: "annot_utt" is empty. Copy "utt" there, and mark its slots.'
+            )
         text, spans = align_or_note(text, spans, fields.string("utt"), source, collector)
     collector.add(text, fields.label("intent"), spans, source, fields.label("partition"))
 

@@ -3,7 +3,7 @@
 import re
 
 from recurra.tasks.slots.data.alignment import align
-from recurra.tasks.slots.data.cells import Converted, Row
+from recurra.tasks.slots.data.cells import Broken, Converted, Row
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.columns import Columns, choose_columns
 from recurra.tasks.slots.data.example import DataError
@@ -18,7 +18,6 @@ from recurra.tasks.slots.data.markup import (
 from recurra.tasks.slots.data.messages import quote
 from recurra.tasks.slots.data.placing import Sentence, place_slots
 
-_SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|N/A|ERROR!)")
 _SPACED_COLON = re.compile(r"\[[\w./#-]++ : ")
 
 
@@ -52,7 +51,7 @@ def read_table(rows: list[Row], collector: Collector) -> None:
 
 def _add(row: Row, columns: Columns, has_links: bool, collector: Collector) -> None:
     source, cell, intent = row.source, row.cell(columns.text), row.cell(columns.intent)
-    for broken in filter(_SPREADSHEET_ERROR.fullmatch, (cell, intent)):
+    for broken in (str(given) for given in (cell, intent) if isinstance(given, Broken)):
         raise DataError(
             f"{source}: expected text, but got the spreadsheet's error {quote(broken)}. Type it "
             "again after an apostrophe, so that it is not taken for a formula."
