@@ -17,10 +17,6 @@ _DETECTED = (
     *("utf-32", "utf-32-le", "utf-32-be", "gb18030", "big5hkscs", "cp932", "cp949"),
     *("cp874", "cp1251", "cp1252", "cp1253", "cp1255"),
 )
-_CHINESE = ("gb18030", "big5", "big5hkscs")
-# Windows-1252 earns chardet's confidence from a file's English, however ill the rest suits it.
-# Against that, a Chinese encoding seldom scores over 0.06 in Western text or under 0.08 in Chinese.
-_RIVAL = 0.07
 _SAMPLE = re.compile(r"[^\x00-\x7f].{0,20}")
 
 
@@ -68,7 +64,7 @@ def read_standard_input(*, encoding: str | None = None) -> TextFile:
 
 def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
     """Turn bytes into text. `name` says in messages where they came from."""
-    used = encoding or _detect(data, name)
+    used = encoding or _detect(data)
     try:
         text = data.decode(used)
     except LookupError:
@@ -89,23 +85,10 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
     return TextFile(name, text, (notice,))
 
 
-def _detect(data: bytes, name: str) -> str:
+def _detect(data: bytes) -> str:
     import chardet  # Slow to import, and predicting seldom needs it.
 
-    best, *others = chardet.detect_all(
-        data,
-        ignore_threshold=True,
-        max_bytes=len(data) + 1,
-        include_encodings=_DETECTED,
-        no_match_encoding=None,
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_DETECTED, no_match_encoding=None
     )
-    used = best["encoding"] or "utf-8"
-    bar = best["confidence"] * (_RIVAL if used.lower() == "windows-1252" else 0.5)
-    close = (other["encoding"] or "" for other in others if other["confidence"] > bar)
-    rivals = [found for found in close if found.lower() in _CHINESE]
-    if rivals and used.lower() not in _CHINESE:
-        raise TextFileError(
-            f"{name}: not UTF-8, and too little of it tells {used} from {' or '.join(rivals)}. "
-            "Save it as UTF-8, or name its encoding with --encoding."
-        )
-    return used
+    return found["encoding"] or "utf-8"

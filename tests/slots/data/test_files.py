@@ -77,11 +77,10 @@ def test_undecodable_bytes_are_refused(data, encoding, message):
 
 
 @pytest.mark.parametrize(("text", "encoding"), [(SIMPLIFIED, "gbk"), (TRADITIONAL, "big5")])
-def test_a_little_chinese_among_much_english_is_refused_not_garbled(text, encoding):
-    english = "please find me the first train to the airport in the morning\n" * 50
-    with pytest.raises(TextFileError, match=r"too little of it tells Windows-1252 from .*encoding"):
-        decode((english + text).encode(encoding), "a.txt")
-    assert decode((english + WESTERN).encode("cp1252"), "a.txt").text == english + WESTERN
+def test_a_little_chinese_among_much_english_is_read_once_its_encoding_is_named(text, encoding):
+    whole = "please find me the first train to the airport in the morning\n" * 50 + text
+    assert "use --encoding" in decode(whole.encode(encoding), "a.txt").notices[0]
+    assert decode(whole.encode(encoding), "a.txt", encoding=encoding).text == whole
 
 
 def test_chinese_with_a_damaged_byte_is_refused_not_garbled():
