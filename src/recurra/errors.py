@@ -7,3 +7,7 @@ class RecurraError(Exception):
     The command prints its message alone, so the message says what was expected, what arrived
     and what to do.
     """
+
+
+class ShapeError(RecurraError, ValueError):
+    """A layer was given inputs, states or lengths that do not fit it or each other."""

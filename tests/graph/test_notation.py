@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from recurra.cells import BUILT_IN, find
-from recurra.graph import CellError, cell, maximum, minimum, sigmoid, tanh
+from recurra.graph import CellError, cell, maximum, mean, minimum, row_sum, sigmoid, sqrt, tanh
 from recurra.graph.interpreter import interpret
 from recurra.graph.printing import equations
 from support.cells import OWN
@@ -126,6 +126,30 @@ def test_widths_follow_from_use():
         (4, 4),
         (4,),
     ]
+
+
+def test_a_number_for_each_row_fits_any_size():
+    def scaled(w, x, h, leak=0.5):
+        size = sqrt(mean(x * x))
+        gate = row_sum(w.g(size, size=1, bias=False))
+        return gate * w.a(x / size, h / size, bias=False) + leak * row_sum(size)
+
+    graph = cell()(scaled).trace(2, 3)
+    weights = {"W_g": [[2]], "W_a": np.ones((3, 2)), "U_a": np.eye(3)}
+    assert graph.weights == {name: np.shape(weight) for name, weight in weights.items()}
+    outputs, _ = interpret(graph, weights, {"x": [[1, 7]], "h": [5, 10, 15]})
+    np.testing.assert_allclose(outputs[0], 10 * (8 / 5 + np.array([1, 2, 3])) + 2.5)
+
+
+def test_a_further_input_takes_the_size_of_its_name():
+    graph = cell()(lambda w, x, z, h: w.a(x, z, h)).trace(2, 3, z=7)
+    assert graph.inputs == (("x", 2), ("z", 7))
+
+
+def test_a_cells_file_imports_its_neighbours(tmp_path):
+    (tmp_path / "neighbouring_gates.py").write_text("from recurra.cells.builtin import gru")
+    (tmp_path / "cells.py").write_text("from neighbouring_gates import gru")
+    assert find(f"{tmp_path / 'cells.py'}:gru") is BUILT_IN["gru"]
 
 
 def test_numpy_scalars_are_numbers():

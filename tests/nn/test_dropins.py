@@ -4,13 +4,17 @@ import copy
 import io
 import pickle
 import warnings
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.utils import parametrizations, prune
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import recurra.nn
 from support.comparison import assert_close
@@ -63,7 +67,7 @@ def test_outputs_states_and_gradients(data, kind):
     axes = [*batch, max(lengths)] if options["batch_first"] else [max(lengths), *batch]
     x = torch.randn(*axes, features, requires_grad=True)
     widths = [ours.proj_size or hidden, hidden][: 1 + (kind == "LSTM")] * choose(0, 1)
-    count = ours.num_layers * ours.directions
+    count = ours.num_layers * (1 + ours.bidirectional)
     states = [torch.randn(count, *batch, width, requires_grad=True) for width in widths]
 
     def run(layer):
@@ -183,7 +187,9 @@ def test_autocast_stays_on_the_kernels():
 @pytest.mark.parametrize("kind", ["GRU", "LSTM"])
 def test_one_graph_under_torch_compile(kind):
     ours, stock = twins(kind, 3, 4, bidirectional=True, batch_first=True)
-    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    torch.compiler.reset()
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(ours, fullgraph=True, backend=counter)
     for shape in ((2, 5, 3), (4, 7, 3), (3, 2, 3)):
         x = torch.randn(shape, requires_grad=True)
         found = everything(ours, compiled(x), x)
@@ -191,7 +197,38 @@ def test_one_graph_under_torch_compile(kind):
             assert_close(actual, expected)
     with torch.no_grad():
         assert_close(compiled(x)[0], stock(x)[0])
-    assert ours.last_path == "cpu kernels"
+    # Once for the first shape, once for all others, and once without gradients.
+    assert ["recurra.forward" in graph.code for graph in counter.graphs] == [True] * 3
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_forward_mode_under_torch_compile():
+    ours, stock = twins("GRU", 3, 4)
+    x = torch.randn(3, 2, 3)
+
+    def tangent(layer):
+        return torch.func.jvp(lambda x: layer(x)[0], (x,), (torch.ones_like(x),))[1]
+
+    assert_close(torch.compile(tangent, backend="aot_eager")(ours), tangent(stock))
+
+
+def test_selective_checkpointing_sees_every_operation():
+    x = torch.randn(5, 2, 3, requires_grad=True)
+    keep_clones = partial(create_selective_checkpoint_contexts, [torch.ops.aten.clone.default])
+
+    def run(layer):
+        return everything(layer, checkpoint(layer, x, use_reentrant=False, context_fn=keep_clones))
+
+    assert_alike(*twins("GRU", 3, 4), run)
+
+
+def test_sizes_from_numpy_and_attributes_of_the_users_own():
+    layer = torch.nn.LSTM(3, 4, bidirectional=True, proj_size=np.int64(2))
+    layer.output_size = layer.directions = 7
+    assert recurra.nn.accelerate(layer).swapped == ("",)
+    assert (layer(torch.zeros(5, 3))[0].shape, layer.output_size) == ((5, 4), 7)
+    with pytest.raises(ValueError, match="only supported for LSTM"):
+        recurra.nn.GRU(3, 4, proj_size=2)
 
 
 def test_function_transforms_and_batched_gradients():

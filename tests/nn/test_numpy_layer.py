@@ -61,6 +61,7 @@ def test_gates_and_states_at_every_step():
     x = torch.tensor(random(6, 2, 3))
     found = layer.inspect(x, lengths=[6, 4])
     assert [list(each) for each in found] == [["i", "f", "g", "o", "c", "h"]] * 4
+    assert set(LAYERS["projected"]().inspect(x)[0]) == {*"ifgoch", "m"}
     first = found[0]
     gate = x[0] @ layer.weight_ih_l0[5:10].T + layer.bias_ih_l0[5:10] + layer.bias_hh_l0[5:10]
     assert_close(first["f"][0], gate.sigmoid())

@@ -9,6 +9,7 @@ import torch
 from torch.nn.functional import layer_norm
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
+from recurra import RecurraError
 from recurra.graph import CellError, cell, tanh
 from recurra.nn import Recurrent
 from support.cells import OWN, two_children
@@ -142,6 +143,7 @@ def test_empty_input(shape, dtype):
 def test_a_cell_with_several_inputs():
     layer = Recurrent(two_children, 3, 4)
     inputs = tuple(torch.randn(1, 6, width) for width in (3, 4, 4))
+    assert_close(layer.numpy().stream().step([x[0].numpy() for x in inputs]), layer(inputs)[0][0])
     assert_close(layer(inputs)[0], layer.double()(tuple(x.double() for x in inputs))[0])
     with pytest.raises(CellError, match="cannot be stacked"):
         Recurrent(two_children, 3, 4, num_layers=2)
@@ -185,6 +187,22 @@ def test_lengths_and_dropout_under_torch_compile():
         output, _ = run(x, lengths=lengths)
         found.append([output, *torch.autograd.grad(output.sum(), [x, *layer.parameters()])])
     assert all(map(torch.equal, *found))
+
+
+def test_recurrent_dropout_that_would_do_nothing_is_refused():
+    independent = cell()(lambda w, x, h: tanh(w.a(x) + w.u * h))
+    with pytest.raises(CellError, match="the state h of the cell '<lambda>' enters no matrix"):
+        Recurrent(independent, 3, 4, recurrent_dropout=0.5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_recordings_that_would_freeze_the_lengths_are_refused():
+    layer, x = Recurrent("gru", 3, 4), torch.randn(3, 2, 3)
+    with pytest.raises(RecurraError, match="cannot be traced"):
+        torch.jit.trace(layer, x)
+    with pytest.raises(RecurraError, match="only at a fixed shape"):
+        torch.export.export(layer, (x,), {"lengths": torch.tensor([1, 2])})
+    assert_close(torch.export.export(layer, (x,)).module()(-x)[0], layer(-x)[0])
 
 
 def test_the_pytorch_path_passes_finite_differences_twice():

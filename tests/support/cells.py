@@ -72,6 +72,8 @@ def random_cell(seed):
                 lambda: sigmoid(a + weight) * b,
                 lambda: tanh(a * b) - 0.5 * a,
                 lambda: tanh(a) + g.mean(anything()),
+                lambda: g.mean(a) * weight,
+                lambda: weight(g.mean(a), getattr(w, f"{weight.name}_v"), size=size),
                 lambda: a / (1 + g.softplus(b)),
             ]
             return draw.choice(options)()

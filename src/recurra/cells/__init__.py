@@ -1,6 +1,7 @@
 """Finding a cell by its name."""
 
 import runpy
+import sys
 from pathlib import Path
 
 from recurra.cells import builtin
@@ -30,8 +31,13 @@ def find(name: str | Cell) -> Cell:
 def _from_file(file: str, variable: str) -> Cell:
     if not Path(file).is_file():
         raise CellError(f"{file}: no such file")
-    with reporting_mistakes_in(file):
-        contents = runpy.run_path(file)
+    folder = str(Path(file).resolve().parent)
+    sys.path.insert(0, folder)  # so that it can import the files beside it, as a script can
+    try:
+        with reporting_mistakes_in(file):
+            contents = runpy.run_path(file)
+    finally:
+        sys.path.remove(folder)
     cells = {name: item for name, item in contents.items() if isinstance(item, Cell)}
     if found := cells.get(variable.replace("-", "_")):
         return found

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Integral, Real
 from typing import Any
 
 from recurra.graph.checking import check
@@ -41,7 +42,13 @@ class Cell:
 
     def trace(self, input_size: int, hidden_size: int, **sizes: int) -> Graph:
         """The step's graph, for these sizes and any others that the cell names."""
-        return _trace(self, input=input_size, hidden=hidden_size, **sizes)
+        if taken := sizes.keys() & {"input", "hidden"}:
+            raise CellError(f"the {taken.pop()} size is an argument of its own, not one of `sizes`")
+        sizes |= {"input": input_size, "hidden": hidden_size}
+        for name, size in sizes.items():
+            if not isinstance(size, Integral) or size < 1:
+                raise CellError(f"the {name} size must be a positive integer, got {size!r}")
+        return _trace(self, **{name: int(size) for name, size in sizes.items()})
 
     def outline(self) -> Graph:
         """The step's graph with every named size the same, for reading rather than running."""
@@ -69,8 +76,12 @@ def cell(
     states = dict(state)
 
     def decorate(function: Equations) -> Cell:
-        parameters = list(inspect.signature(function).parameters)[1:]
-        inputs = tuple(name for name in parameters if name not in states)
+        if not inspect.isfunction(function):
+            raise CellError(f"@cell takes a function, made with def or lambda, got {function!r}")
+        if not all(isinstance(start, Real) for start in (init or {}).values()):
+            raise _at_definition(function, "init takes numbers; for more, use torch.nn.init")
+        parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+        inputs = tuple(n for n, p in parameters.items() if n not in states and p.default is p.empty)
         if not (inputs and states and set(states) <= set(parameters)):
             expected = ", ".join(["w", "x", *(states or ["h"])])
             raise _at_definition(
@@ -87,16 +98,15 @@ def _at_definition(function: Equations, message: str) -> CellError:
 
 @lru_cache(maxsize=256)
 def _trace(cell: Cell, **sizes: int) -> Graph:
-    for name, size in sizes.items():
-        if not isinstance(size, int) or size < 1:
-            raise CellError(f"the {name} size must be a positive integer, got {size!r}")
     return _graph(cell, sizes)
 
 
 def _graph(cell: Cell, sizes: Mapping[str, int]) -> Graph:
     trace = Trace(cell.function, sizes)
-    # Further inputs, such as a second child's state in a tree, are as wide as their use requires.
-    widths = {name: Width() for name in cell.inputs} | {cell.inputs[0]: Width(sizes["input"])}
+    # Further inputs, such as a second child's state in a tree, are as wide as their use requires,
+    # unless a size has their name.
+    widths = {name: Width(sizes.get(name)) for name in cell.inputs}
+    widths[cell.inputs[0]] = Width(sizes["input"])
     inputs = {name: trace.record("input", (), width, name) for name, width in widths.items()}
     states = {
         name: trace.record("state", (), trace.width(size), name)
@@ -146,8 +156,8 @@ def _results(cell: Cell, trace: Trace, states: Mapping[str, Value], returned: An
     for (name, state), item in zip(states.items(), items, strict=True):
         if not isinstance(item, Operand):
             raise mistake(f"the next {name} must be a value of the cell, got {item!r}")
-        result = trace.value(item)
         assert state.width
+        result = trace.spread(trace.value(item), state.width)
         assert result.width
         if not state.width.join(result.width):
             raise mistake(

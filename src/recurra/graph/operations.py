@@ -1,6 +1,6 @@
 """The functions that a cell's equations may use, beside Python's arithmetic and comparisons."""
 
-from recurra.graph.tracing import Operand, Term, Value, Width, fail, pointwise
+from recurra.graph.tracing import Operand, Term, Value, fail, pointwise
 
 
 def sigmoid(value: Term) -> Value:
@@ -66,7 +66,7 @@ def mean(value: Term) -> Value:
 def _reduce(op: str, value: Term) -> Value:
     if not isinstance(value, Operand):
         fail(f"{op} needs a value of the cell, got {value!r}")
-    return value.trace.record(op, (value.trace.value(value),), Width())
+    return value.trace.reduce(op, value.trace.value(value))
 
 
 def layer_norm(value: Operand, epsilon: float = 1e-5) -> Value:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from recurra.errors import ShapeError
 from recurra.graph.nodes import CellError, Graph
 
 
@@ -35,7 +36,7 @@ def as_tuple(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> tupl
     items = tuple(given) if isinstance(given, tuple | list) else (given,)
     if len(items) != len(declared):
         names = ", ".join(name for name, _ in declared)
-        raise ValueError(f"expected a tuple of the {kind} ({names}), got {len(items)} array(s)")
+        raise ShapeError(f"expected a tuple of the {kind} ({names}), got {len(items)} array(s)")
     return items
 
 
@@ -45,7 +46,7 @@ def bare(states: Sequence[Any]) -> Any:
 
 def check_shape(name: str, got: Sequence[int], expected: Sequence[int]) -> None:
     if tuple(got) != tuple(expected):
-        raise ValueError(f"expected {name} of shape {list(expected)}, got {list(got)}")
+        raise ShapeError(f"expected {name} of shape {list(expected)}, got {list(got)}")
 
 
 def check_inputs(
@@ -55,6 +56,6 @@ def check_inputs(
     leading = inputs[0].shape[: len(axes)]
     for (name, width), item in zip(declared, inputs, strict=True):
         if item.shape != (*leading, width):
-            raise ValueError(
+            raise ShapeError(
                 f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
             )

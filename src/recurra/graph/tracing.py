@@ -6,6 +6,7 @@ import math
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from numbers import Real
 from pathlib import Path
 from types import FrameType
@@ -101,14 +102,18 @@ class Trace:
         return self.values[-1]
 
     def note_names(self) -> None:
-        """Name values after the function's variables, before one is assigned again."""
-        frame = inspect.currentframe()
-        while frame and not self.frame:
-            self.frame = frame if frame.f_code is self._code else None
+        """Name values after the variables of the cell and its helpers, before those change."""
+        frames, frame = [], inspect.currentframe()
+        while frame and frame.f_code is not self._code:
+            if not frame.f_code.co_filename.startswith(_PACKAGE):
+                frames.append(frame)
             frame = frame.f_back
-        for name, value in self.frame.f_locals.items() if self.frame else ():
-            if isinstance(value, Value) and value.args:
-                self.names.setdefault(value.position, name)
+        # Once the cell has returned, only its own frame is still of interest.
+        self.frame, helpers = (frame, frames[::-1]) if frame else (self.frame, [])
+        for each in [self.frame, *helpers] if self.frame else ():
+            for name, value in each.f_locals.items():
+                if isinstance(value, Value) and value.trace is self and value.args:
+                    self.names.setdefault(value.position, name)
 
     def value(self, operand: object) -> "Value":
         """`operand` as a value of this trace: it may also be a number or a weight."""
@@ -135,10 +140,31 @@ class Trace:
         return self.record("vector", (), width, name)
 
     def matmul(self, name: str, operand: "Value", width: Width) -> "Value":
-        if operand.width is None:
+        if operand.op == "constant":
             fail("a matrix multiplies a value of the cell, not a number")
+        operand = self.spread(operand, Width(1))
+        assert operand.width
         self._declare(name, (width, operand.width))
         return self.record("matmul", (operand,), width, name)
+
+    def reduce(self, op: str, operand: "Value") -> "Value":
+        """One number for each row. Like a constant, it has no width until it is used."""
+        return self.record(op, (self.spread(operand, Width(1)),), None)
+
+    def spread(self, value: "Value", width: Width) -> "Value":
+        """A copy of a number for each row that fills `width` columns. Other values stay."""
+
+        @cache
+        def copy(position: int) -> Value:
+            item = self.values[position]
+            if item.width or not item.args:
+                return item
+            made = self.record(item.op, tuple(copy(arg.position) for arg in item.args), width)
+            if position in self.names:
+                self.names[made.position] = self.names[position]
+            return made
+
+        return copy(value.position)
 
     def _declare(self, name: str, shape: tuple[Width, ...]) -> None:
         earlier = self._weights.setdefault(name, shape)
@@ -164,6 +190,8 @@ def pointwise(op: str, *operands: object) -> "Value":
     if trace is None:
         fail(f"{op} needs a value of the cell, got {' and '.join(map(_describe, operands))}")
     args = tuple(map(trace.value, operands))
+    if not any(arg.width for arg in args):
+        return trace.record(op, args, None)
     width, *others = [arg.width for arg in args if arg.width]
     for other in others:
         if not width.join(other):
@@ -171,7 +199,7 @@ def pointwise(op: str, *operands: object) -> "Value":
                 f"sizes do not match: one side has {width.size} numbers and the other "
                 f"{other.size}. Map one to the other's size first, as in w.name(value)"
             )
-    return trace.record(op, args, width)
+    return trace.record(op, tuple(trace.spread(arg, width) for arg in args), width)
 
 
 def _operator(op: str, *, swapped: bool = False) -> Callable[["Operand", "Term"], "Value"]:
@@ -267,7 +295,9 @@ class Weight(Operand):
         ]
         for term in terms:
             total = total + term
-        return total + trace.vector(f"b_{self.name}", width) if bias else total
+        if bias:
+            total = total + trace.vector(f"b_{self.name}", width)
+        return total
 
 
 class Weights:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from recurra.errors import ShapeError
+
 Integers = NDArray[np.int64]
 
 # Shapes up to this many tokens keep their tables, which for them cost as much as the work itself.
@@ -40,12 +42,12 @@ def _checked(lengths: ArrayLike, longest: int) -> list[int]:
     # As a list, because at a batch's size NumPy's cost a call outweighs its speed.
     given = np.asarray(lengths)
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-        raise ValueError(
+        raise ShapeError(
             f"lengths must be a list of integers, got {given.dtype} of shape {list(given.shape)}"
         )
     listed: list[int] = given.tolist()
     if listed and not 0 <= min(listed) <= max(listed) <= longest:
-        raise ValueError(f"lengths must be from 0 to {longest}, got {min(listed)} to {max(listed)}")
+        raise ShapeError(f"lengths must be from 0 to {longest}, got {min(listed)} to {max(listed)}")
     return listed
 
 
@@ -62,7 +64,7 @@ def padded(steps: int, size: int, lengths: ArrayLike | None, *, batch_first: boo
     if lengths is not None:
         checked = _checked(lengths, steps)
         if len(checked) != size:
-            raise ValueError(f"expected {size} lengths, one for each sequence, got {len(checked)}")
+            raise ShapeError(f"expected {size} lengths, one for each sequence, got {len(checked)}")
         if sum(checked) < steps * size:
             return _padded(steps, checked, batch_first)
     small = 0 < steps * size <= _REMEMBERED_TOKENS
@@ -87,7 +89,7 @@ def end_to_end(rows: int, lengths: ArrayLike | None) -> Batch:
     """Rows of an array that holds one sequence after another, or without `lengths` just one."""
     checked = [rows] if lengths is None else _checked(lengths, rows)
     if sum(checked) != rows:
-        raise ValueError(f"the lengths add up to {sum(checked)}, but the input has {rows} tokens")
+        raise ShapeError(f"the lengths add up to {sum(checked)}, but the input has {rows} tokens")
     longest = max(checked, default=0)
     if longest * len(checked) == rows:
         return padded(longest, len(checked), None, batch_first=True)
@@ -99,11 +101,11 @@ def packed(rows: int, batch_sizes: ArrayLike, ranks: ArrayLike | None = None) ->
     """Rows of a PyTorch `PackedSequence`, where sequence `b` is the `ranks[b]`-th longest."""
     sizes = _checked(batch_sizes, rows)
     if sum(sizes) != rows or sizes != sorted(sizes, reverse=True):
-        raise ValueError(f"batch sizes must not grow, and must add up to the input's {rows} rows")
+        raise ShapeError(f"batch sizes must not grow, and must add up to the input's {rows} rows")
     in_order = list(range(max(sizes, default=0)))
     starts = in_order if ranks is None else _checked(ranks, len(in_order))
     if sorted(starts) != in_order:
-        raise ValueError(f"unsorted_indices must hold each of the {len(in_order)} sequences once")
+        raise ShapeError(f"unsorted_indices must hold each of the {len(in_order)} sequences once")
     if starts == in_order and len(sizes) * len(starts) == rows:
         return padded(len(sizes), len(starts), None, batch_first=False)
     growing = sizes[::-1]

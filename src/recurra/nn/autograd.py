@@ -41,7 +41,10 @@ class _Recurrence(torch.autograd.Function):
         stored = ctx.saved_tensors
         operands = Operands.from_flat(ctx.call.layout, stored[: ctx.count])
         batched = any(map(torch._C._functorch.is_legacy_batchedtensor, d_results))
-        if torch.is_grad_enabled() or batched or torch._C._are_functorch_transforms_active():
+        watched = (
+            torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
+        )
+        if torch.is_grad_enabled() or batched or watched:
             return None, None, *_through_pytorch(ctx.call, operands, d_results)
         saved = stored[ctx.count :]
         gradients = ctx.backend.backward(ctx.call, operands, ctx.input_gradients, saved, d_results)

@@ -42,7 +42,7 @@ def backward(
     learning = any(parameter.requires_grad for parameter in operands.parameters)
     d_parameters = [tape.new_empty(p.shape) for p in operands.parameters] if learning else []
     buffers = {
-        "d_output": d_results[0].contiguous(),
+        "d_output": _plain(d_results[0]),
         **_named("d_state.", graph.states, d_states),
         **_named("d_input.", inputs, d_inputs),
         **_named("mask.", graph.masks, operands.masks),
@@ -78,13 +78,18 @@ def _locate(tensor: Tensor, size: int) -> int | None:
 
 def _packed(kernel: Kernel, call: Call, operands: Operands) -> Packed:
     # On every call, because nothing tells reliably whether a parameter has changed.
-    parameters = [parameter.contiguous() for parameter in operands.parameters]
+    parameters = [_plain(parameter) for parameter in operands.parameters]
     return kernel.pack(call.layout, parameters, call.directions, _locate, keep=False)
 
 
 def _per_token(call: Call, like: Tensor, width: int) -> Tensor:
     new = like.new_empty if call.batch.tokens == call.batch.rows else like.new_zeros
     return new((*like.shape[:-1], call.directions * width))
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """The tensor with its numbers in order in memory, and their signs too."""
+    return (tensor.resolve_neg() if tensor.is_neg() else tensor).contiguous()
 
 
 def _copy(tensor: Tensor) -> Tensor:
@@ -94,4 +99,4 @@ def _copy(tensor: Tensor) -> Tensor:
 def _named(
     prefix: str, declared: Sequence[tuple[str, int]], tensors: Sequence[Tensor]
 ) -> dict[str, Tensor]:
-    return {prefix + name: t.contiguous() for (name, _), t in zip(declared, tensors, strict=True)}
+    return {prefix + name: _plain(t) for (name, _), t in zip(declared, tensors, strict=True)}

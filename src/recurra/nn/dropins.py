@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from recurra.cells import pytorch
+from recurra.errors import ShapeError
 from recurra.graph.stacks import bare
 from recurra.nn import paths
 from recurra.nn.stack import Route, Stack
@@ -21,7 +22,9 @@ class DropIn(Stack, nn.RNNBase):
     stock: ClassVar[type[nn.RNNBase]]
 
     def lay_out(self) -> None:
-        above = self.directions * (self.proj_size or self.hidden_size)
+        if self.proj_size and self.mode != "LSTM":
+            raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
+        above = self._directions * (self.proj_size or self.hidden_size)
         self.layouts = tuple(
             pytorch.layout(self.mode, size, self.hidden_size, self.bias, self.proj_size)
             for size in [self.input_size] + [above] * (self.num_layers - 1)
@@ -34,10 +37,11 @@ class DropIn(Stack, nn.RNNBase):
         route = self._route([data, *states])
         if route[0] in (paths.CPU, paths.GPU):
             # PyTorch reports the mistakes too, so that programs see the errors they know.
-            with suppress(ValueError):
+            with suppress(ShapeError):
                 if isinstance(input, PackedSequence) or input.dim() != 2:
                     return self._run_batch(input, hx, None, route)
                 return self._run_unbatched(input, states, route)
+            self.last_path = "pytorch: the shapes do not fit the layer"
         results: tuple[Any, Any] = self.stock.forward(self, input, hx)
         return results
 

@@ -33,9 +33,12 @@ def choose(
     every = [*tensors, *parameters]
     if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
         return "pytorch: the model is being exported"
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return "pytorch: a torch.func transform or forward-mode differentiation is active"
     if not torch.compiler.is_compiling():
-        if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-            return "pytorch: a torch.func transform or forward-mode differentiation is active"
+        # Such a mode records or replays operations, and would miss what the kernels write.
+        if torch._C._len_torch_dispatch_stack():
+            return "pytorch: a dispatch mode is active"
         if any(type(tensor) not in (Tensor, nn.Parameter) for tensor in every):
             return "pytorch: a tensor subclass is involved"
     for tensor in every:
@@ -79,7 +82,7 @@ def _choose_on_gpu(layouts: Sequence[Layout], directions: int, tensors: Sequence
     if os.environ.get("RECURRA_GPU_KERNELS") != "1":
         return "pytorch: the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
     if not _HAS_TRITON:
-        return 'pytorch: Triton is missing; pip install "recurra[gpu]"'
+        return 'pytorch: Triton is missing; in Recurra\'s folder, run: pip install ".[gpu]"'
     device, dtype = tensors[-1].device, tensors[-1].dtype
     dtypes = (
         _GPU_DTYPES if torch.is_autocast_enabled("cuda") or dtype not in _GPU_DTYPES else [dtype]

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from recurra.cells import find
-from recurra.graph import Cell
+from recurra.errors import RecurraError
+from recurra.graph import Cell, CellError
 from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.graph.stacks import check_stack, suffixes
@@ -54,17 +55,23 @@ class Recurrent(Stack):
         cell = find(cell)
         graphs = [cell.trace(input_size, hidden_size, **sizes or {})]
         for _ in range(1, num_layers):
-            below = self.directions * graphs[-1].output_width
+            below = self._directions * graphs[-1].output_width
             graphs.append(cell.trace(below, hidden_size, **sizes or {}))
-        check_stack(graphs, self.directions)
+        check_stack(graphs, self._directions)
         self.layouts = tuple(map(Layout.of, graphs))
         self._dropout_layouts = tuple(
             Layout.of(with_recurrent_dropout(graph), {name: [name] for name in graph.weights})
             for graph in graphs
         )
+        self.output_size = self._directions * graphs[-1].output_width
+        if recurrent_dropout and not self._dropout_layouts[0].graph.masks:
+            raise CellError(
+                f"recurrent_dropout would do nothing: the state {graphs[0].states[0][0]} of the "
+                f"cell {cell.name!r} enters no matrix"
+            )
         self._starts: dict[str, float | None] = {}
         for number, graph in enumerate(graphs):
-            for suffix in suffixes(number, self.directions):
+            for suffix in suffixes(number, self._directions):
                 for name, shape in graph.weights.items():
                     weight = torch.empty(shape, device=device, dtype=dtype)
                     self.register_parameter(name + suffix, nn.Parameter(weight))
@@ -86,19 +93,22 @@ class Recurrent(Stack):
         With `batch_first`, time and batch change places. Past `lengths` [batch], the input is
         never read and the output is zero. A `PackedSequence` gives a `PackedSequence`.
         """
+        _check_recording(x, lengths)
         return self._run_batch(x, state, lengths)
 
-    def ragged(self, x: Any, lengths: Any, state: Any = None) -> tuple[Tensor, Any]:
-        """Run on `x` [tokens, features], which holds sequences of `lengths` end to end."""
+    def ragged(self, x: Any, lengths: Any = None, state: Any = None) -> tuple[Tensor, Any]:
+        """Run on `x` [tokens, features]: sequences of `lengths` end to end, or just one."""
         inputs = self._inputs(x, ("tokens",))
-        arrangement = Arrangement("ragged", len(lengths), inputs[0].shape[0], as_lengths(lengths))
+        _check_recording(inputs, lengths)
+        size = 1 if lengths is None else len(lengths)
+        arrangement = Arrangement("ragged", size, inputs[0].shape[0], as_lengths(lengths))
         return self._run(inputs, state, arrangement)
 
     def _masked(self, number: int, like: Tensor, size: int) -> tuple[Layout, list[Tensor]]:
         if not (self.training and self.recurrent_dropout):
             return self.layouts[number], []
         layout = self._dropout_layouts[number]
-        whole = [like.new_ones(self.directions, size, width) for _, width in layout.graph.masks]
+        whole = [like.new_ones(self._directions, size, width) for _, width in layout.graph.masks]
         return layout, [nn.functional.dropout(mask, self.recurrent_dropout) for mask in whole]
 
     def extra_repr(self) -> str:
@@ -107,3 +117,15 @@ class Recurrent(Stack):
         depth = [f"num_layers={self.num_layers}"] if self.num_layers > 1 else []
         sizes = f"{self.layouts[0].graph.name!r}, {self.input_size}, {self.hidden_size}"
         return ", ".join([sizes, *depth, *chosen])
+
+
+def _check_recording(x: Any, lengths: Any) -> None:
+    """Refuse a recording that would unroll the loop, and then be wrong for other lengths."""
+    tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    if tracing or torch.compiler.is_exporting():
+        first = x if isinstance(x, Tensor) else x[0]
+        if tracing or lengths is not None or not all(type(n) is int for n in first.shape):
+            raise RecurraError(
+                "Recurrent cannot be traced, and torch.export takes it only at a fixed shape "
+                "without lengths. Use torch.compile, or layer.numpy() to run without PyTorch."
+            )

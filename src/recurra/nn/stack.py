@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from recurra.errors import ShapeError
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, suffixes
@@ -31,21 +32,16 @@ class Stack(nn.Module):
     last_path: str | None = None
 
     @property
-    def directions(self) -> int:
+    def _directions(self) -> int:
         return 2 if self.bidirectional else 1
-
-    @property
-    def output_size(self) -> int:
-        """The output's features, of both directions together."""
-        return self.directions * self.layouts[-1].graph.output_width
 
     def numpy(self) -> NumpyLayer:
         """This layer as it is now, without dropout, for NumPy arrays. It needs no PyTorch."""
         weights: dict[str, Any] = {}
         for number, layout in enumerate(self.layouts):
             arrays = [tensor.float().numpy(force=True) for tensor in self._layer_parameters(number)]
-            sides = layout.weights(arrays, self.directions)
-            for suffix, side in zip(suffixes(number, self.directions), sides, strict=True):
+            sides = layout.weights(arrays, self._directions)
+            for suffix, side in zip(suffixes(number, self._directions), sides, strict=True):
                 weights |= {name + suffix: array for name, array in side.items()}
         graphs = [layout.graph for layout in self.layouts]
         return NumpyLayer(
@@ -62,8 +58,10 @@ class Stack(nn.Module):
         def arrays(given: Any) -> Any:
             if isinstance(given, Tensor):
                 return (given.float() if given.is_floating_point() else given).numpy(force=True)
-            return tuple(map(arrays, given)) if isinstance(given, tuple) else given
+            return tuple(map(arrays, given)) if isinstance(given, tuple | list) else given
 
+        if isinstance(x, PackedSequence):
+            raise ShapeError("inspect takes a padded batch and its lengths, not a PackedSequence")
         found = self.numpy().inspect(arrays(x), arrays(state), lengths=arrays(lengths))
         return [{name: torch.from_numpy(values) for name, values in f.items()} for f in found]
 
@@ -71,15 +69,16 @@ class Stack(nn.Module):
         # By attribute, which is where pruning, weight norm and `functional_call` put theirs.
         return [
             getattr(self, name + suffix)
-            for suffix in suffixes(number, self.directions)
+            for suffix in suffixes(number, self._directions)
             for name in self.layouts[number].shapes
         ]
 
     def _route(self, tensors: Sequence[Tensor]) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
         flat = [parameter for each in parameters for parameter in each]
-        path = paths.choose(self.layouts, self.directions, tensors, flat)
-        if path != self.last_path:
+        path = paths.choose(self.layouts, self._directions, tensors, flat)
+        # Inside `torch.compile` the assignment would be a side effect, and force a second compile.
+        if not torch.compiler.is_compiling() and path != self.last_path:
             self.last_path = path
         return path, parameters
 
@@ -93,7 +92,7 @@ class Stack(nn.Module):
         """Run on a padded batch or a `PackedSequence`."""
         if isinstance(x, PackedSequence):
             if lengths is not None:
-                raise ValueError("a PackedSequence has its own lengths: pass no others")
+                raise ShapeError("a PackedSequence has its own lengths: pass no others")
             inputs = self._inputs(x.data, ("tokens",))
             size, rows = int(x.batch_sizes[0]), x.data.shape[0]
             arrangement = Arrangement("packed", size, rows, x.batch_sizes, x.unsorted_indices)
@@ -112,7 +111,7 @@ class Stack(nn.Module):
         return inputs
 
     def _states(self, state: Any, like: Tensor, size: int) -> Sequence[Tensor]:
-        declared, count = self.layouts[0].graph.states, len(self.layouts) * self.directions
+        declared, count = self.layouts[0].graph.states, len(self.layouts) * self._directions
         if state is None:
             return [like.new_zeros(count, size, width) for _, width in declared]
         states = _tensors("states", state, declared)
@@ -127,7 +126,7 @@ class Stack(nn.Module):
         arrangement: Arrangement,
         route: Route | None = None,
     ) -> tuple[Tensor, Any]:
-        depth, directions = len(self.layouts), self.directions
+        depth, directions = len(self.layouts), self._directions
         states = self._states(state, inputs[0], arrangement.size)
         path, parameters = route or self._route([*inputs, *states])
         if path.startswith("pytorch") and parameters[0]:

@@ -37,6 +37,8 @@ def accelerate(model: nn.Module) -> Report:
             swapped.append(name)
         elif isinstance(module, nn.RNNBase) and not isinstance(module, DropIn):
             left[name] = f"this {kind.__name__} is customised, so it may compute something else"
+        elif getattr(module, "original_name", None) in ("RNN", "LSTM", "GRU"):
+            left[name] = "it is already compiled by TorchScript"
         elif isinstance(module, nn.RNNCellBase):
             left[name] = f"{kind.__name__} runs one step a call; use Recurrent for the whole loop"
     return Report(tuple(swapped), left)

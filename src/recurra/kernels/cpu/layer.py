@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from recurra.errors import ShapeError
 from recurra.graph import storing
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import CellError, Graph
@@ -188,15 +189,16 @@ class Stream:
         self.layer = layer
         self.state: State | None = None
 
-    def step(self, x: ArrayLike) -> Floats:
+    def step(self, x: Any) -> Floats:
         """The output [output_size] for `x` [features], or a row of it for each row of a batch."""
-        given = np.asarray(x)
-        if given.ndim not in (1, 2):
-            raise ValueError(f"expected [features] or [batch, features], got {list(given.shape)}")
-        rows = np.atleast_2d(given)
-        sequences = rows[:, None] if self.layer.batch_first else rows[None]
-        output, self.state = self.layer(sequences, self.state)
-        return output.reshape(*given.shape[:-1], self.layer.output_size)
+        inputs = list(map(np.asarray, as_tuple("inputs", x, self.layer.graphs[0].inputs)))
+        shape = inputs[0].shape
+        if len(shape) not in (1, 2):
+            raise ShapeError(f"expected [features] or [batch, features], got {list(shape)}")
+        time_axis = int(self.layer.batch_first)
+        sequences = [np.expand_dims(np.atleast_2d(item), time_axis) for item in inputs]
+        output, self.state = self.layer(bare(sequences), self.state)
+        return output.reshape(*shape[:-1], self.layer.output_size)
 
     def reset(self) -> None:
         """Forget everything, as before the first step."""
