@@ -9,16 +9,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from recurra.graph.checking import check
+from recurra.graph.mistakes import error_at, reporting_mistakes_in
 from recurra.graph.nodes import Builder, CellError, Graph
-from recurra.graph.tracing import (
-    Operand,
-    Trace,
-    Value,
-    Weights,
-    Width,
-    error_at,
-    reporting_mistakes_in,
-)
+from recurra.graph.tracing import Operand, Trace, Value, Weights, Width
 
 Equations = Callable[..., Any]
 

@@ -1,6 +1,7 @@
 """The functions that a cell's equations may use, beside Python's arithmetic and comparisons."""
 
-from recurra.graph.tracing import Operand, Term, Value, fail, pointwise
+from recurra.graph.mistakes import fail
+from recurra.graph.tracing import Operand, Term, Value, pointwise
 
 
 def sigmoid(value: Term) -> Value:

@@ -1,56 +1,18 @@
 """Recording the operations of a cell's function, and working out their widths."""
 
 import inspect
-import linecache
 import math
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import cache
 from numbers import Real
-from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
 from recurra.graph.checking import MAX_NODES
-from recurra.graph.nodes import Builder, CellError, Label, Node
+from recurra.graph.mistakes import fail, is_users
+from recurra.graph.nodes import Builder, Label, Node
 
-_PACKAGE = str(Path(__file__).parent)
 _MATRIX_LETTERS = "WUVPQRST"
-
-
-def error_at(file: str, line: int, message: str) -> CellError:
-    source = linecache.getline(file, line).strip()
-    return CellError(f"{file}:{line}: {message}" + (f"\n    {source}" if source else ""))
-
-
-@contextmanager
-def reporting_mistakes_in(file: str) -> Iterator[None]:
-    """Turn whatever a user's code raises into a `CellError` at its line."""
-    try:
-        yield
-    except CellError:
-        raise
-    except SyntaxError as error:
-        raise error_at(error.filename or file, error.lineno or 1, error.msg) from error
-    except Exception as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-        line = lines[-1] if lines else None
-        raise error_at(file, line or 1, f"{type(error).__name__}: {error}") from error
-
-
-def _user_frame() -> FrameType:
-    frame = inspect.currentframe()
-    while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    assert frame
-    return frame
-
-
-def fail(message: str) -> NoReturn:
-    """Report a mistake at the line of the cell that is being traced."""
-    frame = _user_frame()
-    raise error_at(frame.f_code.co_filename, frame.f_lineno, message)
 
 
 class Width:
@@ -105,7 +67,7 @@ class Trace:
         """Name values after the variables of the cell and its helpers, before those change."""
         frames, frame = [], inspect.currentframe()
         while frame and frame.f_code is not self._code:
-            if not frame.f_code.co_filename.startswith(_PACKAGE):
+            if is_users(frame):
                 frames.append(frame)
             frame = frame.f_back
         # Once the cell has returned, only its own frame is still of interest.

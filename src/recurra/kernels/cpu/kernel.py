@@ -36,7 +36,7 @@ def locate_array(values: Floats, size: int) -> int | None:
     if values.size != size or values.dtype != _FLOAT32 or not flags.c_contiguous:
         return None
     if size and flags.writeable:  # three times as fast, which a short sentence notices
-        return ctypes.addressof(ctypes.c_char.from_buffer(values))
+        return ctypes.addressof(ctypes.c_char.from_buffer(values.data))
     return values.ctypes.data
 
 
