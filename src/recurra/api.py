@@ -55,7 +55,7 @@ def train(
     """
     _check_can_train(task)
     from recurra.tasks.slots import training
-    from recurra.training import Run, is_leader, resolve_device
+    from recurra.training import Run, resolve_device
 
     chosen = Settings(**settings)
     resolve_device(device)
@@ -64,9 +64,10 @@ def train(
         check_output(output, [p for source in sources for p in _paths(source)])
         output = Path(output)
     run = Run(device=device, output=output, resume=resume, progress=progress)
-    notify = _notifier(progress) if is_leader() else lambda notice: None
     learnt, *held = map(_dataset, sources)
-    return training.train(learnt, held[0] if held else None, chosen, run, notify)
+    return training.train(
+        learnt, held[0] if held else None, chosen, run, _leader_notifier(progress)
+    )
 
 
 def evaluate(
@@ -97,14 +98,15 @@ def cross_validate(
     progress: bool = False,
     **settings: Any,
 ) -> Evaluation:
-    """Score every example with a model that was trained on the other folds, and pool the results."""
+    """Score every example with a model trained on the other folds, and pool the results."""
     _check_can_train(task)
     from recurra.tasks.slots import training
     from recurra.training import Run
 
     run = Run(device=device, progress=progress)
     dataset = _dataset(_listed(data))
-    return training.cross_validate(dataset, folds, Settings(**settings), run, _notifier(progress))
+    notify = _leader_notifier(progress)
+    return training.cross_validate(dataset, folds, Settings(**settings), run, notify)
 
 
 def check_output(output: StrPath, inputs: Iterable[StrPath]) -> None:
@@ -162,6 +164,13 @@ def _dataset(data: Dataset | list[Any]) -> Dataset:
     if isinstance(data, Dataset):
         return data
     return read(data) if len(_paths(data)) == len(data) else from_dicts(data)
+
+
+def _leader_notifier(progress: bool) -> Callable[[str], None]:
+    """Under torchrun, only one process speaks."""
+    from recurra.training import is_leader
+
+    return _notifier(progress) if is_leader() else lambda notice: None
 
 
 def _notifier(progress: bool) -> Callable[[str], None]:

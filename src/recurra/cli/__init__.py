@@ -1,7 +1,6 @@
 """The `recurra` command. Each subcommand imports what it needs only when it runs."""
 
 import io
-import os
 import sys
 from typing import Annotated
 
@@ -40,10 +39,7 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit. A user's mistake gives one message, and no traceback."""
-    # On a busy machine, OpenMP's long default spin makes a step tens of times slower. PyTorch
-    # reads this when it is imported.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    train.limit_spinning()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

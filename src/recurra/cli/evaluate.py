@@ -28,6 +28,7 @@ def evaluate(
         int | None,
         typer.Option(metavar="N", help="Cross-validate: train N models, each on all but a fold."),
     ] = None,
+    scope_threshold: chosen.ScopeThreshold = None,
     cell: chosen.Cell = None,
     layers: chosen.Layers = None,
     hidden: chosen.Hidden = None,
@@ -71,9 +72,13 @@ def evaluate(
     options = reading.read_options(encoding, sheet, text_column, intent_column, slot_column, lookup)
     examples = read(data, **options)
     if folds is None:
-        result = api.evaluate(model, examples, against=against, progress=True)
+        loaded = api.load(model)
+        if scope_threshold is not None:
+            loaded = loaded.with_scope_threshold(scope_threshold)
+        result = api.evaluate(loaded, examples, against=against, progress=True)
     else:
         keep_freed_memory()
+        settings |= chosen.given(scope_threshold=scope_threshold)
         result = api.cross_validate(model, examples, folds, progress=True, **settings)
     if as_json:
         print_json([result.to_json(mistakes=mistakes)])

@@ -28,6 +28,13 @@ Vectors = Annotated[
     str | None,
     _option(metavar="SOURCE", help="Pretrained vectors: a text file, or a Hugging Face model."),
 ]
+ScopeThreshold = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE",
+        help="The share of proper sentences that may be marked out of scope. 0 accepts them all.",
+    ),
+]
 Device = Annotated[str | None, _option(metavar="D", help="cpu (default), cuda or cuda:N.")]
 
 

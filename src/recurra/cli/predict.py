@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from recurra.cli import lines
+from recurra.cli.model_options import ScopeThreshold
 from recurra.cli.output import complain, plain, print_json, table
 from recurra.errors import RecurraError
 
@@ -33,6 +34,7 @@ def predict(
     tokens: Annotated[
         bool, typer.Option("--tokens", help="Add each token's probability for every slot.")
     ] = False,
+    scope_threshold: ScopeThreshold = None,
     encoding: Annotated[str, typer.Option(help="The encoding of standard input.")] = "utf-8",
     now: Annotated[
         str | None,
@@ -48,6 +50,8 @@ def predict(
     from recurra.text.tokens import MAX_CHARACTERS
 
     loaded = load(model)
+    if scope_threshold is not None:
+        loaded = loaded.with_scope_threshold(scope_threshold)
 
     def run(texts: list[str]) -> "list[Prediction]":
         return loaded.predict(texts, tokens=tokens, now=now, timezone=timezone)

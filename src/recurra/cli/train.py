@@ -1,6 +1,7 @@
 """`recurra train`, with a subcommand for each task."""
 
 import ctypes
+import os
 import sys
 import time
 from pathlib import Path
@@ -44,6 +45,7 @@ def slots(
             metavar="SLOT=KIND", help="Resolve a slot's text to a date, time, number or datetime."
         ),
     ] = None,
+    scope_threshold: chosen.ScopeThreshold = None,
     device: chosen.Device = None,
     encoding: reading.Encoding = None,
     sheet: reading.Sheet = None,
@@ -78,6 +80,7 @@ def slots(
             seed=seed,
             learning_rate=learning_rate,
             vectors=vectors,
+            scope_threshold=scope_threshold,
             device=device,
         ),
     )
@@ -99,6 +102,15 @@ def _kinds(options: list[str]) -> dict[str, str]:
             if kinds.setdefault(name, kind) != kind:
                 raise RecurraError(f"Expected one kind for {name!r}, got {kinds[name]} and {kind}.")
     return kinds
+
+
+def limit_spinning() -> None:
+    """Shorten OpenMP's wait, which on a busy machine makes a step tens of times slower.
+
+    It must come before PyTorch is imported, and leaves a user's own choice alone.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
 def keep_freed_memory() -> None:

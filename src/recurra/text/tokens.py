@@ -22,6 +22,7 @@ TOKEN_PATTERN = (
 
 _TOKEN = regex.compile(TOKEN_PATTERN, regex.V1)
 _PUNCTUATION = regex.compile(r"[\p{P}~]+")
+_new = tuple.__new__  # A named tuple's own constructor costs as much as finding the token.
 _UNSPACED_START = regex.compile(f"[{_UNSPACED}]")
 
 
@@ -40,7 +41,8 @@ class Token(NamedTuple):
 def tokenize(text: str) -> list[Token]:
     """Return the tokens of `text`: `250g` gives two, and so does `台北`."""
     check_length(text)
-    return [Token(fold(match[0]), *match.span()) for match in _TOKEN.finditer(text)]
+    folded = str.lower if text.isascii() else fold
+    return [_new(Token, (folded(m[0]), m.start(), m.end())) for m in _TOKEN.finditer(text)]
 
 
 def check_length(text: str) -> None:

@@ -32,9 +32,13 @@ class Bag:
         self.terms, self.rarity, self.weights, self.bias = known, rarity, weights, bias
         self._numbers = dict(zip(known, range(len(known)), strict=True))
 
+    def numbers(self, words: Sequence[str]) -> list[int]:
+        """The numbers of a sentence's known terms."""
+        return [number for number in map(self._numbers.get, terms(words)) if number is not None]
+
     def scores(self, words: Sequence[str]) -> NDArray[np.float32]:
         """`[intents]`, from `weights [terms, intents]` and `bias [intents]`."""
-        numbers = np.array([n for n in map(self._numbers.get, terms(words)) if n is not None], int)
+        numbers = np.array(self.numbers(words), np.intp)
         rarity = self.rarity.take(numbers)
         length = float(rarity.dot(rarity)) ** 0.5 or 1.0
         scores: NDArray[np.float32] = rarity.dot(self.weights.take(numbers, 0)) / length + self.bias

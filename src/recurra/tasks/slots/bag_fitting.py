@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from recurra.tasks.slots.bag import Bag, terms
+from recurra.tasks.slots.corpus import Sentence
 
 _FEWEST_SENTENCES = 2
 _COST = 2.0
@@ -16,8 +17,10 @@ _ROUNDS = 150
 _WEIGHT = 2.0
 
 
-def fit_bag(sentences: Sequence[Sequence[str]], intents: Sequence[int], intent_count: int) -> Bag:
-    """Fit a `Bag` to sentences' words and the numbers of their intents."""
+def fit_bag(examples: Sequence[Sentence], intent_count: int) -> Bag:
+    """Fit a `Bag` to those of the examples that have an intent."""
+    sentences = [example.piece.words for example in examples if example.intent is not None]
+    intents = [example.intent for example in examples if example.intent is not None]
     counts = Counter(term for words in sentences for term in terms(words))
     known = [term for term, count in counts.items() if count >= _FEWEST_SENTENCES]
     if intent_count < 2 or not known:

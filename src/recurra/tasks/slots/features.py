@@ -84,6 +84,14 @@ class Features:
         """Whether these words are a value on one of the lists."""
         return bool(self._values.get(phrase(words)))
 
+    def knows(self, word: str) -> bool:
+        """Whether the word was in a training sentence."""
+        return word in self._words
+
+    def has_match(self, rows: Iterable[tuple[int, ...]]) -> bool:
+        """Whether any of these tokens is part of a listed value or of a regex's match."""
+        return any(own[-1] >= self._first_list for own in rows)
+
     def rows(
         self,
         words: Sequence[str],

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from recurra import modelfile
 from recurra.errors import RecurraError
 from recurra.kernels.cpu.crf_decoder import Decoder, Decoding
 from recurra.modelfile import ModelFile
-from recurra.tasks.slots.bag import Bag
+from recurra.tasks.slots.calibration import Calibration
 from recurra.tasks.slots.features import Features
-from recurra.tasks.slots.labels import Label, inside_tag, legal_moves, tag_count, to_runs
+from recurra.tasks.slots.labels import Label, Run, inside_tag, legal_moves, tag_count, to_runs
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
+from recurra.tasks.slots.scope import Scope, check_threshold, is_strange
 from recurra.tasks.slots.scorer import Floats, Scorer, weight
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.values import Resolver, moment
@@ -54,16 +56,11 @@ class SlotModel:
             raise file.invalid("an intent or a slot stands in it twice")
         intents, tags = len(self.intents), tag_count(len(self.labels))
         self.features = Features.restore(file)
-        self.scorer = Scorer(file, self.features.size, tags, intents)
-        terms = file.setting("terms", list[str])
-        self.bag = Bag(
-            terms,
-            weight(file, "bag.rarity", (len(terms),)),
-            weight(file, "bag.weight", (len(terms), intents)),
-            weight(file, "bag.bias", (intents,)),
+        self._calibration = Calibration.restore(file)
+        self.scorer = Scorer(
+            file, self.features.size, tags, intents, self._calibration.intent_scale
         )
         self._whole_sentence = file.setting("whole_sentence", bool)
-        self._intent_tags = weight(file, "intent_tags", (intents, tags))
         transitions = weight(file, "crf.transitions", (tags, tags))
         moves, start = legal_moves(len(self.labels))
         self._decoder = Decoder(
@@ -73,12 +70,18 @@ class SlotModel:
         )
         self._synonyms = Synonyms.restore(file)
         self._resolver = Resolver.restore(file)
+        self._scope = Scope.restore(file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file,)
 
     def __repr__(self) -> str:
         return f"<SlotModel of {len(self.intents)} intents and {len(self.labels)} slots>"
+
+    def with_scope_threshold(self, threshold: float) -> Self:
+        """A copy that may mark this share of proper sentences out of scope. 0 accepts them all."""
+        scope = {**self.file.settings["scope"], "threshold": float(check_threshold(threshold))}
+        return type(self)(replace(self.file, settings={**self.file.settings, "scope": scope}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model's one file. If that fails, a file already there is left as it was."""
@@ -134,63 +137,57 @@ class SlotModel:
         rows = self.features.rows(words, self.features.patterns.marks(text, tokens))
         return Reading(text, not every, tokens, words, rows)
 
-    def scores(self, readings: Sequence[Reading]) -> tuple[Floats, Floats]:
-        """The tags' scores `[tokens, tags]` and the probabilities `[sentences, intents]`."""
-        lengths = [len(reading.words) for reading in readings]
-        embedded = self.scorer.embed(
-            [word for reading in readings for word in reading.words],
-            [rows for reading in readings for rows in reading.rows],
-        )
-        tags, intents = self.scorer(embedded, lengths)
-        if self.intents:
-            for own, reading in zip(intents, readings, strict=True):
-                own += self.bag.scores(reading.words)
-            intents = _softmax(intents)
-            tags += intents.dot(self._intent_tags).repeat(lengths, 0)
-        return tags, intents
-
     def _predict(
         self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
     ) -> list[Prediction]:
-        tags, intents = self.scores(readings)
-        lengths = [len(reading.words) for reading in readings] if len(readings) > 1 else None
-        decoding = self._decoder.decode(tags, lengths)
+        words = [reading.words for reading in readings]
+        tags, intents = self.scorer(words, [rows for reading in readings for rows in reading.rows])
+        decoding = self._decoder.decode(tags, list(map(len, words)) if len(words) > 1 else None)
         path = decoding.tags.tolist()
         if with_tokens:
             # A CRF's marginals would let a token's neighbours in, through the legal moves.
             marginals = decoding.marginals if self._whole_sentence else _softmax(tags)
         predictions, first = [], 0
-        for reading, probabilities in zip(readings, intents.tolist(), strict=True):
+        for reading, (chances, margins) in zip(readings, intents.tolist(), strict=True):
             stop = first + len(reading.words)
-            slots = self._slots(reading, path[first:stop], decoding, first)
+            runs = list(to_runs(path[first:stop]))
+            slots = [self._slot(reading, run, decoding, first) for run in runs]
             if now:
                 self._resolver.resolve(reading.text, slots, now)
-            prediction = self._sentence(reading, probabilities, slots)
+            familiar = self._familiarity(reading, runs, margins) >= self._scope.threshold
+            prediction = self._sentence(reading, chances, slots, familiar)
             if with_tokens:
                 prediction.tokens = self._token_scores(reading, marginals[first:stop])
             predictions.append(prediction)
             first = stop
         return predictions
 
-    def _sentence(self, reading: Reading, intents: list[float], slots: list[Slot]) -> Prediction:
-        if reading.blank or not intents:
-            return Prediction(reading.text, None, None, not reading.blank, slots, [])
-        order = sorted(range(len(intents)), key=intents.__getitem__, reverse=True)
-        ranking = [RankedIntent(self.intents[n], intents[n]) for n in order[:_RANKED]]
+    def _sentence(
+        self, reading: Reading, chances: list[float], slots: list[Slot], familiar: bool
+    ) -> Prediction:
+        if reading.blank or not chances:
+            return Prediction(reading.text, None, None, familiar and not reading.blank, slots, [])
+        order = sorted(range(len(chances)), key=chances.__getitem__, reverse=True)
+        ranking = [RankedIntent(self.intents[n], chances[n]) for n in order[:_RANKED]]
         best = ranking[0]
-        in_scope = best.intent != OUT_OF_SCOPE
+        in_scope = familiar and best.intent != OUT_OF_SCOPE
         return Prediction(reading.text, best.intent, best.confidence, in_scope, slots, ranking)
 
-    def _slots(self, reading: Reading, path: list[int], decoding: Decoding, at: int) -> list[Slot]:
-        slots = []
-        for label, first, stop in to_runs(path):
-            name, role, group = self.labels[label]
-            start, end = reading.tokens[first].start, reading.tokens[stop - 1].end
-            text = reading.text[start:end]
-            value = self._synonyms.value(name, text)
-            confidence = decoding.span_probability(at + first, at + stop, inside_tag(label))
-            slots.append(Slot(name, start, end, text, value, confidence, role, group))
-        return slots
+    def _familiarity(self, reading: Reading, runs: list[Run], margins: list[float]) -> float:
+        features = self.features
+        if is_strange(reading.words, features.knows) and not features.has_match(reading.rows):
+            return self._scope.strange_share
+        fit = self._scope.fit(reading.words, runs, max(margins, default=0.0))
+        return self._scope.familiarity(fit)
+
+    def _slot(self, reading: Reading, run: Run, decoding: Decoding, at: int) -> Slot:
+        label, first, stop = run
+        name, role, group = self.labels[label]
+        start, end = reading.tokens[first].start, reading.tokens[stop - 1].end
+        text = reading.text[start:end]
+        value = self._synonyms.value(name, text)
+        probability = decoding.span_probability(at + first, at + stop, inside_tag(label))
+        return Slot(name, start, end, text, value, self._calibration.slot(probability), role, group)
 
     def _token_scores(self, reading: Reading, marginals: Floats) -> list[TokenScores]:
         names = list(map(str, self.labels))

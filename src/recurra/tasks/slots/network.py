@@ -19,11 +19,11 @@ from recurra.text.vectors import Vectors
 
 WIDTH = 96
 _INITIAL_SPREAD = 0.2
-_DROPOUT = 0.25
+_DROPOUT = 3 / 16
 _LABEL_SMOOTHING = 0.05
-_INTENT_WEIGHT = 1.0
-# How far a sentence's embeddings are pushed, all tokens together, towards a wrong answer.
-_PUSH = 2.5
+_INTENT_WEIGHT = 2.0
+# How far embeddings are pushed towards a wrong answer, as the root mean square over a sentence.
+_PUSH = 1.0
 _NO_INTENT = -1
 
 
@@ -37,7 +37,6 @@ class Batch:
     vectors: Tensor | None  # [tokens, vector width]
     tags: Tensor  # [tokens]
     owners: Tensor  # [tokens], the number of each token's sentence
-    starts: Tensor  # [sentences], each one's first token
     intents: Tensor  # [sentences]
     lengths: Tensor  # [sentences], always on the CPU
 
@@ -59,7 +58,6 @@ class Batch:
             vectors=placed(vectors.lookup(words), np.float32) if vectors else None,
             tags=placed([tag for sentence in sentences for tag in sentence.tags]),
             owners=placed(np.arange(len(lengths)).repeat(lengths)),
-            starts=placed(lengths.cumsum() - lengths),
             intents=placed([_NO_INTENT if s.intent is None else s.intent for s in sentences]),
             lengths=torch.from_numpy(lengths),
         )
@@ -113,7 +111,7 @@ class SlotNetwork(nn.Module):
     def forward(
         self, embedded: Tensor, batch: Batch, rng: np.random.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The scores `[tokens, tags]`, before the intent adds to them, and `[sentences, intents]`."""
+        """Scores `[tokens, tags]`, before the intent adds to them, and `[sentences, intents]`."""
         states = _dropout(embedded, rng)
         for layer in self.dense:
             states = layer(states).relu()
@@ -121,9 +119,9 @@ class SlotNetwork(nn.Module):
             states, _ = self.encoder.ragged(states, batch.lengths)
         states = _dropout(states, rng)
         if not self.intents:
-            return self.tags(states), states.new_zeros(len(batch.starts), 0)
-        tokens = torch.arange(len(states), device=states.device)
-        pooled = functional.embedding_bag(tokens, states.float(), batch.starts, mode="max")
+            return self.tags(states), states.new_zeros(len(batch.lengths), 0)
+        lengths = batch.lengths.to(states.device)
+        pooled = torch.segment_reduce(states.float(), "max", lengths=lengths, unsafe=True)
         return self.tags(states), self.intents(pooled)
 
     def loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
@@ -134,9 +132,9 @@ class SlotNetwork(nn.Module):
         embedded = self.embed(batch, rng)
         probe = embedded.detach().requires_grad_()
         (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)
-        squares = slope.new_zeros(len(batch.starts))
+        squares = slope.new_zeros(len(batch.lengths))
         squares.index_add_(0, batch.owners, slope.square().sum(1).to(squares.dtype))
-        scale = _PUSH / squares.sqrt().clamp(min=1e-12)
+        scale = _PUSH * (batch.lengths.to(squares) / squares.clamp(min=1e-24)).sqrt()
         return self._loss(embedded + slope * scale[batch.owners, None], batch, rng)
 
     def export(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -152,6 +150,9 @@ class SlotNetwork(nn.Module):
             for part, weight in layer.named_parameters() if layer else ():
                 tensors[f"{name}.{part}"] = weight.t()
         arrays = {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
+        if not self.intents:
+            arrays["intents.weight"] = np.zeros((self.tags.in_features, 0), np.float32)
+            arrays["intents.bias"] = np.zeros(0, np.float32)
         recurrent = None
         if self.encoder:
             recurrent, weights = self.encoder.numpy().export()

@@ -9,8 +9,8 @@ class Slot:
     """A filled slot. `text` is the sentence's `[start:end]`, counted in code points.
 
     `value` is a date, time or number if the slot has a kind and the reading is certain, or the
-    canonical form if the training data gave one, or else the text. `confidence` is the model's
-    probability for exactly this span and label.
+    canonical form if the training data gave one, or else the text. `confidence` is the chance that
+    exactly this span and label are right.
     """
 
     slot: str
@@ -51,7 +51,8 @@ class Prediction:
         intent: The best guess. None only for an empty text or a model without intents.
         confidence: The probability of `intent`, or None with it.
         ranking: The ten likeliest intents, best first.
-        in_scope: False for an empty text, or when an intent named `out_of_scope` wins.
+        in_scope: False for a text that is empty or unlike the training data, and when an intent
+            named `out_of_scope` wins.
         tokens: The tokens that the model read, if they were asked for.
     """
 

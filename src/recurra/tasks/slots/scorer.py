@@ -1,14 +1,19 @@
-"""The trained network in NumPy and compiled kernels, with every shape checked on loading."""
+"""The trained network in compiled kernels, with every shape checked on loading."""
 
+from array import array
 from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recurra.errors import RecurraError
 from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.kernels.cpu.target import host
 from recurra.modelfile import ModelFile
+from recurra.tasks.slots.bag import Bag
+from recurra.tasks.slots.native import Sizes, compiled
 from recurra.text.vectors import Vectors
 
 Floats = NDArray[np.float32]
@@ -17,10 +22,17 @@ Floats = NDArray[np.float32]
 _LARGEST_WEIGHT = 1e4
 
 
-class Scorer:
-    """Computes what `SlotNetwork.forward` does. Threads may share it."""
+class Scores(NamedTuple):
+    """What the weights say of some sentences, laid end to end."""
 
-    def __init__(self, file: ModelFile, rows: int, tags: int, intents: int) -> None:
+    tags: Floats  # [tokens, tags], with the intent's share
+    intents: Floats  # [sentences, 2, intents]: probabilities, then the linear scorer's margins
+
+
+class Scorer:
+    """Computes what `SlotNetwork` and `Bag` do, and joins them. Threads may share it."""
+
+    def __init__(self, file: ModelFile, rows: int, tags: int, intents: int, scale: float) -> None:
         self._table = weight(file, "table", (rows, None))
         width = self._table.shape[1]
         self.vectors = Vectors.restore(file)
@@ -28,38 +40,68 @@ class Scorer:
             self._projection = weight(file, "projection.weight", (self.vectors.width, width))
         self._dense = []
         for number in range(file.setting("encoder.dense_layers", int, minimum=0)):
-            self._dense.append(_Linear(file, f"dense.{number}", width))
-            width = self._dense[-1].size
+            self._dense.append(_linear(file, f"dense.{number}", width, None))
+            width = len(self._dense[-1][1])
         self.encoder = _recurrent(file, width)
         if self.encoder:
             width = self.encoder.output_size
-        self._tags = _Linear(file, "tags", width, tags)
-        self._intents = _Linear(file, "intents", width, intents) if intents else None
+        terms = file.setting("terms", list[str])
+        self.bag = Bag(
+            terms,
+            weight(file, "bag.rarity", (len(terms),)),
+            *_linear(file, "bag", len(terms), intents),
+        )
+        # In the order that the kernel reads them. Its pointers are valid while these live.
+        self._weights = [
+            *_linear(file, "tags", width, tags),
+            *_linear(file, "intents", width, intents),
+            weight(file, "intent_tags", (intents, tags)),
+            self.bag.rarity,
+            self.bag.weights,
+            self.bag.bias,
+            np.array([scale], np.float32),
+        ]
+        self._pointers = array("q", [each.ctypes.data for each in self._weights])
+        self._table_address = self._table.ctypes.data
+        self._sizes = Sizes(self._table.shape[1], width, tags, intents)
+        self._kernels = compiled(self._sizes, host())
 
-    def embed(self, words: Sequence[str], rows: Sequence[tuple[int, ...]]) -> Floats:
-        """`[tokens, width]`, from each token's word and its rows of the table."""
-        # Sums along the first axis are the fast ones, so each token's rows become a column.
-        counts = list(map(len, rows))
-        read = self._table.take(np.fromiter(chain.from_iterable(rows), np.intp), 0)
-        embedded: Floats = np.add.reduceat(read, [0, *accumulate(counts[:-1])])
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Scorer holds addresses, so copy or pickle its SlotModel instead")
+
+    def __call__(self, words: Sequence[list[str]], rows: Sequence[tuple[int, ...]]) -> Scores:
+        """Score sentences of `words`, given all their tokens' `rows` from `Features`."""
+        lengths = list(map(len, words))
+        if sum(lengths) != len(rows):
+            raise ValueError(f"expected the rows of {sum(lengths)} tokens, got {len(rows)}")
+        states = self._embed(rows)
         if self.vectors:
-            embedded += self.vectors.lookup(words) @ self._projection
+            states += self.vectors.lookup(list(chain.from_iterable(words))) @ self._projection
+        for matrix, bias in self._dense:
+            states = np.maximum(states @ matrix + bias, 0)
+        if self.encoder:
+            states, _ = self.encoder.ragged(states, lengths if len(lengths) != 1 else None)
+        return self._heads(states, lengths, list(map(self.bag.numbers, words)))
+
+    def _embed(self, rows: Sequence[tuple[int, ...]]) -> Floats:
+        numbers = array("q", [0, *accumulate(map(len, rows)), *chain.from_iterable(rows)])
+        embedded = np.empty((len(rows), self._sizes.embedding), np.float32)
+        self._kernels.embed(self._table_address, _address(numbers), len(rows), embedded.ctypes.data)
         return embedded
 
-    def __call__(self, embedded: Floats, lengths: Sequence[int]) -> tuple[Floats, Floats]:
-        """The scores `[tokens, tags]` and `[sentences, intents]` of sentences laid end to end."""
-        states = embedded
-        for layer in self._dense:
-            states = np.maximum(layer(states), 0)
-        if self.encoder:
-            states, _ = self.encoder.ragged(states, lengths if len(lengths) > 1 else None)
-        if not self._intents:
-            return self._tags(states), np.zeros((len(lengths), 0), np.float32)
-        pooled = np.zeros((len(lengths), states.shape[1]), np.float32)
-        for number, (first, stop) in enumerate(pairwise([0, *accumulate(lengths)])):
-            if first < stop:
-                np.maximum.reduce(states[first:stop], out=pooled[number])
-        return self._tags(states), self._intents(pooled)
+    def _heads(self, states: Floats, lengths: list[int], terms: list[list[int]]) -> Scores:
+        _, width, tags, intents = self._sizes
+        bounds = [0, *accumulate(lengths), 0, *accumulate(map(len, terms))]
+        numbers = array("q", [*bounds, *chain.from_iterable(terms)])
+        cut = len(states) * tags
+        end = cut + len(lengths) * 2 * intents
+        output = np.empty(end + width + intents + tags, np.float32)
+        address = output.ctypes.data
+        inputs = _address(self._pointers), states.ctypes.data, _address(numbers), len(lengths)
+        self._kernels.heads(*inputs, address, address + 4 * cut)
+        return Scores(
+            output[:cut].reshape(-1, tags), output[cut:end].reshape(len(lengths), 2, intents)
+        )
 
 
 def weight(file: ModelFile, name: str, shape: Sequence[int | None]) -> Floats:
@@ -69,19 +111,16 @@ def weight(file: ModelFile, name: str, shape: Sequence[int | None]) -> Floats:
         raise file.invalid(f"the tensor {name!r} is empty")
     if max(tensor.max(initial=0), -tensor.min(initial=0)) > _LARGEST_WEIGHT:
         raise file.invalid(f"the tensor {name!r} holds weights above {_LARGEST_WEIGHT:g}")
-    return tensor
+    return np.ascontiguousarray(tensor)
 
 
-class _Linear:
-    def __init__(self, file: ModelFile, name: str, inputs: int, size: int | None = None) -> None:
-        self._weight = weight(file, f"{name}.weight", (inputs, size))
-        self.size = self._weight.shape[1]
-        self._bias = weight(file, f"{name}.bias", (self.size,))
+def _linear(file: ModelFile, name: str, inputs: int, size: int | None) -> tuple[Floats, Floats]:
+    matrix = weight(file, f"{name}.weight", (inputs, size))
+    return matrix, weight(file, f"{name}.bias", matrix.shape[1:])
 
-    def __call__(self, inputs: Floats) -> Floats:
-        outputs: Floats = inputs.dot(self._weight)
-        outputs += self._bias
-        return outputs
+
+def _address(numbers: "array[int]") -> int:
+    return numbers.buffer_info()[0]
 
 
 def _recurrent(file: ModelFile, width: int) -> NumpyLayer | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from recurra.errors import RecurraError
 from recurra.graph import Cell
+from recurra.tasks.slots.scope import DEFAULT_THRESHOLD, check_threshold
 
 MAX_LAYERS = 16
 MAX_HIDDEN = 4096
@@ -25,6 +26,7 @@ class Settings:
         learning_rate: The rate at the end of the warm-up.
         vectors: A file of pretrained word vectors, or a Hugging Face model's name or folder.
         kinds: Slot to "date", "time", "number" or "datetime", over those that the data implies.
+        scope_threshold: The share of proper sentences that may be marked out of scope.
     """
 
     cell: str | Cell = "lstm"
@@ -34,11 +36,13 @@ class Settings:
     epochs: int | None = None
     minutes: float | None = None
     seed: int = 0
-    learning_rate: float = 6e-3
+    learning_rate: float = 0.007
     vectors: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
+    scope_threshold: float = DEFAULT_THRESHOLD
 
     def __post_init__(self) -> None:
+        check_threshold(self.scope_threshold)
         for name, most in (("layers", MAX_LAYERS), ("hidden", MAX_HIDDEN)):
             value = getattr(self, name)
             if not isinstance(value, int) or not 1 <= value <= most:

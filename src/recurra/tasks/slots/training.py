@@ -1,8 +1,10 @@
 """Train a slot model from labelled examples."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from random import Random
 
 import numpy as np
@@ -12,12 +14,14 @@ from recurra import training
 from recurra.modelfile import ModelFile
 from recurra.tasks.slots.augmentation import Augmenter
 from recurra.tasks.slots.bag_fitting import fit_bag
+from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, tokens_of
 from recurra.tasks.slots.data import Dataset, Example
 from recurra.tasks.slots.evaluation import evaluate, outcomes
 from recurra.tasks.slots.metrics import Evaluation, Outcome, score
 from recurra.tasks.slots.model import TASK, SlotModel
 from recurra.tasks.slots.network import Batch, SlotNetwork
+from recurra.tasks.slots.scope_fitting import fit_scope
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.splitting import folds, hold_out
 from recurra.tasks.slots.synonyms import Synonyms
@@ -29,11 +33,13 @@ _LARGEST_BATCH = 32
 _FEWEST_BATCHES = 8
 _VALIDATIONS = 8
 _WEIGHT_DECAY = 0.05
+_TABLE_DECAY = 0.05
+_DIRECT_DECAY = 0.05
 _TABLE_RATE = 1.0
 _AVERAGE = 0.0
 # Transitions and an intent's effect on the tags are single numbers that must grow to several
 # units, whereas any other score is the sum of many weights.
-_DIRECT_RATE = 25.0
+_DIRECT_RATE = 20.0
 
 
 def train(
@@ -48,14 +54,16 @@ def train(
     check_kinds(settings.kinds, {span.slot for example in data.examples for span in example.slots})
     data, validation = _partition(data, valid, notify)
     task = SlotTask(data, validation, settings)
-    for notice in task.notices:
+    for notice in task.corpus.notices:
         notify(notice)
     if run.progress:
-        notify(task.describe())
+        for line in (*(task.vectors.notices if task.vectors else ()), task.describe()):
+            notify(line)
+    output = run.output
     training.train(
-        task, task.options(), run, save=lambda: run.output and task.model().save(run.output)
+        task, task.options(), run, save=(lambda: task.finished.save(output)) if output else None
     )
-    return task.model()
+    return task.finished
 
 
 def cross_validate(
@@ -71,7 +79,7 @@ def cross_validate(
         rest = tuple(example for part in parts if part is not held for example in part)
         task = SlotTask(replace(data, examples=rest), (), settings)
         training.train(task, task.options(), replace(run, progress=False))
-        own = outcomes(task.model(), held)
+        own = outcomes(task.finished, held)
         results += own
         if run.progress:
             scores = (f"{name} {value:.2f}" for name, value in score(own).headline().items())
@@ -106,7 +114,6 @@ class SlotTask:
         if settings.vectors is not None:
             listed = (w for own in corpus.lookups.values() for piece in own for w in piece.words)
             self.vectors = vectors.build(settings.vectors, words=[*corpus.word_counts, *listed])
-        self.notices = [*corpus.notices, *(self.vectors.notices if self.vectors else ())]
         with training.seeded(settings.seed):
             self.network = SlotNetwork(
                 settings,
@@ -117,19 +124,20 @@ class SlotTask:
             )
         self._augmenter = Augmenter(corpus)
         self._synonyms = Synonyms.of(data)
-        labelled = [(s.piece.words, s.intent) for s in corpus.sentences if s.intent is not None]
-        self._bag = fit_bag(
-            [words for words, _ in labelled], [n for _, n in labelled], len(corpus.intents)
-        )
+        self._bag = fit_bag(corpus.sentences, len(corpus.intents))
+        self._scope = fit_scope(corpus.sentences, len(corpus.intents), settings.scope_threshold)
 
     def describe(self) -> str:
         corpus = self.corpus
-        checked = f"validating on {len(self._valid):,}"
-        if not self._valid:
-            checked = "too few to set any aside for validation"
-        return (
+        found = (
             f"Intents: {len(corpus.intents)}. Slots: {len(corpus.labels)}. "
-            f"Examples: {len(corpus.sentences):,}, {checked}."
+            f"Examples: {len(corpus.sentences):,}"
+        )
+        if self._valid:
+            return f"{found}, and {len(self._valid):,} to validate."
+        return (
+            f"{found}, all used for learning.\n"
+            "For scores, give --valid DATA, or run: recurra eval slots DATA --folds 5"
         )
 
     def options(self) -> Options:
@@ -165,25 +173,36 @@ class SlotTask:
         return Validation(sum(scores.values()), scores)
 
     def groups(self) -> Sequence[Group]:
-        table = self.network.table.weight
+        (table,) = self.network.table.parameters()
         direct = [self.network.intent_tags, *self.network.crf.parameters()]
         rest = [p for p in self.network.parameters() if p not in {table, *direct}]
         return [
-            Group([table], _TABLE_RATE, _WEIGHT_DECAY),
-            Group(direct, _DIRECT_RATE, _WEIGHT_DECAY),
+            Group([table], _TABLE_RATE, _TABLE_DECAY),
+            Group(direct, _DIRECT_RATE, _DIRECT_DECAY),
             Group(rest, 1.0, _WEIGHT_DECAY),
         ]
 
     def identity(self) -> Mapping[str, object]:
+        pretrained = self.vectors.tensors().values() if self.vectors else ()
         return {
             "the data": repr((self.corpus.sentences, self.corpus.intents, self.corpus.labels)),
             "the lists and regexes": [repr(self.corpus.lookups), dict(self._data.regexes)],
             "the validation data": repr([(e.text, e.intent, e.slots) for e in self._valid]),
-            "the encoder": self.network.export()[0],
-            "vectors": self._settings.vectors,
+            "layers": self._settings.layers,
+            "hidden": self._settings.hidden,
+            "one_way": self._settings.one_way,
+            "the cell": self.network.export()[0],
+            "the vectors": [zlib.crc32(tensor.tobytes()) for tensor in pretrained],
         }
 
-    def model(self) -> SlotModel:
+    @cached_property
+    def finished(self) -> SlotModel:
+        """The model after training, calibrated on the validation sentences that are new to it."""
+        learnt = {sentence.piece.words for sentence in self.corpus.sentences}
+        new = [e for e in self._valid if tuple(t.word for t in tokens_of(e)) not in learnt]
+        return self.model(calibrate(outcomes(self.model(), new) if new else []))
+
+    def model(self, calibration: Calibration = UNCALIBRATED) -> SlotModel:
         """The predictor for the network as it stands."""
         encoder, tensors = self.network.export()
         bag = self._bag
@@ -197,6 +216,8 @@ class SlotTask:
             "features": self.corpus.features.to_json(),
             "terms": bag.terms,
             "encoder": encoder,
+            "calibration": asdict(calibration),
+            "scope": self._scope.to_json(),
             "synonyms": asdict(self._synonyms),
             "kinds": dict(sorted({**self._data.kinds, **self._settings.kinds}.items())),
         }

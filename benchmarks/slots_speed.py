@@ -1,0 +1,176 @@
+"""The slot model beside the same network on stock `nn.LSTM` and pytorch-crf.
+
+    python benchmarks/slots_speed.py TRAIN_DATA [--threads N]
+
+Both sides share the features, augmentation, loss, training loop and optimiser, and start from the
+same weights. Only the recurrent layer and the CRF differ. Their rounds are interleaved.
+"""
+
+import argparse
+import copy
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+import torch
+import torchcrf
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from recurra import training
+from recurra.cli.train import keep_freed_memory
+from recurra.nn import CRF, Recurrent
+from recurra.tasks.slots.data import read
+from recurra.tasks.slots.labels import to_runs
+from recurra.tasks.slots.model import SlotModel
+from recurra.tasks.slots.network import SlotNetwork
+from recurra.tasks.slots.settings import Settings
+from recurra.tasks.slots.training import SlotTask
+
+ROUNDS = 5
+SENTENCES = 500
+
+
+def padded(values: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """`[batch, time, ...]` from tokens laid end to end, and the mask of the real ones."""
+    mask = torch.arange(int(lengths.max())) < lengths[:, None]
+    whole = values.new_zeros(*mask.shape, *values.shape[1:])
+    return whole.index_put((mask,), values), mask
+
+
+class StockLSTM(nn.Module):
+    def __init__(self, ours: Recurrent) -> None:
+        super().__init__()
+        size = ours.input_size
+        self.lstm = nn.LSTM(size, ours.hidden_size, bidirectional=True, batch_first=True)
+        for name, weight in self.lstm.named_parameters():
+            kind, _, suffix = name.partition("_l0")
+            letter = {"weight_ih": "W", "weight_hh": "U"}.get(kind, "b")
+            gates = [getattr(ours, f"{letter}_{gate}_l0{suffix}") for gate in "ifgo"]
+            weight.data = torch.cat(gates).detach() * (kind != "bias_hh")
+
+    def ragged(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, None]:
+        inputs, mask = padded(tokens, lengths)
+        packed = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
+        return pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0][mask], None
+
+
+class StockCRF(nn.Module):
+    """pytorch-crf has no constraints, so illegal moves get a low score."""
+
+    def __init__(self, ours: CRF) -> None:
+        super().__init__()
+        self.crf = torchcrf.CRF(ours.num_tags, batch_first=True)
+        self.crf.transitions.data = ours.transitions.detach().where(ours.allowed_transitions, -50)
+        self.crf.start_transitions.data = ours.start.detach().where(ours.allowed_start, -50)
+        self.crf.end_transitions.data = ours.end.detach().clone()
+
+    def forward(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
+        scores, mask = padded(emissions, lengths)
+        return -self.crf(scores, padded(tags, lengths)[0], mask, reduction="none")
+
+
+def on_stock_layers(network: SlotNetwork) -> SlotNetwork:
+    stock = copy.deepcopy(network)
+    stock.encoder, stock.crf = StockLSTM(network.encoder), StockCRF(network.crf)
+    return stock
+
+
+@torch.inference_mode()
+def stock_predict(network: SlotNetwork, model: SlotModel, text: str) -> tuple[str, list[tuple]]:
+    """The intent and the spans. It is spared the slots' confidences, values and the scope."""
+    reading = model.read(text)
+    rows = torch.tensor([row for own in reading.rows for row in own])
+    offsets = torch.tensor([0, *accumulate(map(len, reading.rows[:-1]))])
+    embedded = nn.functional.embedding_bag(rows, network.table.weight, offsets, mode="sum")
+    states = network.encoder.lstm(embedded[None])[0][0]
+    tags, intents = network.tags(states), network.intents(states.amax(0))
+    chances = (intents + torch.from_numpy(model.scorer.bag.scores(reading.words))).softmax(0)
+    scores = (tags + chances @ network.intent_tags)[None]
+    (path,) = network.crf.crf.decode(scores, torch.ones(scores.shape[:2], dtype=torch.bool))
+    spans = [
+        (model.labels[label].slot, reading.tokens[first].start, reading.tokens[stop - 1].end)
+        for label, first, stop in to_runs(path)
+    ]
+    return model.intents[int(chances.argmax())], spans
+
+
+def epoch_share(task: SlotTask, network: SlotNetwork, part: int) -> None:
+    """Train `network` on one of the `ROUNDS` parts of an epoch."""
+    share = copy.copy(task)
+    share.network = network
+    share.batches = lambda seed, epoch: task.batches(seed, epoch)[part::ROUNDS]
+    share.identity = dict
+    training.train(share, replace(task.options(), epochs=1))
+
+
+def interleaved(*jobs: Callable[[int], object]) -> list[list[float]]:
+    """Each job's seconds in each round."""
+    seconds: list[list[float]] = [[] for _ in jobs]
+    for part in range(ROUNDS):
+        for job, own in zip(jobs, seconds, strict=True):
+            time.sleep(0.05)  # The other side's threads stop spinning.
+            started = time.perf_counter()
+            job(part)
+            own.append(time.perf_counter() - started)
+    return seconds
+
+
+def check_same_loss(task: SlotTask, stock: SlotNetwork) -> None:
+    losses = []
+    for network in (task.network, stock):
+        own = copy.copy(task)
+        own.network = network
+        step = training.Step(0, 0.0, torch.device("cpu"), np.random.default_rng(0))
+        loss = own.loss(task.batches(0, 0)[0], step)[0]
+        loss.backward()  # Also compiles our kernels before anything is timed.
+        losses.append(loss.item())
+    np.testing.assert_allclose(*losses, rtol=1e-4)
+
+
+def report(name: str, ours: float, stock: float, unit: str) -> None:
+    print(f"{name:<12}{ours:9.2f} {unit}{stock:9.2f} {unit}{stock / ours:7.1f}x")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", help="labelled examples with intents and slots")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    options = parser.parse_args(arguments)
+    torch.set_num_threads(options.threads)
+    keep_freed_memory()
+
+    data = read(options.data)
+    task = SlotTask(data, (), Settings())
+    stock = on_stock_layers(task.network)
+    check_same_loss(task, stock)
+    print(f"{options.threads} threads{'Recurra':>15}{'stock':>12}{'ratio':>8}")
+    seconds = interleaved(
+        lambda part: epoch_share(task, task.network, part),
+        lambda part: epoch_share(task, stock, part),
+    )
+    report("epoch", *map(sum, seconds), "s ")
+
+    model, stock = task.model(), on_stock_layers(task.network).eval()
+    texts = [example.text for example in data.examples[:: len(data.examples) // SENTENCES or 1]]
+    same = sum(
+        stock_predict(stock, model, p.text)
+        == (p.intent, [(s.slot, s.start, s.end) for s in p.slots])
+        for p in model.predict(texts)
+    )
+    seconds = interleaved(
+        lambda _: [model.predict(text) for text in texts],
+        lambda _: [stock_predict(stock, model, text) for text in texts],
+        lambda _: model.predict(texts),
+    )
+    ours, theirs, bulk = (1000 * statistics.median(own) / len(texts) for own in seconds)
+    report("prediction", ours, theirs, "ms")
+    print(f"The answers agree on {same} of {len(texts)} sentences.")
+    print(f"Given as one list, Recurra reads {1000 / bulk:,.0f} sentences a second.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,259 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import recurra
+from recurra.api import DataWarning
+from recurra.tasks.slots.augmentation import Encoded
+from recurra.tasks.slots.bag import terms
+from recurra.tasks.slots.bag_fitting import fit_bag
+from recurra.tasks.slots.corpus import Corpus
+from recurra.tasks.slots.data import Example, from_dicts
+from recurra.tasks.slots.network import Batch
+from recurra.tasks.slots.settings import Settings
+from recurra.tasks.slots.splitting import folds, hold_out
+from recurra.tasks.slots.training import SlotTask
+from recurra.training import Step
+from support.slot_models import CITIES, ROOT, example, found, train, travel, travel_model
+
+
+@pytest.fixture
+def vectors(tmp_path):
+    """Cities lie on one side of the first axis and dishes on the other."""
+    rng = np.random.default_rng(0)
+    sides = dict.fromkeys(["oslo", "bern", "lima", "cairo", "perth", "paris"], 3)
+    sides |= dict.fromkeys(["soup", "rice", "pasta", "curry", "salad", "pizza"], -3)
+    sides |= dict.fromkeys(["find", "fly", "to"], 0)
+    rows = (" ".join(map(str, [w, side, *rng.normal(0, 0.2, 7)])) for w, side in sides.items())
+    (tmp_path / "vectors.txt").write_text("\n".join(rows))
+    return str(tmp_path / "vectors.txt")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"cell": "gru", "layers": 2},
+        {"one_way": True},
+        {"cell": "none", "layers": 2},
+        {"vectors": True},
+    ],
+    ids=str,
+)
+def test_network_and_predictor_give_the_same_scores(settings, vectors):
+    settings = settings | ({"vectors": vectors} if "vectors" in settings else {})
+    data = from_dicts([*travel(), *[example("去[北京](to)", "book")] * 2])
+    data = replace(data, regexes={"day": (r"\d+nd",)}, lookups={"to": ("Paris",)})
+    task = SlotTask(data, (), Settings(hidden=12, **settings))
+    network = task.network.eval()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.3, generator=torch.Generator().manual_seed(1))
+    model = task.model()
+    readings = [
+        model.read(t) for t in ("fly to New York on the 2nd", "去北京", "Paris", "qzx 7 🎉")
+    ]
+
+    batch = Batch.of([Encoded(r.words, r.rows, [], None) for r in readings], task.vectors)
+    with torch.no_grad():
+        tags, intents = network(network.embed(batch), batch)
+        intents += torch.tensor(np.array([model.scorer.bag.scores(r.words) for r in readings]))
+        tags += (intents.softmax(1) @ network.intent_tags)[batch.owners]
+    scores = model.scorer([r.words for r in readings], [own for r in readings for own in r.rows])
+    np.testing.assert_allclose(scores.tags, tags, atol=1e-5 * float(tags.abs().max()))
+    np.testing.assert_allclose(scores.intents[:, 0], intents.softmax(1), atol=1e-5)
+
+
+@pytest.mark.parametrize("cell", ["lstm", "none"])
+def test_the_loss_reaches_every_weight_under_autocast(cell):
+    task = SlotTask(from_dicts(travel()), (), Settings(hidden=8, cell=cell))
+    with torch.autocast("cpu", torch.bfloat16):
+        loss, _ = task.loss(range(32), Step(0, 0, torch.device("cpu"), np.random.default_rng(0)))
+    loss.backward()
+    for name, parameter in task.network.named_parameters():
+        if parameter.requires_grad:
+            assert 0 < parameter.grad.to_dense().abs().max() < np.inf, name
+
+
+@pytest.mark.parametrize(
+    ("data", "scores"),
+    [
+        ([{**e, "intent": "book"} for e in travel()], (100, 100, 100)),
+        ([{**e, "slots": []} for e in travel()], (None, 100, 100)),
+        ([{**e, "intent": None} for e in travel()], (100, None, 100)),
+        ([{**e, "intent": None} if n % 3 else e for n, e in enumerate(travel())], (100, 100, 100)),
+        (
+            [example("lamp on", "on"), example("dim [hall](room)", "dim"), example("hi", "greet")],
+            (100, 100, 100),
+        ),
+        ([example("dim [hall](room)", "dim")], (100, 100, 100)),
+    ],
+    ids=["one intent", "no slots", "no intents", "some intents", "three examples", "one example"],
+)
+def test_degenerate_data_trains_saves_and_evaluates(data, scores, tmp_path):
+    data = replace(from_dicts(data), notices=())
+    epochs = 20 if len(data.examples) > 3 else None
+    recurra.train("slots", data, tmp_path / "m.recurra", epochs=epochs)
+    result = recurra.evaluate(tmp_path / "m.recurra", data)
+    assert (result.slot_f1, result.intent_accuracy, result.sentence_accuracy) == scores
+
+
+def test_data_without_any_label_is_refused():
+    with pytest.raises(recurra.RecurraError, match="with intents or slots"):
+        train([example("hello")])
+
+
+def test_a_small_intent_is_still_predicted():
+    many = [example(f"please book {n} seats to [{CITIES[n % 8]}](to)", "book") for n in range(200)]
+    few = ["cancel it", "please cancel my seats", "cancel the trip", "i want to cancel"]
+    model = train([*many, *(example(text, "cancel") for text in few)], epochs=5)
+    assert model.predict("please cancel my trip").intent == "cancel"
+
+
+def test_a_city_seen_nowhere_is_found():
+    assert found(travel_model().predict("fly to Ouagadougou")) == [("to", "Ouagadougou")]
+
+
+def ambiguous():
+    """Sentences in which only the value can tell the slot."""
+    cities = [example(f"find [{w}](city)") for w in ("oslo", "bern", "lima", "cairo", "perth")]
+    return cities + [
+        example(f"find [{w}](dish)") for w in ("soup", "rice", "pasta", "curry", "salad")
+    ]
+
+
+def test_lookups_tell_values_that_no_example_has():
+    lookups = {"city": ("Ulm", "St. Gallen", "Graz"), "dish": ("Pho", "Pad Thai", "Dal")}
+    model = train(replace(from_dicts(ambiguous()), lookups=lookups), epochs=40)
+    for slot, values in lookups.items():
+        assert [found(model.predict(f"find {v}")) for v in values] == [[(slot, v)] for v in values]
+
+
+def test_regexes_tell_values_that_no_example_has():
+    rng = np.random.default_rng(0)
+    numbers = [str(n) for n in rng.integers(10**8, 10**9, 60)]
+    slots = ["odd" if int(n[4]) % 2 else "even" for n in numbers]
+    data = from_dicts(example(f"[{n}]({s})") for n, s in zip(numbers[:40], slots, strict=False))
+    model = train(replace(data, regexes={"odd": (r"\d{4}[13579]\d{4}",)}))
+    assert [p.slots[0].slot for p in model.predict(numbers[40:])] == slots[40:]
+
+
+def test_vectors_tell_words_that_no_example_has(vectors, tmp_path):
+    train(ambiguous(), vectors=vectors, epochs=30).save(tmp_path / "m.recurra")
+    predictions = recurra.load(tmp_path / "m.recurra").predict(["find Paris", "find pizza"])
+    assert list(map(found, predictions)) == [[("city", "Paris")], [("dish", "pizza")]]
+
+
+def test_roles_groups_and_synonyms_come_back(tmp_path):
+    (tmp_path / "nlu.yml").write_text(
+        """
+nlu:
+- intent: go
+  examples: |
+    - from [Oslo]{"entity": "city", "role": "origin", "group": "1"} via [Bern](city)
+    - from [Bern]{"entity": "city", "role": "origin", "group": "1"} via [NYC](city)
+    - the state of [CA]{"entity": "state", "value": "California"}
+    - the country of [CA]{"entity": "country", "value": "Canada"}
+- synonym: New York
+  examples: |
+    - nyc
+"""
+    )
+    model = recurra.train("slots", tmp_path / "nlu.yml")
+    origin, via = model.predict("from Oslo via NYC").slots
+    assert (origin.slot, origin.role, origin.group, origin.value) == ("city", "origin", "1", "Oslo")
+    assert (via.text, via.value, "role" in via.to_json()) == ("NYC", "New York", False)
+    values = [p.slots[0].value for p in model.predict(["the state of ca", "the country of CA"])]
+    assert values == ["California", "Canada"]
+
+
+def test_a_boundary_inside_a_number_is_counted_and_scored_as_given():
+    data = [example("看[CCTV7](channel)[4月15号](day)"), example("看[CCTV5](channel)")]
+    with pytest.warns(DataWarning, match=r"cuts a word or number.*example 1"):
+        model = train(data)
+    assert recurra.evaluate(model, data[:1]).slot_f1 == 0
+
+
+def test_a_text_over_the_limit_is_refused_with_its_place():
+    with pytest.raises(recurra.RecurraError, match=r"example 2: .*20,000 characters"):
+        train([example("hi", "greet"), example("word " * 5000, "ramble")])
+
+
+def test_a_seed_decides_the_file_whatever_the_hash_seed(tmp_path):
+    script = "import sys, support.slot_models as m; m.train(m.travel(), epochs=2).save(sys.argv[1])"
+    variables = {"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, "-c", script, tmp_path / "there"]
+    subprocess.run(command, env=os.environ | variables, check=True)
+    train(travel(), epochs=2).save(tmp_path / "here")
+    train(travel(), epochs=2, seed=1).save(tmp_path / "other")
+    here, there, other = ((tmp_path / name).read_bytes() for name in ("here", "there", "other"))
+    assert here == there != other
+
+
+def test_a_diverging_run_names_the_cause_and_keeps_the_old_model(tmp_path):
+    path = tmp_path / "m.recurra"
+    travel_model().save(path)
+    before = path.read_bytes()
+    with pytest.raises(recurra.RecurraError, match="learning rate"):
+        recurra.train("slots", travel(), path, learning_rate=1e6)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_validation_data_calibrates_unless_it_was_trained_on():
+    misleading = [example(f"fly to [oslo](from) {n}", "weather") for n in range(150)]
+    usual = travel_model().file.settings["calibration"]
+    assert train(travel(), valid=travel(), epochs=1).file.settings["calibration"] == usual
+    doubtful = train(travel(), valid=misleading).file.settings["calibration"]
+    assert doubtful["intent_scale"] < usual["intent_scale"]
+    assert doubtful["slot_shift"] < usual["slot_shift"]
+
+
+def test_the_linear_scorer_reaches_its_minimum():
+    corpus = Corpus(from_dicts(travel()), whole_sentence=True)
+    bag = fit_bag(corpus.sentences, 2)
+    held = [terms(sentence.piece.words) for sentence in corpus.sentences]
+    inputs = np.array([[term in own for term in bag.terms] for own in held]) * bag.rarity
+    inputs = np.c_[inputs / np.linalg.norm(inputs, axis=1, keepdims=True), np.ones(len(held))]
+    weights = np.vstack([bag.weights, bag.bias]) / 2
+    signs = np.array([[1, -1] if s.intent == 0 else [-1, 1] for s in corpus.sentences])
+    costs = 2 * np.where(signs > 0, np.sqrt(16 / np.array([24, 8])), 1)
+    slope = weights - 2 * inputs.T @ (costs * signs * np.maximum(1 - signs * (inputs @ weights), 0))
+    assert np.abs(slope).max() < 0.01 * np.abs(2 * inputs.T @ (costs * signs)).max()
+    np.testing.assert_allclose(
+        bag.scores(corpus.sentences[0].piece.words), 2 * inputs[0] @ weights, rtol=1e-5
+    )
+
+
+def test_only_large_data_is_split_and_copies_stay_together():
+    examples = [Example(f"item {n}", "common") for n in range(6000)]
+    examples += [Example(f"Item {n}!", "common") for n in range(6000)]
+    examples += [Example(f"rare {n}", f"rare {n % 100}") for n in range(400)]
+    assert hold_out(examples[:4000]) == (examples[:4000], [])
+    kept, held = hold_out(examples)
+    assert 300 <= len(held) == len(examples) - len(kept) <= 500
+    assert {example.intent for example in held} == {"common"}
+    numbers = [
+        {e.text[5:].rstrip("!") for e in part if e.intent == "common"} for part in (kept, held)
+    ]
+    assert not numbers[0] & numbers[1]
+    assert set(hold_out(examples[::-1])[1]) == set(held)
+
+
+def test_folds_share_out_each_intent():
+    examples = [Example(f"item {n}", "ab"[n < 3]) for n in range(30)]
+    parts = folds(examples, 3)
+    assert [sum(e.intent == "b" for e in part) for part in parts] == [1, 1, 1]
+    assert sorted(e.text for part in parts for e in part) == sorted(e.text for e in examples)
+    with pytest.raises(recurra.RecurraError, match="from 2 folds"):
+        folds(examples, 31)
+
+
+def test_cross_validation_scores_each_example_once_with_a_model_that_never_saw_it():
+    data = [*travel(), example("sing", "only once")]
+    result = recurra.cross_validate("slots", data, 2, hidden=16, epochs=10)
+    assert result.sentences == 33
+    assert (result.intents["only once"].recall, result.intents["weather"].recall) == (0, 100)

@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recurra.text.tokens import MAX_CHARACTERS, TextTooLongError, fold, tokenize
+
+
+def pieces(text):
+    return [text[token.start : token.end] for token in tokenize(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("add 250g flour", ["add", "250", "g", "flour"]),
+        ("🎉", ["🎉"]),
+        ("👩‍👩‍👧🇳🇴👍🏽", ["👩‍👩‍👧", "🇳🇴", "👍🏽"]),
+        ("21️⃣", ["2", "1️⃣"]),
+        ("订2张iPhone 15发布会", ["订", "2", "张", "iPhone", "15", "发", "布", "会"]),
+        ("서울에서", ["서", "울", "에", "서"]),
+        ("cafe\u0301 दिल्ली", ["cafe\u0301", "दिल्ली"]),
+        ("to -4, o'clock", ["to", "-", "4", ",", "o", "'", "clock"]),
+        ("\ufeffa\u00a0b\u200bc\x00\u3000", ["a", "b", "c"]),
+        (" \t\r\n", []),
+    ],
+)
+def test_tokens_are_cut_finely(text, expected):
+    assert pieces(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "token"),
+    [
+        ("🚕 to Bern", ("bern", 5, 9)),
+        ("İzmir'den Bursa'ya", ("bursa", 10, 15)),
+        ("Straße nach Ulm", ("ulm", 12, 15)),
+    ],
+)
+def test_folding_moves_no_offset(text, token):
+    assert token in tokenize(text)
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ("Straße", "STRASSE"),
+        ("İzmir", "izmir", "IZMIR", "ızmır"),
+        ("１５", "15"),
+        ("Café", "cafe\u0301"),
+        ("’", "'"),
+    ],
+)
+def test_case_width_and_composition_fold_away(forms):
+    assert len(set(map(fold, forms))) == 1
+
+
+@given(st.text(st.characters(), max_size=40))
+def test_tokens_are_ordered_and_cover_every_letter_and_digit(text):
+    done = 0
+    for word, start, end in tokenize(text):
+        assert done <= start < end
+        assert word
+        assert " " not in word
+        assert not any(map(str.isalnum, text[done:start]))
+        done = end
+    assert not any(map(str.isalnum, text[done:]))
+
+
+def test_the_limit_is_stated():
+    assert len(tokenize("x" * MAX_CHARACTERS)) == 1
+    with pytest.raises(TextTooLongError, match="at most 20,000 characters"):
+        tokenize("x" * (MAX_CHARACTERS + 1))
