@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
@@ -33,6 +34,10 @@ class DropIn(Stack, nn.RNNBase):
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """See the `torch.nn` class of the same name."""
         data = input.data if isinstance(input, PackedSequence) else input
+        if data.is_cuda and torch.backends.cudnn.enabled:
+            if self.last_path != paths.CUDNN:
+                self.last_path = paths.CUDNN
+            return self._run_stock(input, hx)
         states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
         route = self._route([data, *states])
         if route[0] in (paths.CPU, paths.GPU):
@@ -42,6 +47,9 @@ class DropIn(Stack, nn.RNNBase):
                     return self._run_batch(input, hx, None, route)
                 return self._run_unbatched(input, states, route)
             self.last_path = "pytorch: the shapes do not fit the layer"
+        return self._run_stock(input, hx)
+
+    def _run_stock(self, input: Any, hx: Any) -> tuple[Any, Any]:
         results: tuple[Any, Any] = self.stock.forward(self, input, hx)
         return results
 

@@ -11,10 +11,10 @@ from torch.autograd import forward_ad
 
 from recurra.graph.layouts import Layout
 from recurra.kernels.batches import Batch
-from recurra.nn import autograd, compiled, cpu, stepwise
+from recurra.nn import autograd, compiled, cpu, cudnn, stepwise
 from recurra.nn.calls import Arrangement, Call, Operands
 
-CPU, GPU = "cpu kernels", "gpu kernels"
+CPU, GPU, CUDNN = "cpu kernels", "gpu kernels", "cudnn"
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -28,8 +28,12 @@ def choose(
     directions: int,
     tensors: Sequence[Tensor],
     parameters: Sequence[Tensor],
+    full: Arrangement | None = None,
 ) -> str:
-    """`CPU`, `GPU`, or "pytorch: " and the reason why the kernels cannot take these tensors."""
+    """`CPU`, `GPU`, `CUDNN`, or "pytorch: " and the reason why no kernels take these tensors.
+
+    `full` is the arrangement of a call that has neither lengths nor masks.
+    """
     every = [*tensors, *parameters]
     if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
         return "pytorch: the model is being exported"
@@ -44,7 +48,7 @@ def choose(
     for tensor in every:
         if not tensor.is_cpu:
             if tensor.is_cuda:
-                return _eagerly(_choose_on_gpu)(layouts, directions, every)
+                return _eagerly(_choose_on_gpu)(layouts, directions, every, full)
             return f"pytorch: no kernels for the device {tensor.device.type}"
     # Autocast hands on half-precision activations, which the kernels take as float32.
     lowered = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
@@ -63,6 +67,8 @@ def run(
     operands: Operands,
 ) -> Sequence[Tensor]:
     """One layer's output and final states. `batch` is None under `torch.compile`."""
+    if path == CUDNN:
+        return _eagerly(cudnn.run)(layout, directions, arrangement, operands)
     if path == GPU:
         return _eagerly(_run_on_gpu)(layout, directions, arrangement, batch, operands)
     if path == CPU and torch.is_autocast_enabled("cpu"):
@@ -78,27 +84,34 @@ def _eagerly(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
 
-def _choose_on_gpu(layouts: Sequence[Layout], directions: int, tensors: Sequence[Tensor]) -> str:
-    if os.environ.get("RECURRA_GPU_KERNELS") != "1":
-        return "pytorch: the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
-    if not _HAS_TRITON:
-        return 'pytorch: Triton is missing; in Recurra\'s folder, run: pip install ".[gpu]"'
+def _choose_on_gpu(
+    layouts: Sequence[Layout], directions: int, tensors: Sequence[Tensor], full: Arrangement | None
+) -> str:
     device, dtype = tensors[-1].device, tensors[-1].dtype
-    dtypes = (
-        _GPU_DTYPES if torch.is_autocast_enabled("cuda") or dtype not in _GPU_DTYPES else [dtype]
-    )
+    mixed = torch.is_autocast_enabled("cuda")
     for tensor in tensors:
         if tensor.device != device:
             return f"pytorch: the tensors are on both {tensor.device} and {device}"
-        if tensor.dtype not in dtypes:
-            beside = f" beside {dtype}" if tensor.dtype in _GPU_DTYPES else ""
-            return f"pytorch: no kernels for {tensor.dtype}{beside}"
+        if tensor.dtype not in _GPU_DTYPES:
+            return f"pytorch: no kernels for {tensor.dtype}"
+        if tensor.dtype != dtype and not mixed:
+            return f"pytorch: the tensors are both {tensor.dtype} and {dtype}"
+    obstacle = _gpu_obstacle(layouts, directions, device)
+    is_stock = full and not mixed and cudnn.accepts(layouts, full, dtype)
+    if full and is_stock and (obstacle or cudnn.is_faster(layouts[0].graph.output_width, full)):
+        return CUDNN
+    return f"pytorch: {obstacle}" if obstacle else GPU
+
+
+def _gpu_obstacle(layouts: Sequence[Layout], directions: int, device: torch.device) -> str | None:
+    if os.environ.get("RECURRA_GPU_KERNELS") != "1":
+        return "the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
+    if not _HAS_TRITON:
+        return 'Triton is missing; pip install "recurra[gpu]"'
     from recurra.nn import gpu
 
-    for layout in layouts:
-        if reason := gpu.obstacle(layout.key, directions, device):
-            return f"pytorch: {reason}"
-    return GPU
+    reasons = (gpu.obstacle(layout.key, directions, device) for layout in layouts)
+    return next(filter(None, reasons), None)
 
 
 def _run_on_gpu(

@@ -22,13 +22,15 @@ Route = tuple[str, list[list[Tensor]]]
 class Stack(nn.Module):
     """A module whose parameters are named by `layouts`, one for each layer.
 
-    `last_path` says which code ran the latest call: "cpu kernels", or "pytorch: " and the reason.
+    `last_path` says which code ran the latest call: "cpu kernels", "gpu kernels", "cudnn", or
+    "pytorch: " and the reason.
     """
 
     layouts: tuple[Layout, ...]
     bidirectional: bool
     batch_first: bool
     dropout: float
+    recurrent_dropout = 0.0
     last_path: str | None = None
 
     @property
@@ -73,10 +75,10 @@ class Stack(nn.Module):
             for name in self.layouts[number].shapes
         ]
 
-    def _route(self, tensors: Sequence[Tensor]) -> Route:
+    def _route(self, tensors: Sequence[Tensor], full: Arrangement | None = None) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
         flat = [parameter for each in parameters for parameter in each]
-        path = paths.choose(self.layouts, self._directions, tensors, flat)
+        path = paths.choose(self.layouts, self._directions, tensors, flat, full)
         # Inside `torch.compile` the assignment would be a side effect, and force a second compile.
         if not torch.compiler.is_compiling() and path != self.last_path:
             self.last_path = path
@@ -128,7 +130,9 @@ class Stack(nn.Module):
     ) -> tuple[Tensor, Any]:
         depth, directions = len(self.layouts), self._directions
         states = self._states(state, inputs[0], arrangement.size)
-        path, parameters = route or self._route([*inputs, *states])
+        is_full = arrangement.lengths is None and not (self.training and self.recurrent_dropout)
+        full = arrangement if is_full else None
+        path, parameters = route or self._route([*inputs, *states], full)
         if path.startswith("pytorch") and parameters[0]:
             _check_alike(parameters[0][0], self.layouts[0].graph, [*inputs, *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()
