@@ -7,6 +7,7 @@ autocast's dtype where that is on, and everything else is computed in float32.
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
+from math import prod
 from subprocess import CalledProcessError
 from typing import Any
 
@@ -22,6 +23,9 @@ from recurra.kernels.gpu.sweeps import result_key
 from recurra.kernels.gpu.tokens import Tokens, arrange
 from recurra.kernels.gpu.weights import MATRICES, VECTORS
 from recurra.nn.calls import Call, Operands
+
+# The kernels count the weights' padded copies in 32 bits.
+_MOST_WEIGHTS = 2**28
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
@@ -72,7 +76,9 @@ def backward(
         d_inputs = [like.new_empty((tokens.count, directions, width)) for _, width in inputs]
         tensors |= _named("d_input", inputs, d_inputs)
         kernels.backward(tensors, tokens, properties(like.device).processors)
-        d_parameters = [d for i in range(directions) for d in kernels.gradients(tensors, i, like)]
+        learning = any(parameter.requires_grad for parameter in operands.parameters)
+        sides = range(directions if learning else 0)
+        d_parameters = [d for side in sides for d in kernels.gradients(tensors, side, like)]
         d_inputs = [d if directions == 1 else d.sum(1) for d in d_inputs]
         d_inputs = [tokens.scatter(d, like).view(*like.shape[:-1], -1) for d in d_inputs]
     return Operands(d_inputs, d_states, (), d_parameters)
@@ -95,7 +101,10 @@ def obstacle(key: str, directions: int, device: torch.device) -> str | None:
         triton.runtime.driver.active.get_current_target()
     except (RuntimeError, OSError, AssertionError, CalledProcessError) as error:
         return f"Triton cannot start; it needs a C compiler and Python's headers ({error})"
-    width = tiling.widest(from_key(key).graph)
+    graph = from_key(key).graph
+    if sum(map(prod, graph.weights.values())) > _MOST_WEIGHTS:
+        return f"the GPU kernels take at most {_MOST_WEIGHTS:,} weights in a layer's direction"
+    width = tiling.widest(graph)
     if width > (limit := tiling.widest_possible(properties(device), directions)):
         return f"the cell is {width} wide, and this GPU's kernels take at most {limit}"
     return None
