@@ -18,12 +18,24 @@ class Context(NamedTuple):
 _DIGIT = rf"[\d{CHINESE_DIGITS}]"
 _STEP = "(?:next|last|this|that|following|previous|coming|past|same)"
 _SPAN = "(?:day|week|weekend|fortnight|month|year)s?"
+_ZONE = (
+    "(?:utc|gmt|(?:[abcehijkmp]|a[cekw]|[cew]e|nz)[sd]t|[cemp]t|[cew]et|eastern|central|pacific)"
+)
 _WEEK = "(?:周|星期|礼拜)"
 
 # Each pair is what may not end the text before a slot, and what may not start the text after it.
 _SHIFTS_ANY_DAY = (
     rf"\b{_SPAN} (?:after|before|from|on) |[大每]",
-    rf" week\b|的?[前后]{_DIGIT}+天",
+    rf" week\b|,? in (?:an?|\d+) {_SPAN}\b|的?[前后]{_DIGIT}+天",
+)
+_BOUNDS = (
+    r"\b(?:after|before|(?:earlier|later) than) |[早晚]于",
+    r" (?:or (?:so|later|earlier|after|before)|onwards?|at the (?:earliest|latest))\b"
+    r"|[以之][前后]|[前后](?![天往年台面])|左右",
+)
+_RANGES = (
+    rf"\bbetween (?:.{{1,30}} and )?|\d ?(?:[-~]|to|or) ?|{_DIGIT}点?半?[到至或]",
+    "之间",
 )
 _PLACES_A_DAY = (
     rf"(?:\b(?:{_STEP}|every|each|other|lunar|{_SPAN}|{MONTH}|\d+(?:st|nd|rd|th)|\d{{4}})"
@@ -37,6 +49,11 @@ _SHIFTS_A_TIME = (
     r"\b(?:past|half|(?:quarter|5|10|20|25) (?:to|till)|(?:quarter|minutes?|hours?) "
     r"(?:to|before|after)) |\d[:.]|差\w{1,3}分",
     rf"[:.]\d|[半过差]|{_DIGIT}+[分刻]|多(?!少)| and (?:a half|\d+ (?:minute|second))",
+)
+_BLURS_A_TIME = (
+    r"\b(?:about|around) |大[约概]",
+    rf"-?ish\b|,? \(?{_ZONE}\b"
+    r"| (?!(?:this|that|any|next|every|each|in|on)\b)(?:[a-z]+ ){1,2}time\b",
 )
 _EXTENDS_A_NUMBER = (
     rf"\d[.,/:]|\b(?:minus|negative|point) |负|{_DIGIT}点|分之|(?<!\w)[-.]|\d-",
@@ -61,7 +78,7 @@ _SCENES = [
 
 def change_date(text: str, context: Context) -> bool:
     """Whether the words beside `text` could make it another day."""
-    if _touches(context, _SHIFTS_ANY_DAY):
+    if _touches(context, _SHIFTS_ANY_DAY, _BOUNDS):
         return True
     if text in NAMED_DAYS:
         return False
@@ -86,8 +103,12 @@ def set_the_scene(text: str, context: Context) -> bool:
     )
 
 
+def make_a_range(context: Context) -> bool:
+    return _touches(context, _RANGES)
+
+
 def change_time(text: str, context: Context) -> bool:
-    return _touches(context, _SHIFTS_A_TIME) or _is_cut(text, context)
+    return _touches(context, _SHIFTS_A_TIME, _BLURS_A_TIME, _BOUNDS) or _is_cut(text, context)
 
 
 def change_number(text: str, context: Context) -> bool:
@@ -103,9 +124,11 @@ def periods(context: Context) -> list[str]:
     return [match[match.lastindex or 0] for match in found if match]
 
 
-def _touches(context: Context, patterns: tuple[str, str]) -> bool:
-    before, after = patterns
-    return bool(re.search(f"(?:{before})$", context.before) or re.match(after, context.after))
+def _touches(context: Context, *patterns: tuple[str, str]) -> bool:
+    return any(
+        re.search(f"(?:{before})$", context.before) or re.match(after, context.after)
+        for before, after in patterns
+    )
 
 
 def _is_cut(text: str, context: Context) -> bool:

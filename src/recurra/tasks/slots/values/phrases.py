@@ -28,9 +28,12 @@ _UNREADABLE = (IndexError, OverflowError, ValueError)
 
 
 def read(
-    kind: str, text: str, now: datetime, around: Context, unclaimed: Context
+    kind: str, text: str, now: datetime, around: Context, unclaimed: Context, paired: bool
 ) -> str | int | float | None:
-    """The value, or None. `unclaimed` is `around`, less the slots that hold other values."""
+    """The value, or None. `unclaimed` is `around`, less the slots that hold other values.
+
+    `paired` says that a slot beside this one has the same kind, so may be a range's other end.
+    """
     text = re.sub("^(?:on|at) |(?:'s|的)$", "", _prepared(text).strip().rstrip(".,!?。"))
     around, unclaimed = (Context(*map(_prepared, context)) for context in (around, unclaimed))
     try:
@@ -45,7 +48,7 @@ def read(
         return None
     if isinstance(value, time | datetime) and neighbours.change_time(text, unclaimed):
         return None
-    return value.isoformat()
+    return None if not paired and neighbours.make_a_range(unclaimed) else value.isoformat()
 
 
 def _prepared(text: str) -> str:

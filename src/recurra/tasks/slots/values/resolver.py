@@ -63,7 +63,10 @@ class Resolver:
             if place + 1 < len(slots) and self._differs(slots[place + 1], kind):
                 last = min(last, slots[place + 1].start)
             unclaimed = phrases.Context(text[first : slot.start], text[slot.end : last])
-            if (value := phrases.read(kind, slot.value, now, around, unclaimed)) is not None:
+            beside = [*slots[max(place - 1, 0) : place], *slots[place + 1 : place + 2]]
+            paired = any(self.kinds.get(other.slot) == kind for other in beside)
+            value = phrases.read(kind, slot.value, now, around, unclaimed, paired)
+            if value is not None:
                 slot.value = value
 
     def _differs(self, other: Slot, kind: str) -> bool:
