@@ -149,3 +149,13 @@ MISTAKES = {
 def test_a_mistake_names_its_file_and_line(load, message):
     with pytest.raises(DataError, match=rf"^a\.yml:(?=\d).*{re.escape(message)}"):
         load("a.yml", MISTAKES[message])
+
+
+def test_an_example_that_a_comment_would_cut_short_is_refused(load):
+    start = "nlu:\n- intent: book  # a comment\n  examples:\n"
+    with pytest.raises(
+        DataError, match=r"a\.yml:4: YAML takes the `#` after '订 room' for a comment"
+    ):
+        load("a.yml", start + "  - 订 room #4 for [Ann](who)\n")
+    data = load("a.yml", start + '  - "room #4"  # a comment\n  - room#5\n')
+    assert [example.text for example in data.examples] == ["room #4", "room#5"]

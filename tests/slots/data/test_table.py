@@ -132,3 +132,9 @@ def test_the_meeting_room_example_is_clean():
     assert report.lookups["room"] - report.values["room"] == 7
     assert not any((report.errors, report.notices, report.duplicates, report.rare_intents))
     assert not any("Mont Blanc" in e.text for e in read(folder / "rooms.csv").examples)
+
+
+def test_a_column_with_a_bookkeeping_name_can_be_a_slot(load):
+    data = load("a.csv", "no,text,intent,id,domain\n1,track order 7781,track,7781,order\n")
+    assert data.examples[0].slots == (Span("id", 12, 16),)
+    assert ["ignored the columns 'domain'" in notice for notice in data.notices] == [True]

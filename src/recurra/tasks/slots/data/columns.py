@@ -45,17 +45,19 @@ def choose_columns(header: Row, rows: list[Row], collector: Collector) -> Column
         intent = table.intent_column(collector)
     partition = table.partition_column()
     confidence = next(iter(table.named({"confidence"})), None)
-    table.take(intent, partition, *table.named(names.BOOKKEEPING_NAMES))
+    table.take(intent, partition, confidence)
+    candidates, topics = table.slot_columns(text), table.named(names.TOPIC_NAMES)
     if not given:
         table.refuse_pairs()
         # Capitals in `Text` are the header's style, so those in `Origin` are too.
         styled = header.cell(text)[:1].isupper()
-        for column in table.slot_columns(text):
+        for column in (column for column in candidates if column not in topics):
             name = header.cells[column]
             slots[column] = (
                 name.lower() if styled and (name.isupper() or name[0].isupper()) else name
             )
-    table.take(raw, *slots)
+    dull = table.named(names.BOOKKEEPING_NAMES | names.TOPIC_NAMES)
+    table.take(raw, *slots, *(column for column in dull if column not in candidates))
     if unused := table.titles(table.free):
         advice = "If one holds intents or a slot, name it with --intent-column or --slot-column"
         collector.tell(header.source, f"ignored the columns {unused}. {advice}")

@@ -25,9 +25,10 @@ VAGUE_INTENT_NAMES = _names("label category class", "类别 類別 标签 標籤
 SLOT_NAME_NAMES = _names("slot slotname slottype entity entityname entitytype", "槽位 实体 實體")
 SLOT_VALUE_NAMES = _names("value slotvalue entityvalue", "槽值 槽位值 实体值 實體值")
 PARTITION_NAMES = frozenset(("partition", "split"))
-BOOKKEEPING_NAMES = _names(
-    "id note comment confidence scenario domain", "# no nr index 序号 序號 编号 編號 备注 備註"
-)
+#: These hold a slot if their cells stand in the sentences, and are otherwise of no interest.
+BOOKKEEPING_NAMES = _names("id note comment", "# no nr index 序号 序號 编号 編號 备注 備註")
+#: A topic such as `alarm` often stands in its sentences too, without being a slot.
+TOPIC_NAMES = _names("scenario domain", "")
 
 
 def plain(name: str) -> str:

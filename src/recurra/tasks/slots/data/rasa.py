@@ -124,6 +124,11 @@ class _Reader:
                 raise self._unexpected(entry, expected)
             entry = fields["text"]
         source, text = self._at(entry, 1), self._string(entry, expected)
+        if entry.cut:
+            raise DataError(
+                f"{source}: YAML takes the `#` after {quote(text)} for a comment, and would drop "
+                "the rest of the example. Quote the example, or put `|` after `examples:`."
+            )
         return _Entry(
             source, text, ours.find("escaped").text == "true", ours.find("partition").text
         )

@@ -22,6 +22,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # PyYAML ends lines at these, as YAML 1.1 did. To YAML 1.2 and to editors they are text.
 _FALSE_BREAKS = "\x85\u2028\u2029"
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_COMMENT = re.compile(r"[ \t]++#")
 _LOOK_ALIKE = re.compile(r"[ -]*+(?:[a-z]++:[\xa0\u3000]|[a-z]++：|[\t\xa0\u3000])")
 
 
@@ -31,6 +32,7 @@ class Node:
     line: int
     size: int  # characters and nodes, with aliases written out
     style: str = ""  # of a string: `|`, `>`, a quotation mark, or nothing
+    cut: bool = False  # whether a `#` comment ends this unquoted string
 
     def find(self, *keys: str) -> "Node":
         """The node under these keys, or an empty one."""
@@ -81,7 +83,7 @@ class _Builder:
         self._restore = {stand_in: original for original, stand_in in hide.items()}
         text = file.text.translate(hide) if hide else file.text
         self._events: Iterator[yaml.Event] = yaml.parse(text, _LOADER)
-        self._name = file.name
+        self._name, self._lines = file.name, file.lines()
         self._anchors: dict[str, Node] = {}
         self._aliased = 0
 
@@ -94,7 +96,9 @@ class _Builder:
             return self._alias(event.anchor or "", line)
         if isinstance(event, yaml.ScalarEvent):
             text = event.value.translate(self._restore) if self._restore else event.value
-            node = Node(text, line, len(text) + 1, event.style or "")
+            end = None if event.style else event.end_mark
+            cut = bool(end and text and _COMMENT.match(self._lines[end.line], end.column))
+            node = Node(text, line, len(text) + 1, event.style or "", cut)
         elif depth == MAX_DEPTH:
             raise self._error(line, f"nested beyond the limit of {MAX_DEPTH} levels. Flatten it.")
         else:
