@@ -78,9 +78,10 @@ def evaluate(
     progress: bool = False,
 ) -> Evaluation:
     """Score a model on labelled data. `against` is an older model to compare it with."""
-    new, *old = (m if isinstance(m, SlotModel) else load(m) for m in (model, against) if m)
+    given = [model] if against is None else [model, against]
+    new, *old = (each if isinstance(each, SlotModel) else load(each) for each in given)
     scored = _dataset(_listed(data)).for_scoring()
-    for notice in scored.notices:
+    for notice in (*scored.notices, *evaluation.mismatches(new, scored.examples)):
         _notifier(progress)(notice)
     result = evaluation.evaluate(new, scored.examples)
     if old:

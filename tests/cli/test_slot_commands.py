@@ -180,3 +180,15 @@ def test_ctrl_c_ends_quietly(run, monkeypatch):
 def test_the_module_runs_as_a_command():
     result = subprocess.run([*COMMAND, "--version"], capture_output=True, text=True, check=True)
     assert result.stdout.startswith("recurra 0.")
+
+
+def test_eval_says_when_the_labels_cannot_match(run, tmp_path):
+    write(tmp_path / "bare.jsonl", [{"text": "hi"}])
+    code, out, err = run("eval m.recurra bare.jsonl")
+    assert (code, out) == (1, "")
+    assert "nothing to score against" in err
+    write(tmp_path / "other.jsonl", [{"text": "hi", "intent": "Other"}])
+    code, _, err = run("eval m.recurra other.jsonl")
+    assert code == 0
+    assert "does not know these intents, so they count as wrong: 'Other'." in err
+    assert "The data marks no slots" in err

@@ -13,7 +13,13 @@ from recurra.tasks.slots import data as slot_data
 
 _Format = Literal["jsonl", "rasa", "conll", "csv"]
 
-_BY_SUFFIX: dict[str, _Format] = {".yml": "rasa", ".yaml": "rasa", ".conll": "conll", ".csv": "csv"}
+_BY_SUFFIX: dict[str, _Format] = {
+    ".jsonl": "jsonl",
+    ".yml": "rasa",
+    ".yaml": "rasa",
+    ".conll": "conll",
+    ".csv": "csv",
+}
 
 
 def convert(
@@ -35,6 +41,8 @@ def convert(
     suffix = output.suffix.lower() if output else ""
     if suffix in (".xlsx", ".xls", ".tsv"):
         raise RecurraError(f"Recurra does not write {suffix}. Name a .csv file, which Excel opens.")
+    if to and _BY_SUFFIX.get(suffix, to) != to:
+        raise RecurraError(f"A {suffix} file is read as {_BY_SUFFIX[suffix]}, not {to}. Rename it.")
     options = reading.read_options(encoding, sheet, text_column, intent_column, slot_column, lookup)
     dataset = slot_data.read(data, **options)
     conversion = slot_data.convert(dataset, to or _BY_SUFFIX.get(suffix, "jsonl"))

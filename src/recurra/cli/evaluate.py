@@ -64,6 +64,10 @@ def evaluate(
     if folds is None and (settings or lookup):
         option = min(settings, default="lookup").replace("_", "-")
         raise RecurraError(f"--{option} is for training, so here it needs --folds.")
+    if folds is None and model == "slots" and not Path(model).exists():
+        raise RecurraError(
+            "Give a model file, or cross-validate: recurra eval slots DATA --folds 5"
+        )
     if folds is not None and (model != "slots" or against):
         raise RecurraError(
             "Cross-validation trains its own models, so it takes the task and no model file: "
