@@ -1,6 +1,7 @@
 """The generated kernels in Triton's interpreter, whose products are right only in float32."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -24,16 +25,14 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real GPU 
 
 GRAPHS = cells.graphs(5, 11)
 # Tiny, so that these sizes take several chunks and both held and streamed weights.
-SOLO = Solo(warps=4, depth=4, held=600, ahead=2)
-TEAM = Team(
-    2, rows=16, warps=4, slices=4, depth=2, stages=2, precision="ieee", itemsize=4, held=200
-)
+SOLO = Solo(warps=4, depth=4, held=600)
+TEAM = Team(2, rows=16, warps=4, slices=4, depth=2, stages=2, precision="ieee", itemsize=4)
 
 
 @pytest.fixture(autouse=True)
 def use(monkeypatch):
     def use(chosen):
-        monkeypatch.setattr(tiling, "choose", lambda *_: (chosen, chosen))
+        monkeypatch.setattr(tiling, "choose", lambda *_: chosen)
 
     triton_interpreter.install(monkeypatch)
     monkeypatch.setattr(gpu, "properties", lambda _: tiling.Gpu(4, 100_000))
@@ -62,7 +61,7 @@ def test_a_team_that_shares_the_columns(name, use):
 
 
 def test_more_teams_than_fit_at_once_take_turns(use):
-    use(replace(TEAM, slices=1, depth=8, rows=2, held=0))
+    use(replace(TEAM, slices=1, depth=8, rows=2))
     check_backend(gpu, GRAPHS["elman"], [1, 3, 2])
 
 
@@ -114,11 +113,21 @@ def test_an_operand_of_the_wrong_shape_never_reaches_a_kernel():
         gpu.infer(call, operands._replace(parameters=[torch.zeros(2)] * 3))
 
 
+def test_a_team_always_fits_on_the_gpu(monkeypatch):
+    monkeypatch.undo()
+    card = tiling.Gpu(132, 232_448)
+    for directions, size in product((1, 2), (1, 64, 4096)):
+        for hidden in (200, 650, 2200, tiling.widest_possible(card, directions)):
+            key = Layout.of(find("gru").trace(1, hidden)).key
+            team = tiling.choose(key, directions, size, card, 4, False)
+            assert team.members * directions <= card.processors
+
+
 @pytest.mark.parametrize("chosen", [SOLO, TEAM])
 def test_no_name_from_a_cell_becomes_code(chosen):
     key = Layout.of(find("peephole").trace(3, 4)).key
     renamed = key.replace("peep", "secret").replace('"c"', '"secret"').replace('"x"', '"secret_x"')
     assert renamed != key
-    kernels = for_training(renamed, (chosen, chosen), True)
+    kernels = for_training(renamed, chosen, True)
     for source in (kernels.packing, kernels.forward.source, kernels.backward.source):
         assert "secret" not in source.text()

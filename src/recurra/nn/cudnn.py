@@ -50,11 +50,6 @@ def accepts(layouts: Sequence[Layout], full: Arrangement, dtype: torch.dtype) ->
     return usable and full.rows > 0 and all(recognise(layout.key) for layout in layouts)
 
 
-def is_faster(hidden: int, full: Arrangement) -> bool:
-    """Whether cuDNN beats the generated kernels."""
-    return True
-
-
 def run(layout: Layout, directions: int, full: Arrangement, operands: Operands) -> Sequence[Tensor]:
     """The results of a `Backend`, for a padded batch without lengths."""
     stock, batch_first = recognise(layout.key), full.form == "batch_first"

@@ -32,7 +32,7 @@ def infer(call: Call, operands: Operands) -> list[Tensor]:
     if not call.batch.tokens:
         return _unchanged(call, operands)
     dtype = _product_dtype(operands)
-    kernels = for_inference(call.layout.key, _tilings(call, operands, dtype, _allows_tf32()))
+    kernels = for_inference(call.layout.key, _tiling(call, operands, dtype, _allows_tf32()))
     return _run_forward(kernels, call, operands, dtype)[0]
 
 
@@ -42,7 +42,7 @@ def forward(
     if not call.batch.tokens:
         return _unchanged(call, operands), []
     dtype, tf32 = _product_dtype(operands), _allows_tf32()
-    kernels = for_training(call.layout.key, _tilings(call, operands, dtype, tf32), input_gradients)
+    kernels = for_training(call.layout.key, _tiling(call, operands, dtype, tf32), input_gradients)
     results, tensors = _run_forward(kernels, call, operands, dtype)
     # The backward pass must choose the same kernels, whatever the flag says by then.
     flag = torch.empty(int(tf32), device="cpu")
@@ -64,8 +64,8 @@ def backward(
             d_inputs, d_results[1:], (), list(map(torch.zeros_like, operands.parameters))
         )
     flag, *kept = saved
-    tilings = _tilings(call, operands, kept[0].dtype, bool(flag.numel()))
-    kernels = for_training(call.layout.key, tilings, input_gradients)
+    chosen = _tiling(call, operands, kept[0].dtype, bool(flag.numel()))
+    kernels = for_training(call.layout.key, chosen, input_gradients)
     # Offloading to the CPU and back may have changed the strides.
     tensors = {k: t.contiguous() for k, t in zip(_saved_keys(kernels, call), kept, strict=True)}
     with _on(like.device), _without_autocast():
@@ -142,9 +142,7 @@ def _allows_tf32() -> bool:
     return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
 
 
-def _tilings(
-    call: Call, operands: Operands, dtype: torch.dtype, tf32: bool
-) -> tuple[tiling.Tiling, tiling.Tiling]:
+def _tiling(call: Call, operands: Operands, dtype: torch.dtype, tf32: bool) -> tiling.Tiling:
     gpu, size = properties(operands.inputs[0].device), power_of_two(call.batch.size)
     return tiling.choose(call.layout.key, call.directions, size, gpu, dtype.itemsize, tf32)
 

@@ -96,10 +96,9 @@ def _choose_on_gpu(
             return f"pytorch: no kernels for {tensor.dtype}"
         if tensor.dtype != dtype and not mixed:
             return f"pytorch: the tensors are both {tensor.dtype} and {dtype}"
-    obstacle = _gpu_obstacle(layouts, directions, device)
-    is_stock = full and not mixed and cudnn.accepts(layouts, full, dtype)
-    if full and is_stock and (obstacle or cudnn.is_faster(layouts[0].graph.output_width, full)):
+    if full and not mixed and cudnn.accepts(layouts, full, dtype):
         return CUDNN
+    obstacle = _gpu_obstacle(layouts, directions, device)
     return f"pytorch: {obstacle}" if obstacle else GPU
 
 

@@ -103,13 +103,13 @@ class Kernel:
 class Kernels:
     """All that a layer runs for one kind of call."""
 
-    def __init__(self, layout: Layout, plan: Plan, tilings: Sequence[Tiling]) -> None:
+    def __init__(self, layout: Layout, plan: Plan, tiling: Tiling) -> None:
         plan = without_copies(plan)
         weights = Weights(layout)
-        self.forward = Kernel(plan, plan.forward, weights, tilings[0])
+        self.forward = Kernel(plan, plan.forward, weights, tiling)
         self.tape: list[Arena] = [a for a in self.forward.memory.widths if a.kind is Kind.TAPE]
         if plan.backward:
-            self.backward = Kernel(plan, plan.backward, weights, tilings[1])
+            self.backward = Kernel(plan, plan.backward, weights, tiling)
             self.gradients = Gradients(layout, plan.gradients, self.backward.memory)
         self._shapes, self._sizes = layout.shapes, weights.sizes
         self.packing, self._programs = weights.packing()
@@ -144,13 +144,13 @@ def _check(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
 
 
 @lru_cache(maxsize=64)
-def for_inference(key: str, tilings: tuple[Tiling, Tiling]) -> Kernels:
+def for_inference(key: str, tiling: Tiling) -> Kernels:
     """By the layout's key, so that equal layers share their kernels."""
     layout = from_key(key)
-    return Kernels(layout, plan_inference(layout.graph), tilings)
+    return Kernels(layout, plan_inference(layout.graph), tiling)
 
 
 @lru_cache(maxsize=64)
-def for_training(key: str, tilings: tuple[Tiling, Tiling], input_gradients: bool) -> Kernels:
+def for_training(key: str, tiling: Tiling, input_gradients: bool) -> Kernels:
     layout = from_key(key)
-    return Kernels(layout, plan_training(layout.graph, input_gradients=input_gradients), tilings)
+    return Kernels(layout, plan_training(layout.graph, input_gradients=input_gradients), tiling)

@@ -18,7 +18,6 @@ class Solo:
     warps: int
     depth: int  # adjacent terms of a sum, which a few neighbouring threads share
     held: int  # how many weights stay in registers; each step reads the rest from the L1 cache
-    ahead: int = 1
 
     def padded(self, width: int) -> int:
         return max(power_of_two(width), self.depth)
@@ -31,7 +30,7 @@ class SoloSweep(Sweep):
         self, sweep: Pass, memory: Memory, weights: Weights, tiling: Solo, *, backward: bool
     ) -> None:
         super().__init__(sweep, memory, weights, backward=backward)
-        self.tiling, self.ahead = tiling, tiling.ahead
+        self.tiling = tiling
         self._held: dict[Panel, str] = {}
 
     def tile(self, width: int) -> list[int]:

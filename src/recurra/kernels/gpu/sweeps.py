@@ -35,7 +35,6 @@ class Sweep(ABC):
     """
 
     store = "tl.store"
-    ahead = 1  # how many steps early a token's rows are fetched
 
     def __init__(self, sweep: Pass, memory: Memory, weights: Weights, *, backward: bool) -> None:
         self.sweep, self.memory, self.weights, self.backward = sweep, memory, weights, backward
@@ -85,14 +84,14 @@ class Sweep(ABC):
         states = {
             inside.whole: self._load_own(outside.whole) for outside, inside in self.sweep.carried
         }
-        queues = [self._fetch(fetched, str(count)) for count in range(self.ahead)]
+        # Each step fetches the next one's rows, so that it never waits for memory.
+        current = self._fetch(fetched, "0")
 
-        unroll = f", loop_unroll_factor={self.ahead}" if self.ahead > 1 else ""
-        with code.block(f"for count in tl.range(0, steps, num_stages=1{unroll})"):
+        with code.block("for count in tl.range(0, steps, num_stages=1)"):
             self._values |= states
-            for view, name in zip(fetched, queues[0], strict=True):
+            for view, name in zip(fetched, current, strict=True):
                 self._values[view] = code.let(f"{name}.to(tl.float32)")
-            arrivals = [*queues[1:], self._fetch(fetched, f"(count + {self.ahead})")]
+            following = self._fetch(fetched, "(count + 1)")
             self._locate("count")
             for stage in self.sweep.step:
                 self._run(stage)
@@ -100,9 +99,8 @@ class Sweep(ABC):
             updated = [
                 code.let(f"tl.where(live, {self._values[v]}, {s})") for v, s in states.items()
             ]
-            for names, news in zip([states.values(), *queues], [updated, *arrivals], strict=True):
-                for name, new in zip(names, news, strict=True):
-                    code.line(f"{name} = {new}")
+            for name, new in zip([*states.values(), *current], updated + following, strict=True):
+                code.line(f"{name} = {new}")
 
         for outside, inside in self.sweep.carried:
             address = self._own_address(result_key(outside.name), outside.width)

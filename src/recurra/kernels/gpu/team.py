@@ -30,7 +30,6 @@ class Team:
     stages: int
     precision: str  # of float32 products, as `tl.dot` names it
     itemsize: int
-    held: int = 0
 
     def share(self, width: int) -> int:
         return max(power_of_two(ceiling(width, self.members)), 8)
@@ -44,7 +43,6 @@ class TeamSweep(Sweep):
         self.tiling, self.chunk = tiling, tiling.slices * tiling.depth
         self.words = 0  # of one team's exchange
         self._counters: dict[Product | Reduction, int] = {}
-        self._held: dict[tuple[int, int], str] = {}
         for stage in sweep.step:
             if not isinstance(stage, Region):
                 self._counters[stage] = self.words
@@ -70,15 +68,6 @@ class TeamSweep(Sweep):
         code.line(f"slot = first_slot + tl.program_id(1) * {rows} + row")
         team = f"((first_slot // {rows} + tl.program_id(1)) * directions + direction).to(tl.int64)"
         code.line(f"exchange = {code.tensor(EXCHANGE)} + {team} * {self.words}")
-        room = self.tiling.held
-        for product in self.products:
-            targets = self._targets(product)
-            size = self._terms(product) * sum(self.tiling.share(w) for _, w in targets)
-            if size <= room:
-                room -= size
-                for start, width in targets:
-                    for chunk in range(self._terms(product) // self.chunk):
-                        self._held[start, chunk] = self._load_weights(start, width, str(chunk))
 
     def multiply(self, product: Product, operands: Sequence[str]) -> list[str]:
         code, tiling, chunk = self.code, self.tiling, self.chunk
@@ -109,25 +98,19 @@ class TeamSweep(Sweep):
         slices = [tiling.slices] if tiling.slices > 1 else []
         sums = [code.let(filled([*slices, *self.tile(width)], 0.0), "sum") for _, width in targets]
 
-        def add(chunk: str, matrices: Sequence[str]) -> None:
+        with code.block(f"for chunk in tl.range(0, {chunks}, num_stages={tiling.stages})"):
+            matrices = [self._load_weights(start, width) for start, width in targets]
             offsets = self._offsets(tiling.rows, transposed=False)
-            address = f"{shared} + {chunk} * {tiling.rows * self.chunk} + ({offsets})"
+            address = f"{shared} + chunk * {tiling.rows * self.chunk} + ({offsets})"
             operand = code.let(f"tl.load({address}, cache_modifier='.cg')")
             for total, matrix in zip(sums, matrices, strict=True):
                 precision = f"input_precision='{tiling.precision}'"
                 code.line(f"{total} = tl.dot({operand}, {matrix}, {total}, {precision})")
-
-        if (targets[0][0], 0) in self._held:
-            for chunk in range(chunks):
-                add(str(chunk), [self._held[start, chunk] for start, _ in targets])
-        else:
-            with code.block(f"for chunk in tl.range(0, {chunks}, num_stages={tiling.stages})"):
-                add("chunk", [self._load_weights(*target, "chunk") for target in targets])
         return [code.let(f"add_slices({total})") if slices else total for total in sums]
 
-    def _load_weights(self, start: int, width: int, chunk: str) -> str:
+    def _load_weights(self, start: int, width: int) -> str:
         share = self.tiling.share(width)
-        corner = f"({chunk} * {self.tiling.members} + member) * {share * self.chunk}"
+        corner = f"(chunk * {self.tiling.members} + member) * {share * self.chunk}"
         offsets = self._offsets(share, transposed=True)
         return self.code.let(f"tl.load(matrices + {start} + {corner} + ({offsets}))", "weights")
 

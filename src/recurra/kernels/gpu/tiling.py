@@ -40,19 +40,14 @@ def widest_possible(gpu: Gpu, directions: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def choose(
-    key: str, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: bool
-) -> tuple[Tiling, Tiling]:
-    """For the forward and the backward pass of the layout that has this key."""
+def choose(key: str, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: bool) -> Tiling:
+    """For the layout that has this key."""
     graph = from_key(key).graph
     width = widest(graph)
     weights = sum(prod(map(power_of_two, shape)) for shape in _step_matrices(graph))
-    chosen: Tiling
     if width <= _SOLO_WIDTH and weights <= _SOLO_WEIGHTS:
-        chosen = _solo(power_of_two(width), itemsize)
-    else:
-        chosen = _team(width, directions, size, gpu, itemsize, tf32)
-    return chosen, chosen
+        return _solo(power_of_two(width), itemsize)
+    return _team(width, directions, size, gpu, itemsize, tf32)
 
 
 def _step_matrices(graph: Graph) -> list[tuple[int, ...]]:
