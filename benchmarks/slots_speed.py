@@ -12,6 +12,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -24,9 +25,10 @@ from recurra import training
 from recurra.cli.train import keep_freed_memory
 from recurra.nn import CRF, Recurrent
 from recurra.tasks.slots.data import read
-from recurra.tasks.slots.labels import to_runs
+from recurra.tasks.slots.labels import inside_tag, to_runs
 from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.network import SlotNetwork
+from recurra.tasks.slots.prediction import Prediction
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.training import SlotTask
 
@@ -80,22 +82,42 @@ def on_stock_layers(network: SlotNetwork) -> SlotNetwork:
 
 
 @torch.inference_mode()
-def stock_predict(network: SlotNetwork, model: SlotModel, text: str) -> tuple[str, list[tuple]]:
-    """The intent and the spans. It is spared the slots' confidences, values and the scope."""
+def stock_predict(network: SlotNetwork, model: SlotModel, text: str, *, confidences: bool) -> tuple:
+    """The intent, the spans and their probabilities. It is spared values, ranking and scope."""
     reading = model.read(text)
     rows = torch.tensor([row for own in reading.rows for row in own])
     offsets = torch.tensor([0, *accumulate(map(len, reading.rows[:-1]))])
     embedded = nn.functional.embedding_bag(rows, network.table.weight, offsets, mode="sum")
-    states = network.encoder.lstm(embedded[None])[0][0]
-    tags, intents = network.tags(states), network.intents(states.amax(0))
-    chances = (intents + torch.from_numpy(model.scorer.bag.scores(reading.words))).softmax(0)
-    scores = (tags + chances @ network.intent_tags)[None]
-    (path,) = network.crf.crf.decode(scores, torch.ones(scores.shape[:2], dtype=torch.bool))
+    states = torch.cat([network.encoder.lstm(embedded[None])[0][0], embedded], 1)
+    margins = torch.from_numpy(model.scorer.bag.scores(reading.words))
+    chances = (network.intents(states.amax(0)) + margins).softmax(0)
+    scores = network.tags(states) + chances @ network.intent_tags
+    (path,) = network.crf.crf.decode(scores[None], torch.ones(1, len(scores), dtype=torch.bool))
+    runs = list(to_runs(path))
     spans = [
         (model.labels[label].slot, reading.tokens[first].start, reading.tokens[stop - 1].end)
-        for label, first, stop in to_runs(path)
+        for label, first, stop in runs
     ]
-    return model.intents[int(chances.argmax())], spans
+    sure = span_probabilities(network.crf.crf, scores, path, runs) if confidences and runs else []
+    return model.intents[int(chances.argmax())], spans, sure
+
+
+def span_probabilities(crf: torchcrf.CRF, scores: Tensor, path: list, runs: list) -> list[float]:
+    """One batched forward pass: over all paths, and over those that have each span."""
+    barred = np.zeros((len(path), len(runs) + 1, crf.num_tags), np.float32)
+    for number, (label, first, stop) in enumerate(runs, 1):
+        barred[first:stop, number] = -1e4
+        barred[range(first, stop), number, path[first:stop]] = 0
+        barred[stop : stop + 1, number, inside_tag(label)] = -1e4
+    mask = torch.ones(barred.shape[:2], dtype=torch.bool)
+    totals = crf._compute_normalizer(scores[:, None] + torch.from_numpy(barred), mask)
+    return (totals[1:] - totals[0]).exp().tolist()
+
+
+def agrees(stock: tuple, ours: Prediction) -> bool:
+    intent, spans, sure = stock
+    same = (intent, spans) == (ours.intent, [(s.slot, s.start, s.end) for s in ours.slots])
+    return same and np.allclose(sure, [slot.confidence for slot in ours.slots], atol=1e-3)
 
 
 def epoch_share(task: SlotTask, network: SlotNetwork, part: int) -> None:
@@ -132,7 +154,7 @@ def check_same_loss(task: SlotTask, stock: SlotNetwork) -> None:
 
 
 def report(name: str, ours: float, stock: float, unit: str) -> None:
-    print(f"{name:<12}{ours:9.2f} {unit}{stock:9.2f} {unit}{stock / ours:7.1f}x")
+    print(f"{name:<36}{ours:9.2f} {unit}{stock:9.2f} {unit}{stock / ours:7.1f}x")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -147,7 +169,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     task = SlotTask(data, (), Settings())
     stock = on_stock_layers(task.network)
     check_same_loss(task, stock)
-    print(f"{options.threads} threads{'Recurra':>15}{'stock':>12}{'ratio':>8}")
+    print(f"{f'threads: {options.threads}':<36}{'Recurra':>12}{'stock':>12}{'ratio':>8}")
     seconds = interleaved(
         lambda part: epoch_share(task, task.network, part),
         lambda part: epoch_share(task, stock, part),
@@ -155,19 +177,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     report("epoch", *map(sum, seconds), "s ")
 
     model, stock = task.model(), on_stock_layers(task.network).eval()
+    stock.tags.weight.data = stock.tag_weights().detach()
     texts = [example.text for example in data.examples[:: len(data.examples) // SENTENCES or 1]]
-    same = sum(
-        stock_predict(stock, model, p.text)
-        == (p.intent, [(s.slot, s.start, s.end) for s in p.slots])
-        for p in model.predict(texts)
-    )
+    predict = partial(stock_predict, stock, model)
+    same = sum(agrees(predict(p.text, confidences=True), p) for p in model.predict(texts))
     seconds = interleaved(
         lambda _: [model.predict(text) for text in texts],
-        lambda _: [stock_predict(stock, model, text) for text in texts],
+        lambda _: [predict(text, confidences=True) for text in texts],
+        lambda _: [predict(text, confidences=False) for text in texts],
         lambda _: model.predict(texts),
     )
-    ours, theirs, bulk = (1000 * statistics.median(own) / len(texts) for own in seconds)
+    ours, theirs, bare, bulk = (1000 * statistics.median(own) / len(texts) for own in seconds)
     report("prediction", ours, theirs, "ms")
+    report("the same, stock without confidences", ours, bare, "ms")
     print(f"The answers agree on {same} of {len(texts)} sentences.")
     print(f"Given as one list, Recurra reads {1000 / bulk:,.0f} sentences a second.")
 

@@ -2,6 +2,7 @@ import json
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 import recurra
 from recurra.tasks.slots.data import from_dicts
 from recurra.text.tokens import TextTooLongError
-from support.slot_models import booking_model, example, found, train, travel, travel_model
+from support.slot_models import BOOKING, booking_model, example, found, train, travel, travel_model
 
 
 def numbers(prediction):
@@ -166,7 +167,7 @@ def test_a_bidirectional_token_depends_on_later_tokens():
 
 def test_unrelated_text_is_out_of_scope_and_short_answers_are_not():
     model = booking_model()
-    assert not any(p.in_scope for p in model.predict(["why do volcanoes erupt", "qzx vvk"]))
+    assert not any(p.in_scope for p in model.predict(["why do volcanoes erupt", "qzx vvk", "???"]))
     assert all(p.in_scope for p in model.predict(["Taipei", "tomorrow", "Ouagadougou", "thanks"]))
     assert model.predict("qzx vvk").intent is not None
 
@@ -186,3 +187,35 @@ def test_a_winning_out_of_scope_intent_is_out_of_scope():
     )
     prediction = model.predict("tell me a joke")
     assert (prediction.intent, prediction.in_scope) == ("out_of_scope", False)
+
+
+@pytest.mark.parametrize(
+    ("language", "frame", "cities"),
+    [
+        ("en", "fly to {}", ["Ulm", "Tromsø", "Ouagadougou", "Bratislava", "Kisumu", "Winnipeg"]),
+        ("zh", "我要去{}", ["敦煌", "佛罗伦萨", "喀什", "遵义", "赫尔辛基", "绵阳"]),
+    ],
+)
+def test_the_shipped_examples_teach_cities_that_they_lack(language, frame, cities):
+    data = (BOOKING / f"{language}.yml").read_text(encoding="utf-8")
+    assert not any(city in data for city in cities)
+    predictions = booking_model(language).predict(map(frame.format, cities))
+    right = [found(p) == [("destination", c)] for p, c in zip(predictions, cities, strict=True)]
+    # Without spaces, a new name's end is a guess.
+    assert sum(right) >= len(cities) - (language == "zh")
+
+
+@pytest.mark.parametrize("number", ["-4", "1,500", "20.5", "-1,234.50", ".5", "9:30"])
+def test_a_number_keeps_marks_that_training_never_saw_in_one(number):
+    assert found(thermostat().predict(f"set it to {number}.")) == [("degrees", number)]
+
+
+def test_a_number_is_cut_where_the_data_cuts_it():
+    assert found(thermostat().predict("keep it at 18-22")) == [("low", "18"), ("high", "22")]
+
+
+@cache
+def thermostat():
+    settings = [example(f"set it to [{n}](degrees).") for n in (4, 7, 18, 21, 25, 30)]
+    ranges = [example(f"keep it at [{n}](low)-[{n + 3}](high)") for n in (10, 16, 19)]
+    return train(settings + ranges, epochs=25)

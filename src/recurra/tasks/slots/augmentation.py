@@ -7,6 +7,7 @@ from typing import NamedTuple
 from recurra.tasks.slots.corpus import Corpus, Piece, Sentence
 from recurra.tasks.slots.features import phrase
 from recurra.tasks.slots.labels import Run, to_tags
+from recurra.text.tokens import is_unspaced
 
 # The chance that a slot gets another of its values, and that a user's list provides that value.
 _SWAP = 0.4
@@ -16,8 +17,14 @@ _HIDE_ANY = 0.05
 _HIDE_RARE = 0.5
 # Every value in training is on its entity's list, but a new sentence's often is not. A value seen
 # n times is taken off with the chance WITHHOLD_RARE / n, and at least WITHHOLD_ANY.
-_WITHHOLD_ANY = 0.15
+_WITHHOLD_ANY = 0.1
 _WITHHOLD_RARE = 0.8
+# The chance that a value passes for one never met: on no list, and with none of its words known.
+_WHOLLY_NEW = 0.12
+# A new Chinese name is mostly made of known characters, so values are also respelt with others.
+_RESPELL = 0.18
+# Those two are halved at this many examples, as larger data has rare values of its own to teach it.
+_FEW_EXAMPLES = 1000
 
 
 class Encoded(NamedTuple):
@@ -40,6 +47,10 @@ class Augmenter:
             for word, count in corpus.word_counts.items()
         }
 
+        scarcity = _FEW_EXAMPLES / (_FEW_EXAMPLES + len(corpus.sentences))
+        self._wholly_new, self._respell = scarcity * _WHOLLY_NEW, scarcity * _RESPELL
+        self._characters = list(filter(is_unspaced, corpus.word_counts))
+
         # A value stays within its intent, because it may be what shows that intent.
         values: dict[tuple[int | None, int], dict[Piece, None]] = {}
         counts: Counter[tuple[int, str]] = Counter()
@@ -59,7 +70,9 @@ class Augmenter:
         chance = random.random
         words: list[str] = []
         marks: list[tuple[int, ...]] = []
-        runs, withheld, done = [], set(), 0
+        withheld: set[tuple[int, str]] = set()
+        hidden: set[int] = set()
+        runs, done = [], 0
         for label, first, stop in sentence.runs:
             words += sentence.piece.words[done:first]
             marks += sentence.piece.marks[done:first]
@@ -70,7 +83,12 @@ class Augmenter:
             else:
                 value = random.choice(self._values[sentence.intent, label])
             listing = self._lists[label], phrase(value.words)
-            if chance() < self._withhold.get(listing, _WITHHOLD_ANY):
+            if chance() < self._wholly_new:
+                withheld.update((own, listing[1]) for own in self._features.lists_of(value.words))
+                hidden.update(range(len(words), len(words) + len(value.words)))
+            elif self._characters and is_unspaced(value.words[0]) and chance() < self._respell:
+                value = self._respelt(value, random)
+            elif chance() < self._withhold.get(listing, _WITHHOLD_ANY):
                 withheld.add(listing)
             runs.append(Run(label, len(words), len(words) + len(value.words)))
             words += value.words
@@ -78,6 +96,17 @@ class Augmenter:
             done = stop
         words += sentence.piece.words[done:]
         marks += sentence.piece.marks[done:]
-        hidden = {n for n, word in enumerate(words) if chance() < self._hide.get(word, 0)}
+        hidden |= {n for n, word in enumerate(words) if chance() < self._hide.get(word, 0)}
         rows = self._features.rows(words, marks, hidden, withheld)
         return Encoded(words, rows, to_tags(runs, len(words)), sentence.intent)
+
+    def _respelt(self, value: Piece, random: Random) -> Piece:
+        """The value with one of its characters replaced, and each other with even chances."""
+        certain = random.randrange(len(value.words))
+        words = (
+            random.choice(self._characters)
+            if is_unspaced(word) and (number == certain or random.random() < 0.5)
+            else word
+            for number, word in enumerate(value.words)
+        )
+        return value._replace(words=tuple(words))

@@ -7,7 +7,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from recurra.tasks.slots.data import DataError, Dataset, Example
-from recurra.tasks.slots.features import LONGEST_VALUE, Features, Vocabulary, phrase, spellings
+from recurra.tasks.slots.features import (
+    LONGEST_VALUE,
+    Features,
+    Vocabulary,
+    number_marks,
+    phrase,
+    spellings,
+)
 from recurra.tasks.slots.labels import Label, Run
 from recurra.text.tokens import TextTooLongError, Token, is_unspaced, tokenize
 
@@ -55,18 +62,20 @@ class Corpus:
         if not self.intents and not self.labels:
             raise DataError(
                 f"Expected examples with intents or slots, but none of the {len(data.examples):,} "
-                "has either. Label them; docs/slot-data.md shows how."
+                "has either. Label them; docs/data.md shows how."
             )
 
         self.word_counts = Counter(token.word for _, tokens in tokenized for token in tokens)
         regexes = {name: list(group) for name, group in data.regexes.items() if whole_sentence}
-        self._reader = Features(Vocabulary(list(self.word_counts), [], regexes=regexes))
+        marks = sorted({form for e, _ in tokenized for form in number_marks(e.text).values()})
+        self._reader = Features(Vocabulary(list(self.word_counts), [], marks, regexes=regexes))
         self.sentences = self._sentences(tokenized)
         self.lookups = {name: self._pieces(values) for name, values in data.lookups.items()}
         self.features = Features(
             Vocabulary(
                 list(self.word_counts),
                 _shared(name for word in self.word_counts for name in spellings(word)),
+                marks,
                 self._pairs() if whole_sentence else [],
                 self._lists() if whole_sentence else {},
                 regexes,
@@ -102,7 +111,7 @@ class Corpus:
         return Piece(tuple(token.word for token in tokens), tuple(marks))
 
     def _pieces(self, values: Iterable[str]) -> list[Piece]:
-        pieces = (self._piece(text, self._reader.readable(tokenize(text))) for text in values)
+        pieces = (self._piece(text, self._reader.readable(text, tokenize(text))) for text in values)
         return list(dict.fromkeys(piece for piece in pieces if piece.words))
 
     def _pairs(self) -> list[str]:

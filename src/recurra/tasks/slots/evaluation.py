@@ -45,12 +45,11 @@ def outcomes(model: SlotModel, examples: Sequence[Example]) -> list[Outcome]:
 
 
 def _seen(model: SlotModel, example: Example) -> list[bool]:
-    tokens = model.features.readable(tokens_of(example))
+    tokens = model.features.readable(example.text, tokens_of(example))
     if not model.features.vocabulary.lists:  # A one-way or feed-forward model keeps no values.
         return []
     return [
-        model.features.is_listed(
-            t.word for t in tokens if span.start < t.end and t.start < span.end
-        )
+        model.features.lists_of(t.word for t in tokens if span.start < t.end and t.start < span.end)
+        != ()
         for span in example.slots
     ]

@@ -12,6 +12,8 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
+import regex
+
 from recurra.modelfile import ModelFile
 from recurra.tasks.slots.patterns import PatternError, Patterns
 from recurra.text.tokens import TOKEN_PATTERN, Token, is_punctuation, is_unspaced
@@ -21,6 +23,9 @@ LONGEST_VALUE = 24
 
 _CACHED_WORDS = 16_384
 _LONGEST_CACHED_WORD = 40
+_IN_NUMBER = regex.compile(
+    r"[-−–.,:/'](?=\d)(?:(?<=(\d).)|(?<=(?:^|[\s(]).)(?<=[-−–.])|(?<=\p{Han}[-−]))"
+)
 _ONLY, _FIRST, _INNER, _LAST = range(4)
 
 
@@ -40,6 +45,11 @@ def spellings(word: str) -> list[str]:
     ]
 
 
+def number_marks(text: str) -> dict[int, str]:
+    """The place of each sign or separator in a number, and its form: `-0` or `0.0`, say."""
+    return {m.start(): f"{'0' * bool(m[1])}{m[0]}0" for m in _IN_NUMBER.finditer(text)}
+
+
 def phrase(words: Iterable[str]) -> str:
     return " ".join(words)
 
@@ -50,13 +60,17 @@ class Vocabulary:
 
     words: list[str]
     spellings: list[str]
+    number_marks: list[str] = field(default_factory=list)
     pairs: list[str] = field(default_factory=list)
     lists: Mapping[str, list[str]] = field(default_factory=dict)
     regexes: Mapping[str, list[str]] = field(default_factory=dict)
 
 
 class Features:
-    """Turns words into rows of the table, which has `size` of them. Threads may share it."""
+    """Turns words into rows of the table, which has `size` of them. Threads may share it.
+
+    The rows from `first_match` on are those of lists and regular expressions.
+    """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -69,20 +83,26 @@ class Features:
             4 * len(vocabulary.lists),
             2 * len(vocabulary.regexes),
         ]
-        words, spelt, pairs, self._first_list, self._first_mark, self.size = accumulate(sizes)
+        words, spelt, pairs, self.first_match, self._first_mark, self.size = accumulate(sizes)
         self._words = {word: words + n for n, word in enumerate(vocabulary.words)}
         self._spellings = {name: spelt + n for n, name in enumerate(vocabulary.spellings)}
         self._pairs = {pair: pairs + 2 * n for n, pair in enumerate(vocabulary.pairs)}
+        self._number_marks = set(vocabulary.number_marks)
         self._values = _index_values(vocabulary.lists.values())
         self._cached_rows = lru_cache(_CACHED_WORDS)(self._word_rows)
 
-    def readable(self, tokens: Iterable[Token]) -> list[Token]:
-        """The tokens less any punctuation that training never saw, and so says nothing."""
+    def readable(self, text: str, tokens: Sequence[Token]) -> list[Token]:
+        """The tokens less any punctuation that training never saw, and so says nothing of.
+
+        A sign or separator that it never saw in a number becomes part of that number's token.
+        """
+        if _IN_NUMBER.search(text):
+            tokens = _with_whole_numbers(text, tokens, self._number_marks)
         return [t for t in tokens if t.word in self._words or not is_punctuation(t.word)]
 
-    def is_listed(self, words: Iterable[str]) -> bool:
-        """Whether these words are a value on one of the lists."""
-        return bool(self._values.get(phrase(words)))
+    def lists_of(self, words: Iterable[str]) -> tuple[int, ...]:
+        """The numbers of the lists that have these words as a value."""
+        return self._values.get(phrase(words), ())
 
     def knows(self, word: str) -> bool:
         """Whether the word was in a training sentence."""
@@ -90,7 +110,7 @@ class Features:
 
     def has_match(self, rows: Iterable[tuple[int, ...]]) -> bool:
         """Whether any of these tokens is part of a listed value or of a regex's match."""
-        return any(own[-1] >= self._first_list for own in rows)
+        return any(own[-1] >= self.first_match for own in rows)
 
     def rows(
         self,
@@ -104,10 +124,8 @@ class Features:
         Training pretends not to know the words at the `hidden` positions, nor the `withheld`
         values, each of which comes after its list's number.
         """
-        rows = [
-            self._cached_rows(word) if len(word) <= _LONGEST_CACHED_WORD else self._word_rows(word)
-            for word in words
-        ]
+        short = max(map(len, words), default=0) <= _LONGEST_CACHED_WORD
+        rows = list(map(self._cached_rows if short else self._word_rows, words))
         if hidden:
             rows = [(0, *own[1:]) if n in hidden else own for n, own in enumerate(rows)]
         if self._pairs:
@@ -135,6 +153,7 @@ class Features:
         vocabulary = Vocabulary(
             file.setting("features.words", list[str]),
             file.setting("features.spellings", list[str]),
+            file.setting("features.number_marks", list[str]),
             file.setting("features.pairs", list[str]),
             file.setting("features.lists", dict[str, list[str]]),
             file.setting("features.regexes", dict[str, list[str]]),
@@ -162,7 +181,7 @@ class Features:
                 for number in lists:
                     if (number, value) in withheld:
                         continue
-                    row = self._first_list + 4 * number
+                    row = self.first_match + 4 * number
                     if first == last:
                         rows[first] += (row + _ONLY,)
                         continue
@@ -174,6 +193,21 @@ class Features:
                 if last == len(words):
                     break
                 value = f"{value} {words[last]}"
+
+
+def _with_whole_numbers(text: str, tokens: Sequence[Token], known: Container[str]) -> list[Token]:
+    """Widen the token of a number's first digits over its marks that are not `known`."""
+    new = {place: form for place, form in number_marks(text).items() if form not in known}
+    joined: list[Token] = []
+    for token in tokens:
+        form = new.get(token.start - 1)
+        if form is None or not joined:
+            joined.append(token)
+        elif form[0] != "0" or len(joined) == 1:
+            joined[-1] = token._replace(start=joined[-1].start)
+        else:
+            joined[-2:] = [joined[-2]._replace(end=token.end)]
+    return joined
 
 
 def _index_values(lists: Iterable[Iterable[str]]) -> dict[str, tuple[int, ...]]:

@@ -132,7 +132,7 @@ class SlotModel:
         if not isinstance(text, str):
             raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
         every = tokenize(text)
-        tokens = self.features.readable(every)
+        tokens = self.features.readable(text, every)
         words = [token.word for token in tokens]
         rows = self.features.rows(words, self.features.patterns.marks(text, tokens))
         return Reading(text, not every, tokens, words, rows)
@@ -175,7 +175,9 @@ class SlotModel:
 
     def _familiarity(self, reading: Reading, runs: list[Run], margins: list[float]) -> float:
         features = self.features
-        if is_strange(reading.words, features.knows) and not features.has_match(reading.rows):
+        if is_strange(reading.words, features.knows) and not (
+            features.has_match(reading.rows) or self._scope.has_seen(reading.words, runs)
+        ):
             return self._scope.strange_share
         fit = self._scope.fit(reading.words, runs, max(margins, default=0.0))
         return self._scope.familiarity(fit)

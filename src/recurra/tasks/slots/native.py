@@ -17,6 +17,8 @@ from recurra.kernels.cpu.values import Int, Pointer, Vector
 
 # Columns that are summed at once: enough registers' worth to hide the latency of an addition.
 _COLUMNS = 32
+# A product keeps this many sums for each of three tokens, which fits sixteen registers.
+_REGISTERS = 3
 
 
 class Sizes(NamedTuple):
@@ -46,6 +48,9 @@ def _embed(code: Code, width: int) -> None:
     """`numbers` has `tokens + 1` bounds, then the rows. `output` is `[tokens, width]`."""
     table, numbers, tokens, output = code.arguments
     rows = numbers.after_integers(tokens + 1)
+    # The rows lie all over a table that is larger than the cache, so ask for them all at once.
+    with code.loop(0, numbers.integer(tokens)) as entry, code.loop(0, width, 16) as column:
+        (table + rows.integer(entry) * width + column).prefetch()
     with code.loop(0, tokens) as token:
         for column, lanes in code.chunks(width, _COLUMNS):
             total = code.variable(code.vector(0, lanes))
@@ -86,24 +91,39 @@ def _heads(code: Code, sizes: Sizes) -> None:
             _softmax(code, chances, scores, code.vector(1, 1), sizes.intents)
             _affine(code, bias, chances, sizes.intents, intent_tags, tag_bias, sizes.tags)
             _softmax(code, chances, scores, scale.load(1), sizes.intents)
-        with code.loop(first, stop) as token:
-            output, state = tags + token * sizes.tags, states + token * sizes.state
-            _affine(code, output, state, sizes.state, tag_weight, bias, sizes.tags)
+        # Tokens go in threes while they last, so that the weights are read a third as often.
+        odd = stop - (stop - first) % 3
+        for start, end, count in ((first, odd, 3), (odd, stop, 1)):
+            with code.loop(start, end, count) as token:
+                output, state = tags + token * sizes.tags, states + token * sizes.state
+                _affine(code, output, state, sizes.state, tag_weight, bias, sizes.tags, count)
 
 
 def _affine(
-    code: Code, output: Pointer, x: Pointer, size: int, matrix: Pointer, bias: Pointer, width: int
+    code: Code,
+    output: Pointer,
+    x: Pointer,
+    size: int,
+    matrix: Pointer,
+    bias: Pointer,
+    width: int,
+    count: int = 1,
 ) -> None:
-    """`x [size] @ matrix [size, width] + bias [width]`"""
-    for column, lanes in code.chunks(width, _COLUMNS):
-        # Whole registers load far faster than a ragged end, so the last chunk reaches back.
-        if lanes < _COLUMNS and (extra := -lanes % 8) <= width - lanes:
-            column, lanes = column - extra, lanes + extra
-        total = code.variable((bias + column).load(lanes))
+    """`x [count, size] @ matrix [size, width] + bias [width]`"""
+    lanes = min(code.target.lanes, width)
+    for first, columns in code.chunks(width, _REGISTERS * lanes):
+        # Whole registers load far faster than a ragged end, so the last one reaches back.
+        starts = [first + min(column, columns - lanes) for column in range(0, columns, lanes)]
+        totals = [[code.variable((bias + at).load(lanes)) for at in starts] for _ in range(count)]
         with code.loop(0, size) as row:
-            weights = (matrix + row * width + column).load(lanes)
-            total.set(weights.fma((x + row).broadcast(lanes), total.get()))
-        (output + column).store(total.get())
+            weights = [(matrix + row * width + at).load(lanes) for at in starts]
+            for number, own in enumerate(totals):
+                factor = (x + number * size + row).broadcast(lanes)
+                for weight, total in zip(weights, own, strict=True):
+                    total.set(weight.fma(factor, total.get()))
+        for number, own in enumerate(totals):
+            for at, total in zip(starts, own, strict=True):
+                (output + number * width + at).store(total.get())
 
 
 def _margins(

@@ -1,6 +1,8 @@
 """The network that learns a sentence's intent and its tokens' tags together."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self
@@ -13,17 +15,29 @@ from torch.nn import functional
 
 from recurra.nn import CRF, Recurrent
 from recurra.tasks.slots.augmentation import Encoded
-from recurra.tasks.slots.labels import legal_moves, tag_count
+from recurra.tasks.slots.corpus import Corpus
+from recurra.tasks.slots.labels import legal_moves, shared_traits, tag_count
 from recurra.tasks.slots.settings import Settings
 from recurra.text.vectors import Vectors
 
 WIDTH = 96
 _INITIAL_SPREAD = 0.2
-_DROPOUT = 3 / 16
+# Matches of lists start out louder than words, so that a few examples are enough to trust them.
+_MATCH_SPREAD = 0.5
+# Pretrained vectors have hundreds of columns. At full size they would drown the other features.
+_VECTOR_SCALE = 0.2
+# An LSTM that starts out remembering carries `arrive` to a date several words later.
+_FORGET_BIAS = 1.0
+# The share of the intents' log-frequencies that training provides, and so the network never learns.
+_BALANCE = 0.2
 _LABEL_SMOOTHING = 0.05
 _INTENT_WEIGHT = 2.0
 # How far embeddings are pushed towards a wrong answer, as the root mean square over a sentence.
-_PUSH = 1.0
+_PUSH = 1.2
+_DROPOUT = 0.125
+# Data well under this many examples is soon learnt by heart. It gets up to twice the dropout, and
+# with vectors up to twice the push.
+_FEW_EXAMPLES = 2500
 _NO_INTENT = -1
 
 
@@ -64,21 +78,26 @@ class Batch:
 
 
 class SlotNetwork(nn.Module):
-    """Embeddings, an encoder, and from its states the intents' scores and the tags'.
+    """Embeddings, an encoder, and from both together the intents' scores and the tags'.
 
     Where the encoder reads the whole sentence, the intent adds to the tags' scores and a CRF
     scores whole paths. Otherwise both stay at zero, and each token is classified by itself.
     """
 
-    def __init__(
-        self, settings: Settings, rows: int, labels: int, intents: int, vector_width: int = 0
-    ) -> None:
+    traits: Tensor
+    intent_prior: Tensor
+
+    def __init__(self, settings: Settings, corpus: Corpus, vector_width: int = 0) -> None:
         super().__init__()
         self.whole_sentence = settings.whole_sentence
-        hidden, tags = settings.hidden, tag_count(labels)
-        self.table = nn.Embedding(rows, WIDTH, sparse=True)
+        hidden, intents, tags = settings.hidden, len(corpus.intents), tag_count(len(corpus.labels))
+        self.table = nn.Embedding(corpus.features.size, WIDTH, sparse=True)
         nn.init.normal_(self.table.weight, std=_INITIAL_SPREAD)
+        nn.init.normal_(self.table.weight[corpus.features.first_match :], std=_MATCH_SPREAD)
         self.projection = nn.Linear(vector_width, WIDTH, bias=False) if vector_width else None
+        scarcity = 1 + _FEW_EXAMPLES / (_FEW_EXAMPLES + len(corpus.sentences))
+        self._push = _PUSH * (scarcity if vector_width else 1)
+        self._rate = round(256 * _DROPOUT * scarcity) / 256
         self.encoder: Recurrent | None = None
         self.dense = nn.ModuleList()
         if settings.feed_forward:
@@ -91,13 +110,24 @@ class SlotNetwork(nn.Module):
                 hidden,
                 settings.layers,
                 bidirectional=not settings.one_way,
-                dropout=_DROPOUT,
+                dropout=self._rate,
             )
             hidden = self.encoder.output_size
-        self.tags = nn.Linear(hidden, tags)
-        self.intents = nn.Linear(hidden, intents) if intents else None
+            for name, weight in self.encoder.named_parameters():
+                if self.encoder.layouts[0].graph.name == "lstm" and name.startswith("b_f_"):
+                    weight.data += _FORGET_BIAS
+        self.tags = nn.Linear(hidden + WIDTH, tags)
+        # A rare tag borrows from those it resembles: `arrive_time` from `arrive_date`, say.
+        self.register_buffer("traits", torch.from_numpy(shared_traits(corpus.labels)), False)
+        self.trait_weights = nn.Parameter(torch.zeros(self.traits.shape[1], hidden + WIDTH))
+        self.intents = nn.Linear(hidden + WIDTH, intents) if intents else None
+        counts = Counter(sentence.intent for sentence in corpus.sentences)
+        frequency = torch.tensor([counts[intent] for intent in range(intents)])
+        self.register_buffer("intent_prior", _BALANCE * frequency.log(), False)
         self.intent_tags = nn.Parameter(torch.zeros(intents, tags), settings.whole_sentence)
-        self.crf = CRF(tags, *legal_moves(labels)).requires_grad_(settings.whole_sentence)
+        self.crf = CRF(tags, *legal_moves(len(corpus.labels))).requires_grad_(
+            settings.whole_sentence
+        )
 
     def embed(self, batch: Batch, rng: np.random.Generator | None = None) -> Tensor:
         """`[tokens, WIDTH]`. `rng`, here and below, turns dropout on."""
@@ -105,24 +135,30 @@ class SlotNetwork(nn.Module):
         rows = self.table(batch.rows)
         embedded = functional.embedding_bag(batch.features, rows, batch.offsets, mode="sum")
         if self.projection and batch.vectors is not None:
-            embedded = embedded + self.projection(_dropout(batch.vectors, rng))
+            embedded = embedded + _VECTOR_SCALE * self.projection(
+                _dropout(batch.vectors, self._rate, rng)
+            )
         return embedded
 
     def forward(
         self, embedded: Tensor, batch: Batch, rng: np.random.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         """Scores `[tokens, tags]`, before the intent adds to them, and `[sentences, intents]`."""
-        states = _dropout(embedded, rng)
+        states = embedded = _dropout(embedded, self._rate, rng)
         for layer in self.dense:
             states = layer(states).relu()
         if self.encoder:
             states, _ = self.encoder.ragged(states, batch.lengths)
-        states = _dropout(states, rng)
+        states = torch.cat([_dropout(states, self._rate, rng).float(), embedded], 1)
+        tags = functional.linear(states, self.tag_weights(), self.tags.bias)
         if not self.intents:
-            return self.tags(states), states.new_zeros(len(batch.lengths), 0)
+            return tags, states.new_zeros(len(batch.lengths), 0)
         lengths = batch.lengths.to(states.device)
-        pooled = torch.segment_reduce(states.float(), "max", lengths=lengths, unsafe=True)
-        return self.tags(states), self.intents(pooled)
+        return tags, self.intents(torch.segment_reduce(states, "max", lengths=lengths, unsafe=True))
+
+    def tag_weights(self) -> Tensor:
+        """`[tags, features]`: each tag's own weights, plus those of its traits."""
+        return torch.addmm(self.tags.weight, self.traits, self.trait_weights)
 
     def loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
         """The summed loss after each sentence's embeddings have moved the way that hurts most.
@@ -131,10 +167,11 @@ class SlotNetwork(nn.Module):
         """
         embedded = self.embed(batch, rng)
         probe = embedded.detach().requires_grad_()
-        (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)
+        with _frozen(self.encoder):
+            (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)
         squares = slope.new_zeros(len(batch.lengths))
         squares.index_add_(0, batch.owners, slope.square().sum(1).to(squares.dtype))
-        scale = _PUSH * (batch.lengths.to(squares) / squares.clamp(min=1e-24)).sqrt()
+        scale = self._push * (batch.lengths.to(squares) / squares.clamp(min=1e-24)).sqrt()
         return self._loss(embedded + slope * scale[batch.owners, None], batch, rng)
 
     def export(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -149,6 +186,9 @@ class SlotNetwork(nn.Module):
         for name, layer in linear.items():
             for part, weight in layer.named_parameters() if layer else ():
                 tensors[f"{name}.{part}"] = weight.t()
+        tensors["tags.weight"] = self.tag_weights().t()
+        if self.projection:
+            tensors["projection.weight"] = _VECTOR_SCALE * self.projection.weight.t()
         arrays = {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
         if not self.intents:
             arrays["intents.weight"] = np.zeros((self.tags.in_features, 0), np.float32)
@@ -175,7 +215,7 @@ class SlotNetwork(nn.Module):
         if not self.intents:
             return 0.0
         return functional.cross_entropy(
-            intents,
+            intents + self.intent_prior,
             batch.intents,
             ignore_index=_NO_INTENT,
             reduction="sum",
@@ -183,12 +223,25 @@ class SlotNetwork(nn.Module):
         )
 
 
-def _dropout(values: Tensor, rng: np.random.Generator | None) -> Tensor:
+@contextmanager
+def _frozen(module: nn.Module | None) -> Iterator[None]:
+    """Spare a compiled layer the work of its weights' gradients."""
+    weights = list(module.parameters()) if module else []
+    for weight in weights:
+        weight.requires_grad = False
+    try:
+        yield
+    finally:
+        for weight in weights:
+            weight.requires_grad = True
+
+
+def _dropout(values: Tensor, rate: float, rng: np.random.Generator | None) -> Tensor:
     if rng is None:
         return values
     if not values.is_cpu:
-        return functional.dropout(values, _DROPOUT)
+        return functional.dropout(values, rate)
     # A random byte for each unit is several times as fast as PyTorch's dropout on a CPU.
     noise = rng.bit_generator.random_raw(-(-values.numel() // 8)).view(np.uint8)
-    kept = noise[: values.numel()].reshape(values.shape) >= round(256 * _DROPOUT)
-    return values * torch.from_numpy(kept * np.float32(1 / (1 - _DROPOUT)))
+    kept = noise[: values.numel()].reshape(values.shape) >= round(256 * rate)
+    return values * torch.from_numpy(kept * np.float32(1 / (1 - rate)))

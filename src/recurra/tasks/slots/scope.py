@@ -6,13 +6,13 @@ words with each slot reduced to its name. Slots' values are expected to be new, 
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Any, Self
 
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks.slots.labels import Run
-from recurra.text.tokens import is_unspaced
+from recurra.text.tokens import is_punctuation, is_unspaced
 
 DEFAULT_THRESHOLD = 0.025
 
@@ -32,11 +32,17 @@ def steps(words: Sequence[str], runs: Iterable[Run]) -> list[tuple[str, str]]:
 
 
 def is_strange(words: Sequence[str], knows: Callable[[str], bool]) -> bool:
-    """Whether a text has several words, and none is known. One new word may well be an answer."""
-    proper = [word for word in words if word[0].isalnum()]
-    if any(map(knows, proper)):
-        return False
-    return sum(0.5 if is_unspaced(word) else 1 for word in proper if not word.isdigit()) >= 2
+    """Whether a text is mere punctuation, or has several words of which none is known.
+
+    One new word may well be an answer, such as a name.
+    """
+    length = 0.0
+    for word in words:
+        if word[0].isalnum() and knows(word):
+            return False
+        if word[0].isalpha():
+            length += 0.5 if is_unspaced(word) else 1
+    return length >= 2 or all(map(is_punctuation, words))
 
 
 class Scope:
@@ -61,9 +67,14 @@ class Scope:
 
     def fit(self, words: Sequence[str], runs: Iterable[Run], margin: float) -> float:
         own = steps(words, runs)
-        novelty = sum(_NEW_STEP if s[1] in self._words else 1 for s in own if s not in self._steps)
+        new = filterfalse(self._steps.__contains__, own)
+        novelty = sum(_NEW_STEP if word in self._words else 1 for _, word in new)
         # Between a sum, which would reject long sentences, and a mean, which would short ones.
         return float(_MARGIN_WEIGHT * margin - novelty / len(own) ** 0.5)
+
+    def has_seen(self, words: Sequence[str], runs: Sequence[Run]) -> bool:
+        """Whether training saw these very words as a sentence, or as good as."""
+        return not runs and self._steps.issuperset(steps(words, runs))
 
     def familiarity(self, fit: float) -> float:
         """The share of sentences in scope that fit no better: a conformal p-value."""

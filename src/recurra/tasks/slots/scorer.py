@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.errors import RecurraError
+from recurra.kernels.cpu.crf_layout import address
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.target import host
 from recurra.modelfile import ModelFile
@@ -45,6 +46,7 @@ class Scorer:
         self.encoder = _recurrent(file, width)
         if self.encoder:
             width = self.encoder.output_size
+        width += self._table.shape[1]
         terms = file.setting("terms", list[str])
         self.bag = Bag(
             terms,
@@ -74,19 +76,20 @@ class Scorer:
         lengths = list(map(len, words))
         if sum(lengths) != len(rows):
             raise ValueError(f"expected the rows of {sum(lengths)} tokens, got {len(rows)}")
-        states = self._embed(rows)
+        states = embedded = self._embed(rows)
         if self.vectors:
-            states += self.vectors.lookup(list(chain.from_iterable(words))) @ self._projection
+            embedded += self.vectors.lookup(list(chain.from_iterable(words))) @ self._projection
         for matrix, bias in self._dense:
             states = np.maximum(states @ matrix + bias, 0)
         if self.encoder:
             states, _ = self.encoder.ragged(states, lengths if len(lengths) != 1 else None)
+        states = np.concatenate((states, embedded), 1)
         return self._heads(states, lengths, list(map(self.bag.numbers, words)))
 
     def _embed(self, rows: Sequence[tuple[int, ...]]) -> Floats:
         numbers = array("q", [0, *accumulate(map(len, rows)), *chain.from_iterable(rows)])
         embedded = np.empty((len(rows), self._sizes.embedding), np.float32)
-        self._kernels.embed(self._table_address, _address(numbers), len(rows), embedded.ctypes.data)
+        self._kernels.embed(self._table_address, _start(numbers), len(rows), address(embedded))
         return embedded
 
     def _heads(self, states: Floats, lengths: list[int], terms: list[list[int]]) -> Scores:
@@ -96,9 +99,9 @@ class Scorer:
         cut = len(states) * tags
         end = cut + len(lengths) * 2 * intents
         output = np.empty(end + width + intents + tags, np.float32)
-        address = output.ctypes.data
-        inputs = _address(self._pointers), states.ctypes.data, _address(numbers), len(lengths)
-        self._kernels.heads(*inputs, address, address + 4 * cut)
+        start = address(output)
+        inputs = _start(self._pointers), address(states), _start(numbers), len(lengths)
+        self._kernels.heads(*inputs, start, start + 4 * cut)
         return Scores(
             output[:cut].reshape(-1, tags), output[cut:end].reshape(len(lengths), 2, intents)
         )
@@ -119,7 +122,7 @@ def _linear(file: ModelFile, name: str, inputs: int, size: int | None) -> tuple[
     return matrix, weight(file, f"{name}.bias", matrix.shape[1:])
 
 
-def _address(numbers: "array[int]") -> int:
+def _start(numbers: "array[int]") -> int:
     return numbers.buffer_info()[0]
 
 

@@ -33,10 +33,8 @@ _LARGEST_BATCH = 32
 _FEWEST_BATCHES = 8
 _VALIDATIONS = 8
 _WEIGHT_DECAY = 0.05
-_TABLE_DECAY = 0.05
-_DIRECT_DECAY = 0.05
-_TABLE_RATE = 1.0
-_AVERAGE = 0.0
+_TABLE_DECAY = 0.08
+_DIRECT_DECAY = 0.1
 # Transitions and an intent's effect on the tags are single numbers that must grow to several
 # units, whereas any other score is the sum of many weights.
 _DIRECT_RATE = 20.0
@@ -115,13 +113,7 @@ class SlotTask:
             listed = (w for own in corpus.lookups.values() for piece in own for w in piece.words)
             self.vectors = vectors.build(settings.vectors, words=[*corpus.word_counts, *listed])
         with training.seeded(settings.seed):
-            self.network = SlotNetwork(
-                settings,
-                corpus.features.size,
-                len(corpus.labels),
-                len(corpus.intents),
-                self.vectors.width if self.vectors else 0,
-            )
+            self.network = SlotNetwork(settings, corpus, self.vectors.width if self.vectors else 0)
         self._augmenter = Augmenter(corpus)
         self._synonyms = Synonyms.of(data)
         self._bag = fit_bag(corpus.sentences, len(corpus.intents))
@@ -150,7 +142,6 @@ class SlotTask:
             learning_rate=settings.learning_rate,
             betas=(0.9, 0.99),
             warmup=0.05,
-            average=_AVERAGE,
         )
         return replace(options, validate_every=math.ceil((options.epochs or usual) / _VALIDATIONS))
 
@@ -177,7 +168,7 @@ class SlotTask:
         direct = [self.network.intent_tags, *self.network.crf.parameters()]
         rest = [p for p in self.network.parameters() if p not in {table, *direct}]
         return [
-            Group([table], _TABLE_RATE, _TABLE_DECAY),
+            Group([table], 1.0, _TABLE_DECAY),
             Group(direct, _DIRECT_RATE, _DIRECT_DECAY),
             Group(rest, 1.0, _WEIGHT_DECAY),
         ]
@@ -225,5 +216,5 @@ class SlotTask:
 
 
 def default_epochs(examples: int) -> int:
-    """More examples need more steps, but fewer passes."""
-    return min(max(round(200 / examples ** (1 / 3)), 4), 50)
+    """Thirty for small data, then fewer so that the work levels off. A handful need more."""
+    return max(round(30 / (1 + examples / 6500)), math.ceil(240 / examples), 4)
