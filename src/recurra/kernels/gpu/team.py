@@ -41,6 +41,9 @@ class TeamSweep(Sweep):
     ) -> None:
         super().__init__(sweep, memory, weights, backward=backward)
         self.tiling, self.chunk = tiling, tiling.slices * tiling.depth
+        if any(isinstance(stage, Reduction) for stage in sweep.step):
+            # Triton 3.6 can fail to compile a `tl.store` of a value that a row's sum went into.
+            self.store = "store_as_held"
         self.words = 0  # of one team's exchange
         self._counters: dict[Product | Reduction, int] = {}
         for stage in sweep.step:
