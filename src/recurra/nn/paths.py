@@ -106,7 +106,7 @@ def _gpu_obstacle(layouts: Sequence[Layout], directions: int, device: torch.devi
     if os.environ.get("RECURRA_GPU_KERNELS") != "1":
         return "the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
     if not _HAS_TRITON:
-        return 'Triton is missing; pip install "recurra[gpu]"'
+        return 'Triton is missing; in a checkout, run: pip install ".[gpu]"'
     from recurra.nn import gpu
 
     reasons = (gpu.obstacle(layout.key, directions, device) for layout in layouts)
