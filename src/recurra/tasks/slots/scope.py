@@ -14,7 +14,7 @@ from recurra.modelfile import ModelFile
 from recurra.tasks.slots.labels import Run
 from recurra.text.tokens import is_punctuation, is_unspaced
 
-DEFAULT_THRESHOLD = 0.025
+DEFAULT_THRESHOLD = 0.02
 
 # The novelty of a step in a frame that is new, but leads to a known word. To a new word it is 1.
 _NEW_STEP = 0.35
