@@ -13,7 +13,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # Needs a CUDA GPU, and a build of PyTorch for it in .venv.
 test-gpu: .venv/.dev
