@@ -25,6 +25,9 @@ _WHOLLY_NEW = 0.12
 _RESPELL = 0.18
 # Those two are halved at this many examples, as larger data has rare values of its own to teach it.
 _FEW_EXAMPLES = 1000
+# The chance that a respelt value also gains characters, and how many at most.
+_LENGTHEN = 0.3
+_MOST_ADDED = 3
 
 
 class Encoded(NamedTuple):
@@ -101,12 +104,18 @@ class Augmenter:
         return Encoded(words, rows, to_tags(runs, len(words)), sentence.intent)
 
     def _respelt(self, value: Piece, random: Random) -> Piece:
-        """The value with one of its characters replaced, and each other with even chances."""
+        """The value with one of its characters replaced, and each other with even chances.
+
+        It may also grow: most Chinese names have two characters, and a new one must not be cut there.
+        """
         certain = random.randrange(len(value.words))
-        words = (
+        words = [
             random.choice(self._characters)
             if is_unspaced(word) and (number == certain or random.random() < 0.5)
             else word
             for number, word in enumerate(value.words)
-        )
-        return value._replace(words=tuple(words))
+        ]
+        added = random.randint(1, _MOST_ADDED) if random.random() < _LENGTHEN else 0
+        words[certain:certain] = random.choices(self._characters, k=added)
+        marks = value.marks[:certain] + ((),) * added + value.marks[certain:]
+        return Piece(tuple(words), marks)
