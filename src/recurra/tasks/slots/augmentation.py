@@ -106,7 +106,7 @@ class Augmenter:
     def _respelt(self, value: Piece, random: Random) -> Piece:
         """The value with one of its characters replaced, and each other with even chances.
 
-        It may also grow: most Chinese names have two characters, and a new one must not be cut there.
+        It may also grow: most Chinese names have two characters, and a longer one must stay whole.
         """
         certain = random.randrange(len(value.words))
         words = [
