@@ -18,7 +18,6 @@ from recurra.kernels.cpu.crf_layout import (
     Floats,
     Integers,
     Layout,
-    address,
     sentence_bounds,
     tag_count,
     token_records,
@@ -27,6 +26,7 @@ from recurra.kernels.cpu.crf_layout import (
 from recurra.kernels.cpu.crf_passes import Passes, scalar
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.jit import Library
+from recurra.kernels.cpu.memory import address
 from recurra.kernels.cpu.target import Target, host
 from recurra.kernels.cpu.values import F32, Int, Pointer, Vector
 

@@ -1,6 +1,5 @@
 """The memory that the CRF kernels work on, and the checks that keep them inside it."""
 
-import ctypes
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -9,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recurra.errors import RecurraError
+from recurra.kernels.cpu.memory import allocate
 from recurra.kernels.cpu.target import Target
+from recurra.kernels.rounding import ceiling
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -25,7 +26,6 @@ RATIO = 5  # MARGINAL / INFLOW
 SPARE = 6
 ROWS = 7
 
-_CACHE_LINE = 64
 _SPARE_REGISTERS = 4
 
 
@@ -46,9 +46,9 @@ class Layout:
 
     @classmethod
     def of(cls, tags: int, target: Target) -> "Layout":
-        vectors = -(-tags // target.lanes)
-        panels = -(-vectors // (target.registers - _SPARE_REGISTERS))
-        panel = -(-vectors // panels) * target.lanes
+        vectors = ceiling(tags, target.lanes)
+        panels = ceiling(vectors, target.registers - _SPARE_REGISTERS)
+        panel = ceiling(vectors, panels) * target.lanes
         return cls(tags, target.lanes, panel, panels * panel)
 
     @property
@@ -115,16 +115,9 @@ def transition_table(
     return table
 
 
-def address(array: NDArray[Any]) -> int:
-    """Where a contiguous array begins. `array.ctypes.data` takes three times as long."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array.data)) if array.size else 0
-
-
 def aligned(rows: int, width: int) -> Floats:
     """An uninitialised matrix that starts on a cache line."""
-    memory = np.empty(rows * width + _CACHE_LINE // 4, np.float32)
-    first = -address(memory) % _CACHE_LINE // 4
-    return memory[first : first + rows * width].reshape(rows, width)
+    return allocate(rows * width)[0].reshape(rows, width)
 
 
 def token_records(layout: Layout, emissions: NDArray[Any]) -> Floats:

@@ -22,7 +22,6 @@ from recurra.kernels.cpu.crf_layout import (
     Floats,
     Integers,
     Layout,
-    address,
     aligned,
     integers,
     sentence_bounds,
@@ -33,6 +32,7 @@ from recurra.kernels.cpu.crf_layout import (
 from recurra.kernels.cpu.crf_passes import Passes, add_to, scalar
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.jit import Library
+from recurra.kernels.cpu.memory import address
 from recurra.kernels.cpu.target import Target, host
 from recurra.kernels.cpu.values import Int, Pointer, Vector
 

@@ -1,6 +1,5 @@
 """Compiled passes, and calling them. Generated code checks no bounds, so this does."""
 
-import ctypes
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -19,8 +18,8 @@ from recurra.kernels.cpu.memory import SHARD_ROWS, Floats, Memory, tape_rows
 from recurra.kernels.cpu.packing import emit_packing
 from recurra.kernels.cpu.sweeps import emit_sweep
 from recurra.kernels.cpu.target import Target
-from recurra.kernels.cpu.tiles import ceiling
 from recurra.kernels.plan import Plan, plan_inference, plan_training
+from recurra.kernels.rounding import ceiling
 from recurra.kernels.stages import CALLERS, Kind
 
 # The address of a library's array, or None unless it is this many contiguous float32 numbers.
@@ -32,12 +31,8 @@ _WORK_FOR_A_THREAD = 3_000_000
 
 
 def locate_array(values: Floats, size: int) -> int | None:
-    flags = values.flags
-    if values.size != size or values.dtype != _FLOAT32 or not flags.c_contiguous:
-        return None
-    if size and flags.writeable:  # three times as fast, which a short sentence notices
-        return ctypes.addressof(ctypes.c_char.from_buffer(values.data))
-    return values.ctypes.data
+    fits = values.size == size and values.dtype == _FLOAT32 and values.flags.c_contiguous
+    return memory.address(values) if fits else None
 
 
 class Packed(NamedTuple):

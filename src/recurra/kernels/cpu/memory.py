@@ -10,6 +10,7 @@ A kernel has four blocks of memory of its own. Within each, buffers follow one a
 | gradients | direction | GRADIENT buffers | the backward pass |
 """
 
+import ctypes
 import threading
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -20,8 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.kernels.cpu.target import Target
-from recurra.kernels.cpu.tiles import LINE, ceiling, panel_width
+from recurra.kernels.cpu.tiles import LINE, panel_width
 from recurra.kernels.plan import Plan
+from recurra.kernels.rounding import round_up
 from recurra.kernels.stages import Buffer, Kind, Pass, Product
 
 Floats = NDArray[np.float32]
@@ -35,15 +37,22 @@ _MOST_KEPT = 2**22  # 16 MB for each purpose; larger blocks get huge pages
 _this_thread = threading.local()
 
 
+def address(array: NDArray[Any]) -> int:
+    """Where a contiguous array begins."""
+    if array.size and array.flags.writeable:  # three times as fast, which a short sentence notices
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    return array.ctypes.data
+
+
 def allocate(floats: int) -> tuple[Floats, int]:
     """Uninitialised memory that starts at a cache line, and its address.
 
     A line past its end may still be read.
     """
     memory = np.empty(floats + 2 * LINE, np.float32)
-    address = memory.ctypes.data
-    skip = -address % (4 * LINE)
-    return memory[skip // 4 : skip // 4 + floats], address + skip
+    start = address(memory)
+    skip = -start % (4 * LINE)
+    return memory[skip // 4 : skip // 4 + floats], start + skip
 
 
 def borrow(purpose: str, floats: int) -> tuple[Floats, int]:
@@ -59,10 +68,6 @@ def borrow(purpose: str, floats: int) -> tuple[Floats, int]:
     return kept[purpose]
 
 
-def rounded(number: int, unit: int) -> int:
-    return ceiling(number, unit) * unit
-
-
 @dataclass(frozen=True)
 class Block:
     """Things laid one after another: where each starts, and their total size."""
@@ -73,7 +78,7 @@ class Block:
     @classmethod
     def of(cls, sizes: Iterable[tuple[Hashable, int]]) -> "Block":
         by_key = dict(sizes)
-        *starts, size = accumulate((rounded(n, LINE) for n in by_key.values()), initial=0)
+        *starts, size = accumulate((round_up(n, LINE) for n in by_key.values()), initial=0)
         return cls(dict(zip(by_key, starts, strict=True)), size)
 
 
@@ -93,12 +98,12 @@ class Memory:
     def stride(self, buffer: Buffer) -> int:
         """Floats from one row to the next in a buffer of the kernel's own."""
         width = self.packed_columns(buffer.width) if buffer in self._targets else buffer.width
-        stride = rounded(width, LINE)
+        stride = round_up(width, LINE)
         # Rows a multiple of 512 bytes apart would compete for a few of the cache's sets.
         return stride + LINE if stride % 128 == 0 else stride
 
     def packed_columns(self, columns: int) -> int:
-        return rounded(columns, panel_width(self.target, columns))
+        return round_up(columns, panel_width(self.target, columns))
 
     def scratch(self, sweep: Pass) -> Block:
         rows = {Kind.STEP: SHARD_ROWS, Kind.BLOCK: BLOCK_ROWS}

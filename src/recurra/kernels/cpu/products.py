@@ -7,8 +7,9 @@ reads it front to back; it stays in the cache while all rows pass by.
 from typing import NamedTuple
 
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.tiles import BUSY_SUMS, LINE, TILE_ROWS, ceiling, panel_width, tile
+from recurra.kernels.cpu.tiles import BUSY_SUMS, LINE, TILE_ROWS, panel_width, tile
 from recurra.kernels.cpu.values import Int, Pointer, Vector
+from recurra.kernels.rounding import ceiling
 
 
 class Shape(NamedTuple):

@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.values import Int, Vector
+from recurra.kernels.rounding import ceiling
 
 # Six rows of two vectors fill AVX2's 16 registers (12 sums and 3 operands); of four, the 32 others.
 TILE_ROWS = 6
 # Two FMA units of latency four need this many independent sums to be busy.
 BUSY_SUMS = 8
 LINE = 16  # floats in a cache line
-
-
-def ceiling(number: int, divisor: int) -> int:
-    return -(-number // divisor)
 
 
 def panel_width(target: Target, columns: int) -> int:

@@ -11,7 +11,7 @@ from recurra.graph.layouts import Layout, from_key
 from recurra.kernels.gpu import bulk
 from recurra.kernels.gpu.aliases import without_copies
 from recurra.kernels.gpu.gradients import Gradients
-from recurra.kernels.gpu.memory import Arena, Memory, ceiling
+from recurra.kernels.gpu.memory import Arena, Memory
 from recurra.kernels.gpu.solo import Solo, SoloSweep
 from recurra.kernels.gpu.sweeps import TABLE, result_key
 from recurra.kernels.gpu.team import EXCHANGE, Team, TeamSweep
@@ -19,6 +19,7 @@ from recurra.kernels.gpu.tiling import Tiling
 from recurra.kernels.gpu.tokens import Tokens
 from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
 from recurra.kernels.plan import Plan, plan_inference, plan_training
+from recurra.kernels.rounding import ceiling
 from recurra.kernels.stages import CALLERS, Kind, Pass
 
 _MOST_PROGRAMS = 65535  # along a grid's second axis

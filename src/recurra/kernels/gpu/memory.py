@@ -7,18 +7,11 @@ tensor [tokens, directions, width]. STEP buffers have no memory: they are regist
 from typing import NamedTuple
 
 from recurra.kernels.plan import Plan
+from recurra.kernels.rounding import round_up
 from recurra.kernels.stages import Buffer, Kind, Pass, Product, View, views
 
 # Rows and buffers start on multiples of this many numbers, for the sake of wide loads.
 ALIGNMENT = 16
-
-
-def ceiling(number: int, divisor: int) -> int:
-    return -(-number // divisor)
-
-
-def round_up(number: int, multiple: int) -> int:
-    return ceiling(number, multiple) * multiple
 
 
 def power_of_two(number: int) -> int:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.errors import RecurraError
-from recurra.kernels.cpu.crf_layout import address
 from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.kernels.cpu.memory import address
 from recurra.kernels.cpu.target import host
 from recurra.modelfile import ModelFile
 from recurra.tasks.slots.bag import Bag
