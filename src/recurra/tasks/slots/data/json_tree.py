@@ -7,8 +7,7 @@ from json import decoder, scanner
 from typing import Any
 
 from recurra.tasks.slots.data.example import DataError
-from recurra.tasks.slots.data.messages import quote
-from recurra.tasks.slots.data.objects import Fields, RepeatedKeyError, without_repeats
+from recurra.tasks.slots.data.objects import Fields, RepeatedKeyError, json_problem, without_repeats
 from recurra.text.files import TextFile
 
 
@@ -24,13 +23,9 @@ def parse_document(file: TextFile) -> object:
     except json.JSONDecodeError as error:
         rest = file.text[error.pos : error.pos + 100].partition("\n")[0]
         parser.offset = error.pos
-        problem = f"{error.msg.removesuffix(' at')} at {quote(rest) if rest else 'the line end'}"
-    except RecursionError:
-        problem = "Nested too deeply"
-    except RepeatedKeyError as error:
-        problem = f"The key {error} appears twice"
-    except ValueError:
-        problem = "A number has thousands of digits"
+        problem = json_problem(error, rest)
+    except (RecursionError, RepeatedKeyError, ValueError) as error:
+        problem = json_problem(error, "")
     raise DataError(
         f"{parser.place(parser.offset)}: not valid JSON. {problem}. Check the commas, brackets "
         "and straight double quotes there."

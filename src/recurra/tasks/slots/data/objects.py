@@ -87,16 +87,21 @@ def parse_json(line: str, start: int, source: str, advice: str) -> tuple[object,
     """The JSON value that begins at `line[start]`, and the offset after it."""
     try:
         return _DECODER.raw_decode(line, start)
-    except json.JSONDecodeError as error:
-        rest = line[error.pos :]
-        problem = f"{error.msg.removesuffix(' at')} at {quote(rest) if rest else 'the line end'}"
-    except RecursionError:
-        problem = "Nested too deeply"
-    except RepeatedKeyError as error:
-        problem = f"The key {error} appears twice"
-    except ValueError:
-        problem = "A number has thousands of digits"
+    except (RecursionError, RepeatedKeyError, ValueError) as error:
+        rest = line[error.pos :] if isinstance(error, json.JSONDecodeError) else ""
+        problem = json_problem(error, rest)
     raise DataError(f"{source}: not valid JSON. {problem}. {advice}")
+
+
+def json_problem(error: Exception, rest: str) -> str:
+    """Why parsing failed. `rest` is what stands at a syntax error, up to the end of its line."""
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg.removesuffix(' at')} at {quote(rest) if rest else 'the line end'}"
+    if isinstance(error, RecursionError):
+        return "Nested too deeply"
+    if isinstance(error, RepeatedKeyError):
+        return f"The key {error} appears twice"
+    return "A number has thousands of digits"
 
 
 class RepeatedKeyError(Exception):
