@@ -35,8 +35,7 @@ class DropIn(Stack, nn.RNNBase):
         """See the `torch.nn` class of the same name."""
         data = input.data if isinstance(input, PackedSequence) else input
         if data.is_cuda and torch.backends.cudnn.enabled:
-            if not torch.compiler.is_compiling() and self.last_path != paths.CUDNN:
-                self.last_path = paths.CUDNN
+            self._note_path(paths.CUDNN)
             return self._run_stock(input, hx)
         states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
         route = self._route([data, *states])

@@ -79,10 +79,13 @@ class Stack(nn.Module):
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
         flat = [parameter for each in parameters for parameter in each]
         path = paths.choose(self.layouts, self._directions, tensors, flat, full)
+        self._note_path(path)
+        return path, parameters
+
+    def _note_path(self, path: str) -> None:
         # Inside `torch.compile` the assignment would be a side effect, and force a second compile.
         if not torch.compiler.is_compiling() and path != self.last_path:
             self.last_path = path
-        return path, parameters
 
     def _masked(self, number: int, like: Tensor, size: int) -> tuple[Layout, list[Tensor]]:
         """The layout that a layer runs now, and the masks that it takes."""
