@@ -1,13 +1,20 @@
 """Users' text files, in whichever encoding they were saved."""
 
+import codecs
+import io
 import re
 import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from recurra.errors import RecurraError
 
 MAX_BYTES = 256 * 2**20
+_BLOCK_BYTES = 2**18
 
 # Left out, and so to be named: the seven-bit encodings, for which plain ASCII can pass; other
 # Latin code pages, which a few accents cannot tell from Windows-1252; and Windows-1256, which
@@ -39,18 +46,32 @@ class TextFile:
 
 def read_text(path: Path, *, encoding: str | None = None, max_bytes: int = MAX_BYTES) -> TextFile:
     """Read a file or a pipe. Its encoding is detected unless one is given."""
-    try:
-        with path.open("rb") as file:
-            data = b"" if path.stat().st_size > max_bytes else file.read(max_bytes + 1)
-            too_large = max(path.stat().st_size, len(data)) > max_bytes
-    except OSError as error:
-        raise TextFileError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
+    with _opened(path) as file:
+        data = b"" if path.stat().st_size > max_bytes else file.read(max_bytes + 1)
+        too_large = max(path.stat().st_size, len(data)) > max_bytes
     if too_large:
         raise TextFileError(
             f"{path}: the file is over the limit of {max_bytes / 2**20:g} MiB. "
             "Split it into several files."
         )
     return decode(data, str(path), encoding=encoding)
+
+
+def read_blocks(
+    path: Path, *, encoding: str | None = None, notify: Callable[[str], None]
+) -> Iterator[str]:
+    """The text of `read_text` in blocks that are never empty, for a file or pipe of any size.
+
+    The encoding is detected where the bytes stop being ASCII, which reads alike in all of them.
+    """
+    with _opened(path) as file:
+        blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+        lines = io.IncrementalNewlineDecoder(None, translate=True)
+        for text in _decode_blocks(blocks, str(path), encoding, notify):
+            if text := lines.decode(text):
+                yield text
+        if text := lines.decode("", final=True):
+            yield text
 
 
 def read_standard_input(*, encoding: str | None = None) -> TextFile:
@@ -65,24 +86,63 @@ def read_standard_input(*, encoding: str | None = None) -> TextFile:
 def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
     """Turn bytes into text. `name` says in messages where they came from."""
     used = encoding or _detect(data)
-    try:
+    with _decoding(name, used):
         text = data.decode(used)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return TextFile(name, text, () if encoding else _notices(name, used, text))
+
+
+def _decode_blocks(
+    blocks: Iterator[bytes], name: str, encoding: str | None, notify: Callable[[str], None]
+) -> Iterable[str]:
+    for block in blocks:
+        if encoding or not block.isascii() or b"\0" in block:
+            break
+        yield block.decode("ascii")
+    else:
+        return
+    block += next(blocks, b"")
+    used = encoding or _detect(block)
+    with _decoding(name, used):
+        b"    ".decode(used, "ignore")  # Unlike a decoder, this refuses codecs such as zlib.
+        decoder = codecs.getincrementaldecoder(used)()
+        text = decoder.decode(block).removeprefix("\ufeff")
+        for notice in () if encoding else _notices(name, used, text):
+            notify(notice)
+        yield from chain([text], map(decoder.decode, blocks))
+        yield decoder.decode(b"", final=True)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise TextFileError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
+
+
+@contextmanager
+def _decoding(name: str, encoding: str) -> Iterator[None]:
+    try:
+        yield
     except LookupError:
         raise TextFileError(
-            f"Unknown text encoding {used!r}. Give a name such as utf-8, gb18030 or cp1252."
+            f"Unknown text encoding {encoding!r}. Give a name such as utf-8, gb18030 or cp1252."
         ) from None
     except UnicodeError as error:
         raise TextFileError(
-            f"{name}: expected text in {used}, but {error}. "
+            f"{name}: expected text in {encoding}, but {error}. "
             "Save it as plain text in UTF-8, or name its encoding with --encoding."
         ) from None
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if encoding or used.lower() in ("ascii", "utf-8", "utf-8-sig"):
-        return TextFile(name, text)
+
+
+def _notices(name: str, detected: str, text: str) -> tuple[str, ...]:
+    if detected.lower() in ("ascii", "utf-8", "utf-8-sig"):
+        return ()
     # Detection is a guess, which a glance at the result confirms or refutes.
     sample = f", which gives {found[0]!r}" if (found := _SAMPLE.search(text)) else ""
-    notice = f"{name}: not UTF-8, so read as {used}{sample}. If that is wrong, use --encoding."
-    return TextFile(name, text, (notice,))
+    return (f"{name}: not UTF-8, so read as {detected}{sample}. If that is wrong, use --encoding.",)
 
 
 def _detect(data: bytes) -> str:

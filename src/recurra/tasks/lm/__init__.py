@@ -1,0 +1,1 @@
+"""Language models: recurrent and n-gram, behind one `Scorer`. Start reading at `model`."""

@@ -1,0 +1,85 @@
+"""The tokens that a language model knows, by number."""
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurra.modelfile import ModelFile
+from recurra.tasks.lm.units import LINE_END, LONGEST_WORD, Units
+
+Ids = NDArray[np.integer[Any]]
+
+END, UNKNOWN = 0, 1
+MARKER = "<unk>"
+DEFAULT_SIZE = 30_000
+MAX_SIZE = 1_000_000
+# In a text shorter than this most words occur once, and nothing would be left without them.
+_FEWEST_TOKENS_TO_PRUNE = 2_000
+
+
+class Vocabulary:
+    """Token 0 is the line end. Token 1 is any unknown token, and also the word `<unk>` itself.
+
+    The rest follow by falling frequency. `marked` says that the training text held `<unk>`.
+    """
+
+    def __init__(self, units: Units, tokens: Sequence[str], *, marked: bool = False) -> None:
+        self.units, self.tokens, self.marked = units, tuple(tokens), marked
+        self._numbers = {token: number for number, token in enumerate(self.tokens)}
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @classmethod
+    def from_counts(cls, units: Units, counts: Mapping[str, int], size: int = DEFAULT_SIZE) -> Self:
+        """The commonest tokens. Those seen once are left out, to teach where unknown ones occur.
+
+        A text that holds `<unk>` teaches that by itself, so it keeps its rare words.
+        """
+        marked = MARKER in counts
+        least = 1 if marked or sum(counts.values()) < _FEWEST_TOKENS_TO_PRUNE else 2
+        kept = [
+            token
+            for token, count in counts.items()
+            if count >= least and len(token) <= LONGEST_WORD and token not in (LINE_END, MARKER)
+        ]
+        kept.sort(key=lambda token: (-counts[token], token))
+        return cls(units, [LINE_END, MARKER, *kept[: size - 2]], marked=marked)
+
+    def encode(self, text: str) -> Ids:
+        """The numbers of a text's tokens. No line end is added."""
+        return self.numbers(self.units.cut(text))
+
+    def numbers(self, tokens: Sequence[str]) -> Ids:
+        """The number of each token."""
+        return np.fromiter(map(self._numbers.get, tokens, repeat(UNKNOWN)), np.int64, len(tokens))
+
+    def to_json(self) -> dict[str, Any]:
+        """What a model file holds as its setting `vocabulary`."""
+        return {
+            "unit": self.units.unit,
+            "punctuation": self.units.punctuation,
+            "marked": self.marked,
+            "tokens": list(self.tokens),
+        }
+
+    @classmethod
+    def from_file(cls, file: ModelFile) -> Self:
+        """The checked vocabulary of a model file."""
+        unit = file.setting("vocabulary.unit", str)
+        tokens = file.setting("vocabulary.tokens", list[str])
+        if unit not in ("word", "char"):
+            raise file.invalid(f"the unit should be 'word' or 'char', but is {unit[:20]!r}")
+        if tokens[:2] != [LINE_END, MARKER] or len(set(tokens)) != len(tokens):
+            raise file.invalid(f"the tokens should be distinct, the line end and {MARKER} first")
+        longest = LONGEST_WORD if unit == "word" else 1
+        if len(tokens) > MAX_SIZE or not all(0 < len(token) <= longest for token in tokens[2:]):
+            raise file.invalid(
+                f"there should be at most {MAX_SIZE:,} tokens, of 1 to {longest} characters"
+            )
+        punctuation = file.setting("vocabulary.punctuation", bool)
+        units = Units("word", punctuation) if unit == "word" else Units("char")
+        return cls(units, tokens, marked=file.setting("vocabulary.marked", bool))
