@@ -11,8 +11,8 @@ from pathlib import Path
 
 import recurra
 from recurra.cli.output import table
-from recurra.cli.predict import describe
-from recurra.cli.train import limit_spinning
+from recurra.cli.process import limit_spinning
+from recurra.cli.slots import describe_prediction
 
 BOOKING = Path(__file__).parent / "booking"
 ENGLISH = ["arrive Taipei at November 2nd", "leave Taipei on November 2nd"]
@@ -40,7 +40,7 @@ def main():
     feed_forward = train("en.yml", cell="none")
 
     for prediction in [*english.predict(ENGLISH), chinese.predict(CHINESE)]:
-        print("", *describe(prediction), sep="\n")
+        print("", *describe_prediction(prediction), sep="\n")
 
     rows = [
         [f"--cell {cell}", text, *taipei(model, text)]

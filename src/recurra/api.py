@@ -1,40 +1,49 @@
 """Train, load and evaluate models from Python. The commands are thin layers over these."""
 
-import importlib.util
 import os
 import sys
+import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from recurra import modelfile
 from recurra.errors import RecurraError
-from recurra.tasks.slots import evaluation
-from recurra.tasks.slots.data import Dataset, Example, from_dicts, read
-from recurra.tasks.slots.metrics import Evaluation
-from recurra.tasks.slots.model import TASK, SlotModel
-from recurra.tasks.slots.settings import Settings
+from recurra.extras import needing
+from recurra.modelfile import ModelFile
+from recurra.tasks import TASKS
+from recurra.tasks.shared.model import Model
+from recurra.tasks.shared.source import Notify, Source
 
 StrPath = str | os.PathLike[str]
-Data = StrPath | Iterable[StrPath] | Iterable[Mapping[str, object] | Example] | Dataset
-"""A path, several paths, dicts in the shape of a JSON line, or data that has been read."""
+Data = object
+"""A path, several paths, or a list of examples in the shape that the task's page gives."""
 
 
 class DataWarning(UserWarning):
     """A notice about the data, from a call that shows no progress."""
 
 
-def load(path: StrPath) -> SlotModel:
-    """Open a model file. It needs no PyTorch, and runs nothing that the file holds as code."""
-    file = modelfile.read(path)
-    if file.task != TASK:
+def load(path: StrPath) -> Any:
+    """Open a model file, and give the `Model` of its task. Nothing in the file is run as code.
+
+    Slot and language models need no PyTorch.
+    """
+    return from_file(modelfile.read(path))
+
+
+def from_file(file: ModelFile) -> Any:
+    """The model for a file's contents."""
+    if file.task not in TASKS:
         raise modelfile.ModelFileError(
-            f"Expected a model of the task {TASK!r}, but {file.source} is for {file.task[:40]!r}. "
-            "Give a file that `recurra train` wrote, or upgrade Recurra."
+            f"Expected a model for one of {', '.join(TASKS)}, but {file.source} is for "
+            f"{file.task[:40]!r}. Give a file that `recurra train` wrote, or upgrade Recurra."
         )
-    return SlotModel(file)
+    with needing(TASKS[file.task].predicting_extra, f"A model for {file.task}"):
+        return _entry(file.task).load(file)
 
 
 def train(
@@ -43,51 +52,51 @@ def train(
     output: StrPath | None = None,
     *,
     valid: Data | None = None,
+    encoding: str | None = None,
     device: str = "cpu",
     resume: bool = False,
     progress: bool = False,
     **settings: Any,
-) -> SlotModel:
-    """Train a model for `task`, which is "slots", and write it to `output` if that is given.
+) -> Any:
+    """Train a `Model` for `task`, and write it to `output` if that is given.
 
-    `settings` are the fields of `recurra.tasks.slots.settings.Settings`, such as `cell`, `epochs`
-    and `seed`. With `progress`, scores and notices go to standard error as from the command.
+    `settings` are the options of `recurra train TASK`, such as `cell`, `epochs` and `seed`. With
+    `progress`, scores and notices go to standard error as from the command.
     """
-    _check_can_train(task)
-    from recurra.tasks.slots import training
-    from recurra.training import Run, resolve_device
-
-    chosen = Settings(**settings)
-    resolve_device(device)
-    sources = [_listed(source) for source in (data, valid) if source is not None]
+    started = time.monotonic() if settings.get("minutes") else None
+    if task not in TASKS:
+        raise RecurraError(f"Expected one of the tasks {', '.join(TASKS)}, but got {task!r}.")
+    learnt = Source.of(data, encoding)
+    held = None if valid is None else Source.of(valid, encoding)
     if output is not None:
-        check_output(output, [p for source in sources for p in _paths(source)])
+        check_output(output, [*learnt.paths, *(held.paths if held else ())])
         output = Path(output)
-    run = Run(device=device, output=output, resume=resume, progress=progress)
-    learnt, *held = map(_dataset, sources)
-    return training.train(
-        learnt, held[0] if held else None, chosen, run, _leader_notifier(progress)
-    )
+    with needing(TASKS[task].training_extra, "Training"):
+        from recurra.training import Run, resolve_device
+
+        resolve_device(device)
+        run = Run(device=device, output=output, resume=resume, progress=progress, started=started)
+        return _entry(task).train(task, learnt, held, settings, run, _leader_notifier(progress))
 
 
 def evaluate(
-    model: SlotModel | StrPath,
+    model: Model | StrPath,
     data: Data,
     *,
-    against: SlotModel | StrPath | None = None,
+    against: Model | StrPath | None = None,
+    encoding: str | None = None,
     progress: bool = False,
-) -> Evaluation:
-    """Score a model on labelled data. `against` is an older model to compare it with."""
+) -> Any:
+    """Score a model, and give a dataclass with the fields of `recurra eval --json`.
+
+    `against` is an older slot model to compare a slot model with.
+    """
     given = [model] if against is None else [model, against]
-    new, *old = (each if isinstance(each, SlotModel) else load(each) for each in given)
-    scored = _dataset(_listed(data)).for_scoring()
-    for notice in (*scored.notices, *evaluation.mismatches(new, scored.examples)):
-        _notifier(progress)(notice)
-    result = evaluation.evaluate(new, scored.examples)
-    if old:
-        before = evaluation.evaluate(old[0], scored.examples)
-        return replace(result, against=result.compared_with(before))
-    return result
+    new, *old = models = [each if isinstance(each, Model) else load(each) for each in given]
+    if old and (others := {each.task for each in models} - {"slots"}):
+        raise RecurraError(f"Only slot models can be compared, but one is for {min(others)}.")
+    with needing(TASKS[new.task].predicting_extra, "Scoring"):
+        return _entry(new.task).evaluate(new, Source.of(data, encoding), _notifier(progress), *old)
 
 
 def cross_validate(
@@ -95,19 +104,19 @@ def cross_validate(
     data: Data,
     folds: int = 5,
     *,
+    encoding: str | None = None,
     device: str = "cpu",
     progress: bool = False,
     **settings: Any,
-) -> Evaluation:
-    """Score every example with a model trained on the other folds, and pool the results."""
-    _check_can_train(task)
-    from recurra.tasks.slots import training
-    from recurra.training import Run
+) -> Any:
+    """Score every example with a slot model trained on the other folds, and pool the results."""
+    if task != "slots":
+        raise RecurraError(f"Expected the task 'slots' to cross-validate, but got {task!r}.")
+    with needing("train", "Training"):
+        from recurra.training import Run
 
-    run = Run(device=device, progress=progress)
-    dataset = _dataset(_listed(data))
-    notify = _leader_notifier(progress)
-    return training.cross_validate(dataset, folds, Settings(**settings), run, notify)
+    run, notify = Run(device=device, progress=progress), _leader_notifier(progress)
+    return _entry(task).cross_validate(Source.of(data, encoding), folds, settings, run, notify)
 
 
 def check_output(output: StrPath, inputs: Iterable[StrPath]) -> None:
@@ -140,41 +149,18 @@ def _may_replace(path: Path) -> bool:
     return True
 
 
-def _check_can_train(task: str) -> None:
-    if task != TASK:
-        raise RecurraError(f"Expected the task {TASK!r}, but got {task!r}.")
-    if importlib.util.find_spec("torch") is None:
-        raise RecurraError(
-            "Training needs PyTorch, which is not installed. "
-            'In Recurra\'s folder, run: pip install ".[train]"'
-        )
+def _entry(task: str) -> ModuleType:
+    return import_module(f"recurra.tasks.{TASKS[task].package}.entry")
 
 
-def _listed(data: Data) -> Dataset | list[Any]:
-    if isinstance(data, Dataset):
-        return data
-    return [data] if isinstance(data, str | os.PathLike | Mapping) else list(data)
-
-
-def _paths(data: Dataset | list[Any]) -> list[StrPath]:
-    items = [] if isinstance(data, Dataset) else data
-    return [item for item in items if isinstance(item, str | os.PathLike)]
-
-
-def _dataset(data: Dataset | list[Any]) -> Dataset:
-    if isinstance(data, Dataset):
-        return data
-    return read(data) if len(_paths(data)) == len(data) else from_dicts(data)
-
-
-def _leader_notifier(progress: bool) -> Callable[[str], None]:
+def _leader_notifier(progress: bool) -> Notify:
     """Under torchrun, only one process speaks."""
     from recurra.training import is_leader
 
     return _notifier(progress) if is_leader() else lambda notice: None
 
 
-def _notifier(progress: bool) -> Callable[[str], None]:
+def _notifier(progress: bool) -> Notify:
     if progress:
         return lambda notice: print(notice, file=sys.stderr)
     return lambda notice: warnings.warn(notice, DataWarning, stacklevel=2)

@@ -11,3 +11,7 @@ class RecurraError(Exception):
 
 class ShapeError(RecurraError, ValueError):
     """A layer was given inputs, states or lengths that do not fit it or each other."""
+
+
+class DataError(RecurraError):
+    """A mistake in a user's data. The message starts with its file and line."""

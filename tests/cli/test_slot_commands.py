@@ -18,7 +18,7 @@ def run(capsys, monkeypatch, tmp_path):
     """Run the command in a folder that has `data.jsonl` and `m.recurra`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GOMP_SPINCOUNT", "1000")
-    monkeypatch.setattr("recurra.cli.train.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("recurra.cli.training.keep_freed_memory", lambda: None)
     monkeypatch.setattr("recurra.cli.evaluate.keep_freed_memory", lambda: None)
     write(tmp_path / "data.jsonl", travel())
     travel_model().save("m.recurra")
@@ -80,11 +80,13 @@ def test_a_mistake_gives_one_message_and_changes_no_file(run, tmp_path, command,
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_without_pytorch_training_names_the_extra(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    code, _, err = run("train slots data.jsonl -o new.recurra")
-    assert code == 1
-    assert 'pip install ".[train]"' in err
+def test_without_pytorch_training_names_the_extra(run):
+    script = "import sys; sys.modules['torch'] = None; from recurra.cli import main; main()"
+    command = [sys.executable, "-c", script, "train", "slots", "data.jsonl", "-o", "new.recurra"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Training needs PyTorch" in done.stderr
+    assert 'pip install ".[train]"' in done.stderr
 
 
 def test_predict_prints_for_people_and_escapes_control_characters(run):

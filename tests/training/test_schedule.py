@@ -70,6 +70,13 @@ def test_the_whole_schedule_and_the_last_validation_fit_the_minutes(timed, secon
     assert result.history[-1].validation
 
 
+@pytest.mark.parametrize(("preparation", "end"), [(20, 60), (100, 130)])
+def test_preparation_counts_against_the_minutes_up_to_half(timed, preparation, end):
+    timed.validation_seconds, timed.now = 0, preparation
+    train(timed, Options(minutes=1), Run(started=0))
+    assert timed.now == end
+
+
 def test_epochs_end_a_run_that_has_time_to_spare(timed):
     assert train(timed, Options(minutes=60, epochs=2)).steps == 14
 

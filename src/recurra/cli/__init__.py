@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
-from recurra.cli import cells, check, convert, evaluate, predict, train
+from recurra.cli import cells, check, convert, evaluate, predict, slots
 from recurra.cli.output import complain
+from recurra.cli.process import limit_spinning
 from recurra.errors import RecurraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.add_typer(train.app, name="train")
+train = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
+train.command("slots")(slots.train)
+app.add_typer(train, name="train")
 app.command("predict")(predict.predict)
 app.command("eval")(evaluate.evaluate)
 app.command("check")(check.check)
@@ -39,7 +42,7 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit. A user's mistake gives one message, and no traceback."""
-    train.limit_spinning()
+    limit_spinning()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,14 +1,15 @@
 """`recurra eval`"""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from recurra.cli import model_options as chosen
 from recurra.cli import reading
-from recurra.cli.output import print_json
-from recurra.cli.train import keep_freed_memory
+from recurra.cli.output import print_json, task_module
+from recurra.cli.process import keep_freed_memory
 from recurra.errors import RecurraError
 
 
@@ -45,10 +46,8 @@ def evaluate(
     slot_column: reading.SlotColumn = None,
     lookup: reading.Lookup = None,
 ) -> None:
-    """Score a model on labelled examples, or cross-validate: `eval slots DATA --folds 5`."""
+    """Score a model on data of its task, or cross-validate: `eval slots DATA --folds 5`."""
     from recurra import api
-    from recurra.cli.scores import describe
-    from recurra.tasks.slots.data import read
 
     settings = chosen.given(
         cell=cell,
@@ -73,18 +72,35 @@ def evaluate(
             "Cross-validation trains its own models, so it takes the task and no model file: "
             f"recurra eval slots DATA --folds {folds}"
         )
+    layout = {"sheet": sheet, "text_column": text_column, "intent_column": intent_column}
+    loaded = api.load(model) if folds is None else None
+    if loaded and loaded.task != "slots":
+        for_slots = chosen.given(**layout, slot_column=slot_column, against=against)
+        for_slots |= chosen.given(mistakes=mistakes or None, scope_threshold=scope_threshold)
+        chosen.refuse(for_slots, loaded.task)
+        result = api.evaluate(loaded, data, encoding=encoding, progress=True)
+        _show(as_json, result.to_json(), task_module(loaded.task).describe_scores(result))
+        return
+
+    from recurra.cli.slot_scores import describe
+    from recurra.tasks.slots.data import read
+
     options = reading.read_options(encoding, sheet, text_column, intent_column, slot_column, lookup)
     examples = read(data, **options)
-    if folds is None:
-        loaded = api.load(model)
-        if scope_threshold is not None:
-            loaded = loaded.with_scope_threshold(scope_threshold)
-        result = api.evaluate(loaded, examples, against=against, progress=True)
-    else:
+    if folds is not None:
         keep_freed_memory()
         settings |= chosen.given(scope_threshold=scope_threshold)
         result = api.cross_validate(model, examples, folds, progress=True, **settings)
-    if as_json:
-        print_json([result.to_json(mistakes=mistakes)])
     else:
-        print("\n".join(describe(result, mistakes=mistakes)))
+        assert loaded
+        if scope_threshold is not None:
+            loaded = loaded.with_scope_threshold(scope_threshold)
+        result = api.evaluate(loaded, examples, against=against, progress=True)
+    _show(as_json, result.to_json(mistakes=mistakes), describe(result, mistakes=mistakes))
+
+
+def _show(as_json: bool, record: dict[str, Any], lines: Iterable[str]) -> None:
+    if as_json:
+        print_json([record])
+    else:
+        print("\n".join(lines))

@@ -5,9 +5,18 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
+from recurra.tasks import TASKS
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def task_module(task: str) -> ModuleType:
+    """The module that words a task's results: `describe_prediction` and `describe_scores`."""
+    return import_module(f"recurra.cli.{TASKS[task].package}")
 
 
 def plain(text: str) -> str:

@@ -1,68 +1,85 @@
 """`recurra predict`"""
 
+import inspect
 import io
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
 from recurra.cli import lines
-from recurra.cli.model_options import ScopeThreshold
-from recurra.cli.output import complain, plain, print_json, table
+from recurra.cli.model_options import ScopeThreshold, given, refuse
+from recurra.cli.output import complain, print_json, task_module
 from recurra.errors import RecurraError
 
-if TYPE_CHECKING:
-    from recurra.tasks.slots.prediction import Prediction, Slot, TokenScores
-
-    Predict = Callable[[list[str]], list[Prediction]]
-
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
-_MOST_COLUMNS = 8
-_NOTABLE = 0.005
+
+
+def _option(*names: str, task: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=task)
 
 
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `recurra train`.")],
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[INPUT]...", help="Sentences; by default, standard input's lines."),
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Texts, trees, or the paths of images or recordings. By default, standard "
+            "input's lines.",
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one object a line.")] = False,
-    tokens: Annotated[
-        bool, typer.Option("--tokens", help="Add each token's probability for every slot.")
-    ] = False,
-    scope_threshold: ScopeThreshold = None,
     encoding: Annotated[str, typer.Option(help="The encoding of standard input.")] = "utf-8",
+    tokens: Annotated[
+        bool | None,
+        _option("--tokens", task="Slots", help="Add each token's probability for every slot."),
+    ] = None,
+    scope_threshold: ScopeThreshold = None,
     now: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Count dates from this time, such as 2027-03-15T09:30."),
+        _option(task="Slots", metavar="TIME", help="Count dates from, say, 2027-03-15T09:30."),
     ] = None,
     timezone: Annotated[
         str | None,
-        typer.Option(metavar="ZONE", help="The speaker's time zone, such as Asia/Shanghai."),
+        _option(task="Slots", metavar="ZONE", help="The speaker's zone, such as Asia/Shanghai."),
+    ] = None,
+    choices: Annotated[
+        str | None,
+        _option(task="Language models", metavar="A,B,C", help="Rank these fillers for the ___."),
+    ] = None,
+    top: Annotated[
+        int | None, _option(task="Language models", metavar="N", help="How many fillers to show.")
+    ] = None,
+    beam: Annotated[
+        int | None, _option(task="Translation", metavar="N", help="The width of the search.")
     ] = None,
 ) -> None:
-    """Find the intent and the slots of each sentence."""
+    """Give a model's answer for each input: slots, fillers, a text, a translation or labels."""
     from recurra.api import load
     from recurra.text.tokens import MAX_CHARACTERS
 
     loaded = load(model)
+    options = given(tokens=tokens, now=now, timezone=timezone, top=top, beam=beam)
+    if choices is not None:
+        options["choices"] = re.split("[,，]", choices)
+    refuse(options.keys() - inspect.signature(loaded.predict).parameters.keys(), loaded.task)
     if scope_threshold is not None:
+        refuse(["scope_threshold"] * (loaded.task != "slots"), loaded.task)
         loaded = loaded.with_scope_threshold(scope_threshold)
-
-    def run(texts: list[str]) -> "list[Prediction]":
-        return loaded.predict(texts, tokens=tokens, now=now, timezone=timezone)
-
-    run([])  # A bad --now or --timezone is one error, not one for each line.
+    run = partial(loaded.predict, **options)
+    describe = task_module(loaded.task).describe_prediction
+    run([])  # A bad option is one error, not one for each line.
     batches: Iterable[list[str]] = [inputs or []]
     if not inputs:
         if sys.stdin is None:
-            raise RecurraError("Expected sentences as arguments or on standard input.")
+            raise RecurraError("Expected inputs as arguments or on standard input.")
         if sys.stdin.isatty():
-            print("Type a sentence and press Enter. Ctrl-D ends.", file=sys.stderr)
+            print("Type an input and press Enter. Ctrl-D ends.", file=sys.stderr)
         batches = lines.batches(cast(io.BufferedIOBase, sys.stdin.buffer), encoding, MAX_CHARACTERS)
     number, failed = 0, False
     for texts in batches:
@@ -82,7 +99,7 @@ def predict(
         raise typer.Exit(1)
 
 
-def _answers(run: "Predict", texts: list[str]) -> "Sequence[Prediction | RecurraError]":
+def _answers(run: Callable[[list[str]], Sequence[Any]], texts: list[str]) -> Sequence[Any]:
     """A prediction or an error for each text. One bad text costs the others nothing."""
     try:
         if any(map(_NOT_TEXT.search, texts)):
@@ -92,43 +109,3 @@ def _answers(run: "Predict", texts: list[str]) -> "Sequence[Prediction | Recurra
         if len(texts) == 1:
             return [error]
         return [answer for text in texts for answer in _answers(run, [text])]
-
-
-def describe(prediction: "Prediction") -> list[str]:
-    """A prediction as lines for people."""
-    rows = [[_name(slot), _value(slot), f"{slot.confidence:.2f}"] for slot in prediction.slots]
-    if prediction.intent is not None:
-        rows.insert(0, ["intent", prediction.intent, f"{prediction.confidence:.2f}"])
-    details = table(rows[0], rows[1:], left=2) if rows else []
-    if not prediction.in_scope:
-        details.append("out of scope")
-    elif not rows:
-        details.append("no slots")
-    if prediction.tokens:
-        details += ["", *_token_table(prediction.tokens), ""]
-    return [plain(prediction.text), *(f"  {line}".rstrip() for line in details)]
-
-
-def _name(slot: "Slot") -> str:
-    from recurra.tasks.slots.labels import Label
-
-    return str(Label(slot.slot, slot.role, slot.group))
-
-
-def _value(slot: "Slot") -> str:
-    return slot.text if slot.value == slot.text else f"{slot.text} = {slot.value}"
-
-
-def _token_table(tokens: "Sequence[TokenScores]") -> list[str]:
-    names = list(tokens[0].slots)
-    if len(names) > _MOST_COLUMNS:  # Columns of zeros would hide the rest. The JSON has them all.
-        names = [name for name in names if any(t.slots[name] >= _NOTABLE for t in tokens)]
-    rows = [
-        [
-            token.text,
-            *(f"{token.slots[name]:.2f}" for name in names),
-            f"{max(1 - sum(token.slots.values()), 0):.2f}",
-        ]
-        for token in tokens
-    ]
-    return table(["token", *names, "(no slot)"], rows)

@@ -92,7 +92,8 @@ class _Loop(Generic[Item]):
         self.state = State.from_json(self.team.lead(lambda: self._open_checkpoint(run, identity)))
         self.team.broadcast(self._tensors())
         self.saved_at = self.state.step, self.state.progress
-        self.clock = Clock(options.minutes if self.team.leads else None, self.state.seconds)
+        minutes = options.minutes if self.team.leads else None
+        self.clock = Clock(minutes, self.state.seconds, run.started)
 
     def run(self, signalled: Callable[[], bool]) -> bool:
         """Train to the end of the schedule, or return False if a signal stops the run first."""

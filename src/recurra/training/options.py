@@ -71,6 +71,7 @@ class Run:
         resume: Whether to go on from the checkpoint, if there is one.
         progress: Whether to show progress and notices on standard error.
         checkpoint_steps: The most steps between two checkpoints.
+        started: When the job began, by `time.monotonic`, so that `minutes` covers its preparation.
     """
 
     device: str = "cpu"
@@ -78,6 +79,7 @@ class Run:
     resume: bool = False
     progress: bool = False
     checkpoint_steps: int = 2000
+    started: float | None = None
 
     def __post_init__(self) -> None:
         if self.resume and self.output is None:

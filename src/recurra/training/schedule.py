@@ -26,11 +26,16 @@ def epoch_progress(options: Options, epochs_done: float) -> float:
 class Clock:
     """The time budget of a run. Without `minutes` it stands at zero and never reads the time."""
 
-    def __init__(self, minutes: float | None, spent: float = 0.0) -> None:
+    def __init__(
+        self, minutes: float | None, spent: float = 0.0, began: float | None = None
+    ) -> None:
         self._budget = 60 * minutes if minutes else math.inf
         self._now = time.monotonic if minutes else lambda: 0.0
         self._start = self._now() - spent
         self._reserve = 0.0
+        if minutes and began is not None:
+            # However long the data took to read, half of the time is left to learn in.
+            self._budget -= min(self._now() - began, self._budget / 2)
 
     def seconds(self) -> float:
         """The time spent, including that before the run was resumed."""

@@ -1,17 +1,16 @@
 """A trained slot model, which predicts without PyTorch."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple, Self, overload
+from typing import NamedTuple, Self, overload
 
 import numpy as np
 
-from recurra import modelfile
 from recurra.errors import RecurraError
 from recurra.kernels.cpu.crf_decoder import Decoder, Decoding
 from recurra.modelfile import ModelFile
+from recurra.tasks.shared.model import Model
 from recurra.tasks.slots.calibration import Calibration
 from recurra.tasks.slots.features import Features
 from recurra.tasks.slots.labels import Label, Run, inside_tag, legal_moves, tag_count, to_runs
@@ -40,7 +39,7 @@ class Reading(NamedTuple):
     rows: list[tuple[int, ...]]
 
 
-class SlotModel:
+class SlotModel(Model):
     """Finds the intent and the slots of sentences. Any number of threads may share a model.
 
     Attributes:
@@ -49,7 +48,7 @@ class SlotModel:
     """
 
     def __init__(self, file: ModelFile) -> None:
-        self.file = file
+        super().__init__(file)
         self.intents = file.setting("intents", list[str])
         self.labels = _labels(file)
         if len(set(self.intents)) < len(self.intents) or len(set(self.labels)) < len(self.labels):
@@ -72,9 +71,6 @@ class SlotModel:
         self._resolver = Resolver.restore(file)
         self._scope = Scope.restore(file)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.file,)
-
     def __repr__(self) -> str:
         return f"<SlotModel of {len(self.intents)} intents and {len(self.labels)} slots>"
 
@@ -82,10 +78,6 @@ class SlotModel:
         """A copy that may mark this share of proper sentences out of scope. 0 accepts them all."""
         scope = {**self.file.settings["scope"], "threshold": float(check_threshold(threshold))}
         return type(self)(replace(self.file, settings={**self.file.settings, "scope": scope}))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model's one file. If that fails, a file already there is left as it was."""
-        modelfile.write(path, self.file)
 
     @overload
     def predict(  # type: ignore[overload-overlap]

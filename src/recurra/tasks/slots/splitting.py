@@ -1,9 +1,9 @@
 """Set examples aside for validation and cross-validation."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from recurra.tasks.shared.splitting import shuffled_groups
 from recurra.tasks.slots.data import DataError, Example
 from recurra.text.tokens import fold
 
@@ -18,7 +18,7 @@ def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]
 
     Copies of a sentence stay together, and a rare intent or slot loses no example.
     """
-    groups = _shuffled_groups(examples)
+    groups = shuffled_groups(examples, _sentence)
     wanted = min(_SHARE * len(groups), _MOST_HELD_OUT) if len(groups) >= FEWEST_TO_SPLIT else 0
     remaining = _classes(examples)
     held: list[Example] = []
@@ -35,7 +35,7 @@ def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]
 
 def folds(examples: Sequence[Example], count: int) -> list[list[Example]]:
     """Deal the examples into folds, each intent evenly, with a sentence's copies in one fold."""
-    groups = sorted(_shuffled_groups(examples), key=lambda group: group[0].intent or "")
+    groups = sorted(shuffled_groups(examples, _sentence), key=lambda group: group[0].intent or "")
     if not 2 <= count <= len(groups):
         raise DataError(
             f"Expected from 2 folds to one for each distinct sentence ({len(groups):,}), "
@@ -44,14 +44,9 @@ def folds(examples: Sequence[Example], count: int) -> list[list[Example]]:
     return [[e for group in groups[fold::count] for e in group] for fold in range(count)]
 
 
-def _shuffled_groups(examples: Iterable[Example]) -> list[list[Example]]:
-    """The copies of each sentence, in an order that looks random and follows from the texts."""
-    groups: dict[bytes, list[Example]] = {}
-    for example in examples:
-        key = "".join(filter(str.isalnum, fold(example.text))) or example.text
-        digest = hashlib.sha256(key.encode(errors="replace")).digest()
-        groups.setdefault(digest, []).append(example)
-    return [groups[digest] for digest in sorted(groups)]
+def _sentence(example: Example) -> str:
+    """What the copies of a sentence have in common."""
+    return "".join(filter(str.isalnum, fold(example.text))) or example.text
 
 
 def _classes(examples: Iterable[Example]) -> Counter[object]:

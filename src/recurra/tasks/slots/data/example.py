@@ -4,14 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from recurra.errors import RecurraError
+from recurra.errors import DataError as DataError
 
 Kind = Literal["date", "time", "number", "datetime"]
 Partition = Literal["train", "dev", "test"]
-
-
-class DataError(RecurraError):
-    """A mistake in labelled data. The message starts with its file and line."""
 
 
 @dataclass(frozen=True, slots=True)

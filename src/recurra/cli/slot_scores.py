@@ -1,4 +1,4 @@
-"""An evaluation as lines for people."""
+"""A slot model's evaluation as lines for people."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
