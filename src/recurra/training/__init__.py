@@ -1,5 +1,6 @@
 """The training loop that every task shares. Start reading at `task` and `loop`."""
 
+from recurra.training.carried import Carried
 from recurra.training.devices import resolve_device
 from recurra.training.errors import CheckpointError, TrainingError
 from recurra.training.loop import Result, train
@@ -10,6 +11,7 @@ from recurra.training.task import Group, Step, Task, Validation
 from recurra.training.team import is_leader
 
 __all__ = [
+    "Carried",
     "CheckpointError",
     "Epoch",
     "Group",

@@ -249,5 +249,6 @@ class _Loop(Generic[Item]):
                     )
 
         self.saved_at = self.state.step, self.state.progress
+        self.team.collect_carried()
         # The others wait here: torchrun ends every process as soon as one has exited.
         self.team.lead(save)

@@ -17,6 +17,7 @@ from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
 
 from recurra.errors import RecurraError
+from recurra.training.carried import Carried
 from recurra.training.errors import TrainingError
 from recurra.training.identity import differences
 from recurra.training.optimizer import sparse_tables, touched_rows
@@ -45,6 +46,7 @@ class Team:
         self._device = device
         self._parameters = list(network.parameters())
         self._tables = sparse_tables(network)
+        self._carried = [part for part in network.modules() if isinstance(part, Carried)]
         self._parallel: DistributedDataParallel | None = None
         if self.size == 1:
             return
@@ -96,6 +98,14 @@ class Team:
             sent = tensor.to(self._device).contiguous()
             dist.broadcast(sent, src=0)
             tensor.copy_(sent)
+
+    def collect_carried(self) -> None:
+        """Give every process the rows of carried state that the others have kept up to date."""
+        for carried in self._carried if self.size > 1 else ():
+            own = torch.zeros_like(carried.rows)
+            own[self.rank :: self.size] = carried.rows[self.rank :: self.size]
+            dist.all_reduce(own)
+            carried.rows.copy_(own)
 
     def lead(self, job: Callable[[], Any]) -> Any:
         """Run `job` in the leader alone, and give all its JSON result or its RecurraError."""
