@@ -1,8 +1,9 @@
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recurra.text.tokens import MAX_CHARACTERS, TextTooLongError, fold, tokenize
+from recurra.text.tokens import MAX_CHARACTERS, TOKEN_PATTERN, TextTooLongError, fold, tokenize
 
 
 def pieces(text):
@@ -70,3 +71,10 @@ def test_the_limit_is_stated():
     assert len(tokenize("x" * MAX_CHARACTERS)) == 1
     with pytest.raises(TextTooLongError, match="at most 20,000 characters"):
         tokenize("x" * (MAX_CHARACTERS + 1))
+
+
+def test_ascii_is_cut_as_the_stored_pattern_cuts_it():
+    pattern = regex.compile(TOKEN_PATTERN, regex.V1)
+    pairs = "".join(chr(a) + chr(b) for a in range(128) for b in range(128))
+    for text in (pairs[:16_384], pairs[16_384:]):
+        assert tokenize(text) == [(m[0].lower(), *m.span()) for m in pattern.finditer(text)]

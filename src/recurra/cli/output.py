@@ -12,6 +12,7 @@ from typing import Any
 from recurra.tasks import TASKS
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def task_module(task: str) -> ModuleType:
@@ -35,8 +36,10 @@ def print_json(records: Iterable[dict[str, Any]]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     for record in records:
-        line = json.dumps(record, ensure_ascii=False)
-        sys.stdout.write(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n")
+        line = _encode(record)
+        if not line.isprintable():
+            line = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+        sys.stdout.write(line + "\n")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> list[str]:

@@ -14,6 +14,7 @@ import typer
 from recurra.cli import lines
 from recurra.cli.model_options import ScopeThreshold, given, refuse
 from recurra.cli.output import complain, print_json, task_module
+from recurra.cli.process import collect_rarely
 from recurra.errors import RecurraError
 
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
@@ -61,7 +62,6 @@ def predict(
 ) -> None:
     """Give a model's answer for each input: slots, fillers, a text, a translation or labels."""
     from recurra.api import load
-    from recurra.text.tokens import MAX_CHARACTERS
 
     loaded = load(model)
     options = given(tokens=tokens, now=now, timezone=timezone, top=top, beam=beam)
@@ -80,7 +80,9 @@ def predict(
             raise RecurraError("Expected inputs as arguments or on standard input.")
         if sys.stdin.isatty():
             print("Type an input and press Enter. Ctrl-D ends.", file=sys.stderr)
-        batches = lines.batches(cast(io.BufferedIOBase, sys.stdin.buffer), encoding, MAX_CHARACTERS)
+        collect_rarely()
+        stream = cast(io.BufferedIOBase, sys.stdin.buffer)
+        batches = lines.batches(stream, encoding, loaded.max_characters)
     number, failed = 0, False
     for texts in batches:
         for answer in _answers(run, texts):

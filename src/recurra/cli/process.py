@@ -1,6 +1,7 @@
 """Settings of the whole process, which a command may choose and a library may not."""
 
 import ctypes
+import gc
 import os
 import sys
 
@@ -21,3 +22,8 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+def collect_rarely() -> None:
+    """Answers are many small objects without cycles, which the collector would walk in vain."""
+    gc.set_threshold(100_000)

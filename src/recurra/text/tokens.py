@@ -1,5 +1,6 @@
 """Cut text into fine tokens that keep their offsets into the untouched text."""
 
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ TOKEN_PATTERN = (
 )
 
 _TOKEN = regex.compile(TOKEN_PATTERN, regex.V1)
+# The same pattern for lower-case ASCII, where it takes half the time.
+_ASCII_TOKEN = re.compile(r"[a-z]+|[0-9]+|[!-~]")
 _PUNCTUATION = regex.compile(r"[\p{P}~]+")
 _new = tuple.__new__  # A named tuple's own constructor costs as much as finding the token.
 _UNSPACED_START = regex.compile(f"[{_UNSPACED}]")
@@ -41,8 +44,10 @@ class Token(NamedTuple):
 def tokenize(text: str) -> list[Token]:
     """Return the tokens of `text`: `250g` gives two, and so does `台北`."""
     check_length(text)
-    folded = str.lower if text.isascii() else fold
-    return [_new(Token, (folded(m[0]), m.start(), m.end())) for m in _TOKEN.finditer(text)]
+    if text.isascii():
+        found = _ASCII_TOKEN.finditer(text.lower())
+        return [_new(Token, (m[0], m.start(), m.end())) for m in found]
+    return [_new(Token, (fold(m[0]), m.start(), m.end())) for m in _TOKEN.finditer(text)]
 
 
 def check_length(text: str) -> None:

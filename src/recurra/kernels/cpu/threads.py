@@ -7,9 +7,13 @@ none is left (`Code.tickets`). So the result never depends on how many threads r
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _forked = False
 
@@ -56,6 +60,17 @@ def run(function: Callable[[int], None], argument: int, threads: int) -> None:
         parallel(function, argument, threads, 0)
     else:
         _run_on_pool(function, argument, threads)
+
+
+def in_turns(job: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The result for each item, of a job that is part Python and part kernels.
+
+    Kernels release the interpreter's lock, so one thread runs them while the other runs Python.
+    """
+    if len(items) < 2 or available() < 2:
+        return list(map(job, items))
+    with ThreadPoolExecutor(2, thread_name_prefix="recurra-turns") as pair:
+        return list(pair.map(job, items))
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any
 
 from recurra import modelfile
 from recurra.modelfile import ModelFile
+from recurra.text.tokens import MAX_CHARACTERS
 
 
 class Model:
@@ -15,6 +16,8 @@ class Model:
     """
 
     predict: Callable[..., Any]
+    max_characters = MAX_CHARACTERS
+    """The longest input that `predict` takes."""
 
     def __init__(self, file: ModelFile) -> None:
         self.file = file

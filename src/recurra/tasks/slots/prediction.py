@@ -24,7 +24,19 @@ class Slot:
 
     def to_json(self) -> dict[str, Any]:
         """The fields, less a role or group that is not there."""
-        return {key: value for key, value in _fields(self).items() if value is not None}
+        record = {
+            "slot": self.slot,
+            "start": self.start,
+            "end": self.end,
+            "text": self.text,
+            "value": self.value,
+            "confidence": self.confidence,
+        }
+        if self.role is not None:
+            record["role"] = self.role
+        if self.group is not None:
+            record["group"] = self.group
+        return record
 
 
 @dataclass(slots=True)
@@ -66,14 +78,18 @@ class Prediction:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `recurra predict --json` prints, which is also a labelled example."""
-        record = _fields(self)
-        record["slots"] = [slot.to_json() for slot in self.slots]
-        record["ranking"] = [_fields(ranked) for ranked in self.ranking]
-        if (tokens := record.pop("tokens")) is not None:
-            record["tokens"] = [_fields(token) for token in tokens]
+        # Spelt out, because `asdict` copies deeply and would take longer than the prediction.
+        record = {
+            "text": self.text,
+            "intent": self.intent,
+            "confidence": self.confidence,
+            "in_scope": self.in_scope,
+            "slots": [slot.to_json() for slot in self.slots],
+            "ranking": [{"intent": r.intent, "confidence": r.confidence} for r in self.ranking],
+        }
+        if self.tokens is not None:
+            record["tokens"] = [
+                {"text": t.text, "start": t.start, "end": t.end, "slots": t.slots}
+                for t in self.tokens
+            ]
         return record
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    # `dataclasses.asdict` copies deeply, and would take longer than the prediction.
-    return {name: getattr(record, name) for name in record.__slots__}
