@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from recurra.cli import cells, check, convert, evaluate, predict, slots
+from recurra.cli import (
+    cells,
+    check,
+    convert,
+    evaluate,
+    explain,
+    export,
+    predict,
+    serve,
+    slots,
+    transcribe,
+    translate,
+    tree,
+)
 from recurra.cli.output import complain
 from recurra.cli.process import limit_spinning
 from recurra.errors import RecurraError
@@ -14,11 +27,18 @@ from recurra.errors import RecurraError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 train = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
 train.command("slots")(slots.train)
+train.command("translate")(translate.train)
+train.command("tree")(tree.train)
+train.command("ocr", help="Learn to read images of lines of text.")(transcribe.train)
+train.command("speech", help="Learn to write down recordings.")(transcribe.train)
 app.add_typer(train, name="train")
 app.command("predict")(predict.predict)
 app.command("eval")(evaluate.evaluate)
+app.command("explain")(explain.explain)
 app.command("check")(check.check)
 app.command("convert")(convert.convert)
+app.command("serve")(serve.serve)
+app.command("export")(export.export)
 app.command("cells")(cells.cells)
 
 

@@ -1,0 +1,105 @@
+"""A trained translation model."""
+
+import math
+from collections.abc import Iterable
+from typing import overload
+
+import torch
+
+from recurra.errors import RecurraError
+from recurra.modelfile import ModelFile
+from recurra.tasks.shared import networks
+from recurra.tasks.shared.model import Model
+from recurra.tasks.shared.settings import MAX_HIDDEN, MAX_LAYERS, check_whole
+from recurra.tasks.translate.corpus import MAX_CHARACTERS, MOST_GROWTH
+from recurra.tasks.translate.decoding import translate
+from recurra.tasks.translate.network import Network, Shape
+from recurra.tasks.translate.prediction import Alignment, Translation
+from recurra.tasks.translate.units import END, Units, as_source
+from recurra.text.tokens import TextTooLongError
+
+BEAM, MAX_BEAM = 5, 64
+
+
+class Translator(Model):
+    """Translates one sentence at a time, of at most `max_characters`."""
+
+    max_characters = MAX_CHARACTERS
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        shape = Shape(
+            file.setting("hidden", int, minimum=1),
+            file.setting("layers", int, minimum=1),
+            file.setting("one_way", bool),
+            file.setting("attention", bool),
+        )
+        self._growth = file.setting("growth", float, minimum=0)
+        for name, most in (("hidden", MAX_HIDDEN), ("layers", MAX_LAYERS), ("growth", MOST_GROWTH)):
+            if file.settings[name] > most:
+                raise file.invalid(f"the setting {name!r} should be at most {most:g}")
+        self.attention = shape.attention
+        self.source_units = Units.restore(file, "source_units")
+        self.target_units = Units.restore(file, "target_units")
+        sizes = len(self.source_units), len(self.target_units)
+        self.network = networks.restore(file, lambda cell: Network(cell, shape, *sizes))
+
+    @overload
+    def predict(self, text: str, *, beam: int = BEAM) -> Translation: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def predict(self, text: Iterable[str], *, beam: int = BEAM) -> list[Translation]: ...
+
+    def predict(
+        self, text: str | Iterable[str], *, beam: int = BEAM
+    ) -> Translation | list[Translation]:
+        """Translate one text, or each of several. A `beam` of 1 is greedy search."""
+        if isinstance(text, str) or not isinstance(text, Iterable):
+            return self.predict([text], beam=beam)[0]
+        check_whole("beam", beam, 1, MAX_BEAM)
+        texts = list(text)
+        sources = list(map(self._source, texts))
+        distinct = [source for source in dict.fromkeys(sources) if source]
+        found = translate(
+            self.network, list(map(self.source_units.encode, distinct)), beam, self._growth
+        )
+        answers = {"": ("", 1.0)}
+        for source, best in zip(distinct, found, strict=True):
+            answers[source] = self.target_units.decode(best.units), math.exp(best.score)
+        return [Translation(t, *answers[source]) for t, source in zip(texts, sources, strict=True)]
+
+    @torch.no_grad()
+    def align(self, text: str, *, beam: int = BEAM) -> Alignment:
+        """The translation that `predict` gives, with the attention behind each of its units."""
+        check_whole("beam", beam, 1, MAX_BEAM)
+        if not self.attention:
+            raise RecurraError(
+                "This model was trained with --no-attention, so it has no alignment. "
+                "Train one without that option."
+            )
+        if not (source := self._source(text)):
+            raise RecurraError("Expected a sentence to align, but the text is empty.")
+        network, units = self.network, self.source_units.encode(source)
+        (best,) = translate(network, [units], beam, self._growth)
+        target = [*best.units, END]
+        encoding = network.encode(network.joined([units]), [len(units)])
+        outputs, weights = network.decode(encoding, [target])
+        chances = network.logits(outputs).log_softmax(-1)[range(len(target)), target].exp()
+        return Alignment(
+            text,
+            self.target_units.decode(best.units),
+            tuple(self.source_units.split(source)),
+            tuple(self.target_units.spell(target)),
+            weights.numpy(),
+            tuple(chances.tolist()),
+        )
+
+    def _source(self, text: object) -> str:
+        if not isinstance(text, str):
+            raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
+        if len(text) > MAX_CHARACTERS:
+            raise TextTooLongError(
+                f"Expected a sentence of at most {MAX_CHARACTERS:,} characters, but the text is "
+                "longer. Translate it one sentence at a time."
+            )
+        return as_source(text)

@@ -1,0 +1,135 @@
+"""The encoder and the decoder. Sentences are laid end to end, so no weight meets padding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from recurra.graph import Cell
+from recurra.nn import Attentive, Recurrent
+from recurra.nn.attention import pad
+from recurra.tasks.translate.units import END
+
+Sentences = Sequence[Sequence[int]]
+"""The units of several sentences, each with its end mark."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What decides the network's tensors, beside the cell and the numbers of units."""
+
+    hidden: int
+    layers: int
+    one_way: bool
+    attention: bool
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the decoder knows of the sources."""
+
+    memory: Tensor  # [rows, hidden]: a row for each unit, or without attention for each sentence
+    lengths: list[int]
+    summary: Tensor  # [sentences, hidden], added to each of the decoder's inputs
+
+
+class Network(nn.Module):
+    """Each layer reads the normalised sum of the embedding and the layers below it.
+
+    Without attention, the memory is one row for a sentence: the mean of the encoder's outputs.
+    """
+
+    def __init__(
+        self, cell: Cell, shape: Shape, sources: int, targets: int, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.shape = shape
+        width, layers = shape.hidden, range(shape.layers)
+        self.source = nn.Embedding(sources, width)
+        self.target = nn.Embedding(targets, width)  # also the output's weights
+        for table in (self.source, self.target):
+            nn.init.normal_(table.weight, std=0.5 * width**-0.5)
+        self.bias = nn.Parameter(torch.zeros(targets))
+        self.encoder = nn.ModuleList(_EncoderLayer(cell, width, shape.one_way) for _ in layers)
+        self.encoder_norm = nn.LayerNorm(width)
+        self.bridge = nn.Linear(width, width)
+        self.decoder = nn.ModuleList(Attentive(cell, width, width, width) for _ in layers)
+        self.decoder_norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
+        self.output_norm = nn.LayerNorm(width)
+        self.dropout = _Dropout(dropout)
+
+    def joined(self, sentences: Sentences) -> Tensor:
+        """The sentences' units end to end, [tokens], on the network's device."""
+        return torch.tensor(list(chain.from_iterable(sentences)), device=self.bias.device)
+
+    def encode(self, units: Tensor, lengths: list[int]) -> Encoding:
+        x = self._embedded(self.source, units)
+        for layer in self.encoder:
+            x = x + self.dropout(layer(x, lengths))
+        memory = self.encoder_norm(x)
+        padded, present = pad(memory, lengths)
+        mean = padded.sum(1) / present.sum(1, keepdim=True)
+        if self.shape.attention:
+            return Encoding(memory, lengths, self.bridge(mean))
+        return Encoding(mean, [1] * len(lengths), self.bridge(mean))
+
+    def decode(self, encoding: Encoding, targets: Sentences) -> tuple[Tensor, Tensor]:
+        """The outputs [tokens, hidden] that predict known targets, and the last attention."""
+        lengths = list(map(len, targets))
+        before = self.joined([(END, *target[:-1]) for target in targets])
+        owners = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths))
+        summaries = encoding.summary.index_select(0, owners.to(before.device))
+        x = self._embedded(self.target, before) + summaries
+        for norm, layer in zip(self.decoder_norms, self.decoder, strict=True):
+            assert isinstance(layer, Attentive)
+            output, _, weights = layer.ragged(norm(x), lengths, encoding.memory, encoding.lengths)
+            x = x + self.dropout(output)
+        return self.output_norm(x), weights
+
+    def step(
+        self, units: Tensor, summary: Tensor, memory: Tensor, lengths: Tensor, states: list[Any]
+    ) -> Tensor:
+        """One step of `decode` on `memory` [length, rows, hidden]. It replaces `states`' items."""
+        x = (self._embedded(self.target, units) + summary)[None]
+        for number, (norm, layer) in enumerate(zip(self.decoder_norms, self.decoder, strict=True)):
+            found = layer(norm(x), memory, states[number], memory_lengths=lengths)
+            x, states[number] = x + found.output, found.state
+        output: Tensor = self.output_norm(x[0])
+        return output
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return nn.functional.linear(outputs, self.target.weight, self.bias)
+
+    def _embedded(self, table: nn.Embedding, units: Tensor) -> Tensor:
+        embedded: Tensor = self.dropout(table(units) * self.shape.hidden**0.5)
+        return embedded
+
+
+class _EncoderLayer(nn.Module):
+    """Two directions of half the width, which cost three quarters of one direction of all of it."""
+
+    def __init__(self, cell: Cell, width: int, one_way: bool) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        units = width if one_way else (width + 1) // 2
+        self.recurrent = Recurrent(cell, width, units, bidirectional=not one_way)
+        given = self.recurrent.output_size
+        self.fit = nn.Identity() if given == width else nn.Linear(given, width)
+
+    def forward(self, x: Tensor, lengths: list[int]) -> Tensor:
+        output: Tensor = self.fit(self.recurrent.ragged(self.norm(x), lengths)[0])
+        return output
+
+
+class _Dropout(nn.Dropout):
+    """Four choices from each random number. PyTorch's draws take a twentieth of a step on a CPU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.is_cpu):
+            return super().forward(x)
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        return x * draws.to(x.dtype).ge_(self.p * 2**16 - 2**15).div_(1 - self.p)

@@ -1,0 +1,121 @@
+"""Training a translation model through the shared loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from recurra import training
+from recurra.modelfile import ModelFile
+from recurra.tasks.shared import networks
+from recurra.tasks.shared.batching import shuffled_batches
+from recurra.tasks.shared.pairs import Pair
+from recurra.tasks.shared.source import Notify
+from recurra.tasks.shared.splitting import shuffled_groups
+from recurra.tasks.translate.corpus import Corpus, fingerprint, split
+from recurra.tasks.translate.decoding import translate
+from recurra.tasks.translate.loss import smoothed_loss
+from recurra.tasks.translate.metrics import Scorer
+from recurra.tasks.translate.model import Translator
+from recurra.tasks.translate.network import Network
+from recurra.tasks.translate.settings import Settings, plan
+from recurra.tasks.translate.units import UNKNOWN, as_source
+from recurra.training import Group, Run, Step, Validation
+
+_SMOOTHING = 0.1
+_WEIGHT_DECAY = 0.1
+# Source units are hidden at this share of the dropout. It also teaches the unknown unit.
+_HIDING = 0.2
+_MOST_VALIDATED = 2000
+
+
+def train(
+    pairs: list[Pair], valid: list[Pair] | None, settings: Settings, run: Run, notify: Notify
+) -> Translator:
+    """Train a model, and write it to `run.output` if there is one."""
+    if valid is None:
+        pairs, valid = split(pairs)
+    task = TranslationTask(pairs, valid, settings)
+    if run.progress:
+        notify(task.describe())
+    output = run.output
+    save = (lambda: task.finished.save(output)) if output else None
+    training.train(task, task.plan.options, run, save=save)
+    return task.finished
+
+
+class TranslationTask:
+    """What the training loop needs to know of translation."""
+
+    def __init__(self, pairs: list[Pair], valid: list[Pair], settings: Settings) -> None:
+        self._cell = networks.KeptCell.of(settings.cell)
+        self._data = {"the data": fingerprint(pairs), "the validation data": fingerprint(valid)}
+        corpus = self._corpus = Corpus(pairs, settings.merges)
+        sizes = len(corpus.source_units), len(corpus.target_units)
+        self.plan = plan(settings, sum(corpus.lengths), sizes[1])
+        with training.seeded(settings.seed):
+            self.network = Network(self._cell, self.plan.shape, *sizes, self.plan.dropout)
+        # Starting from the units' frequencies saves the steps that would only learn those.
+        counts = self.network.joined(corpus.targets).bincount(minlength=sizes[1]) + 1.0
+        self.network.bias.data = (counts / counts.mean()).log()
+
+        groups = shuffled_groups(valid, lambda pair: pair.left)
+        valid = [pair for group in groups for pair in group][:_MOST_VALIDATED]
+        self._valid = [corpus.source_units.encode(as_source(pair.left)) for pair in valid]
+        self._scorer = Scorer([pair.right for pair in valid]) if valid else None
+
+    def describe(self) -> str:
+        corpus, shape = self._corpus, self.plan.shape
+        held = f"and {len(self._valid):,}" if self._valid else "too few to hold any out"
+        weights = sum(weight.numel() for weight in self.network.parameters())
+        return (
+            f"Pairs: {len(corpus.sources):,}, {held} to validate. "
+            f"Units: {len(corpus.source_units):,} source, {len(corpus.target_units):,} target. "
+            f"Network: {shape.layers} × {shape.hidden}, {weights / 1e6:.1f} million weights."
+        )
+
+    def batches(self, seed: int, epoch: int) -> list[list[int]]:
+        return shuffled_batches(self._corpus.lengths, self.plan.batch, seed, epoch)
+
+    def loss(self, batch: Sequence[int], step: Step) -> tuple[Tensor, float]:
+        network = self.network
+        sources = [self._corpus.sources[number] for number in batch]
+        targets = [self._corpus.targets[number] for number in batch]
+        units = network.joined(sources)
+        hidden = torch.rand(len(units), device=step.device) < _HIDING * self.plan.dropout
+        encoding = network.encode(units.masked_fill(hidden, UNKNOWN), list(map(len, sources)))
+        outputs, _ = network.decode(encoding, targets)
+        expected = network.joined(targets)
+        loss = smoothed_loss(outputs, network.target.weight, network.bias, expected, _SMOOTHING)
+        return loss, len(expected)
+
+    def validate(self) -> Validation | None:
+        if self._scorer is None:
+            return None
+        found = translate(self.network, self._valid, 1, self._corpus.growth)
+        scores = self._scorer.score([self._corpus.target_units.decode(h.units) for h in found])
+        # chrF steadies BLEU, which is also 0 for targets of under four words, however right.
+        return Validation(scores.bleu + scores.chrf, {"bleu": scores.bleu, "chrf": scores.chrf})
+
+    def groups(self) -> list[Group]:
+        weights = list(self.network.parameters())
+        return [
+            Group([weight for weight in weights if weight.dim() > 1], weight_decay=_WEIGHT_DECAY),
+            Group([weight for weight in weights if weight.dim() == 1]),
+        ]
+
+    def identity(self) -> Mapping[str, object]:
+        chosen = {"cell": self._cell.to_json(), "dropout": self.plan.dropout}
+        return {**self._data, **asdict(self.plan.shape), **chosen}
+
+    @cached_property
+    def finished(self) -> Translator:
+        """The model, once the network is trained."""
+        corpus = self._corpus
+        stored = {**asdict(self.plan.shape), "cell": self._cell.to_json(), "growth": corpus.growth}
+        tensors = networks.tensors(self.network)
+        tensors["source_units"] = corpus.source_units.array()
+        tensors["target_units"] = corpus.target_units.array()
+        return Translator(ModelFile("translate", stored, tensors))
