@@ -1,0 +1,105 @@
+"""A trained model that reads images or hears recordings, and its file."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import overload
+
+from recurra.modelfile import ModelFile
+from recurra.tasks.shared import networks
+from recurra.tasks.shared.model import Model
+from recurra.tasks.shared.settings import MAX_HIDDEN, MAX_LAYERS
+from recurra.tasks.shared.source import Notify, Source
+from recurra.tasks.transcribe.corpus import read_pictures
+from recurra.tasks.transcribe.decoding import Prediction, decode
+from recurra.tasks.transcribe.front_end import FrontEnd, front_end
+from recurra.tasks.transcribe.inputs import Input
+from recurra.tasks.transcribe.listing import read_entries
+from recurra.tasks.transcribe.metrics import Evaluation, score
+from recurra.tasks.transcribe.network import Network, Shape
+from recurra.tasks.transcribe.spelling import MAX_WORD_LENGTH, MAX_WORDS, Speller
+
+
+class Transcriber(Model):
+    """A model for `ocr` or `speech`. Several threads may use one at once."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self._front = front_end(file.task).restore(file)
+        self._speller = _speller(file)
+        shape, characters = _shape(file), len(self.alphabet)
+        self._network = networks.restore(file, lambda cell: Network(cell, shape, characters))
+        for name, buffer in self._network.named_buffers():
+            if name.endswith("running_var") and buffer.min() < 0:
+                raise file.invalid(f"the tensor {name!r} holds a negative variance")
+
+    @property
+    def alphabet(self) -> str:
+        """Every character that the model can give."""
+        return self._speller.alphabet
+
+    @overload
+    def predict(self, inputs: Input) -> Prediction: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def predict(self, inputs: Iterable[Input]) -> list[Prediction]: ...
+
+    def predict(self, inputs: Input | Iterable[Input]) -> Prediction | list[Prediction]:
+        """The text of a file, given as its path or its bytes. A list gives a list."""
+        if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+            return self.predict([inputs])[0]
+        files = list(inputs)
+        found = decode(self._network, self._speller, map(self._front.read, files))
+        return [
+            prediction if isinstance(file, bytes) else replace(prediction, path=os.fspath(file))
+            for prediction, file in zip(found, files, strict=True)
+        ]
+
+    def evaluate(self, data: Source, notify: Notify) -> Evaluation:
+        """Score every sample, also those that training would leave out."""
+        entries = read_entries(data, self._front.suffixes, notify)
+        truths = [entry.text for entry in entries]
+        if unknown := sorted(set().union(*truths) - set(self.alphabet)):
+            notify(
+                f"The model was not trained on {len(unknown):,} of the data's characters, which "
+                f"count as errors: {''.join(unknown[:20])!r}"
+            )
+        if empty := [entry for entry in entries if not entry.text]:
+            notify(
+                empty[0].about(f"{empty[0].path}: has no text, so all that is read there counts ")
+                + f"as errors. Samples without text: {len(empty):,}."
+            )
+        pictures = (picture for _, picture in read_pictures(self._front, entries))
+        return score(truths, (p.text for p in decode(self._network, self._speller, pictures)))
+
+
+def model_file(
+    task: str,
+    front: FrontEnd,
+    speller: Speller,
+    cell: networks.KeptCell,
+    shape: Shape,
+    network: Network,
+) -> ModelFile:
+    """What `Transcriber` reads."""
+    spelling = {"alphabet": speller.alphabet, "words": sorted(speller.words)}
+    settings = {**front.to_json(), **spelling, **asdict(shape), "cell": cell.to_json()}
+    return ModelFile(task, settings, networks.tensors(network))
+
+
+def _speller(file: ModelFile) -> Speller:
+    alphabet, words = file.setting("alphabet", str), file.setting("words", list[str])
+    if not alphabet or len(set(alphabet)) < len(alphabet):
+        raise file.invalid("its alphabet is empty, or has a character twice")
+    if any(character.isspace() and character != " " for character in alphabet):
+        raise file.invalid("its alphabet has white space other than the space")
+    if len(words) > MAX_WORDS or any(len(word) > MAX_WORD_LENGTH for word in words):
+        raise file.invalid("its words are too many or too long")
+    return Speller(alphabet, words)
+
+
+def _shape(file: ModelFile) -> Shape:
+    layers, hidden = (file.setting(name, int, minimum=1) for name in ("layers", "hidden"))
+    if layers > MAX_LAYERS or hidden > MAX_HIDDEN:
+        raise file.invalid(f"{layers} layers of {hidden} units are more than can be trained")
+    return Shape(layers, hidden, file.setting("bidirectional", bool))
