@@ -131,6 +131,15 @@ class SlotModel(Model):
         rows = self.features.rows(words, self.features.patterns.marks(text, tokens))
         return Reading(text, not every, tokens, words, rows)
 
+    def probabilities(self, reading: Reading) -> tuple[Floats, Floats]:
+        """Those of each token's tags `[tokens, tags]`, and of the intents `[intents]`."""
+        tags, intents = self.scorer([reading.words], reading.rows)
+        return self._marginals(tags, self._decoder.decode(tags)), intents[0, 0]
+
+    def _marginals(self, tags: Floats, decoding: Decoding) -> Floats:
+        # A CRF's marginals would let a token's neighbours in, through the legal moves.
+        return decoding.marginals if self._whole_sentence else _softmax(tags)
+
     def _predict(
         self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
     ) -> list[Prediction]:
@@ -139,8 +148,7 @@ class SlotModel(Model):
         decoding = self._decoder.decode(tags, list(map(len, words)) if len(words) > 1 else None)
         path = decoding.tags.tolist()
         if with_tokens:
-            # A CRF's marginals would let a token's neighbours in, through the legal moves.
-            marginals = decoding.marginals if self._whole_sentence else _softmax(tags)
+            marginals = self._marginals(tags, decoding)
         predictions, first = [], 0
         for reading, (chances, margins) in zip(readings, intents.tolist(), strict=True):
             stop = first + len(reading.words)

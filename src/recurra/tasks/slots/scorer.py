@@ -76,15 +76,22 @@ class Scorer:
         lengths = list(map(len, words))
         if sum(lengths) != len(rows):
             raise ValueError(f"expected the rows of {sum(lengths)} tokens, got {len(rows)}")
+        embedded, states = self.inputs(words, rows)
+        if self.encoder:
+            states, _ = self.encoder.ragged(states, lengths if len(lengths) != 1 else None)
+        states = np.concatenate((states, embedded), 1)
+        return self._heads(states, lengths, list(map(self.bag.numbers, words)))
+
+    def inputs(
+        self, words: Sequence[list[str]], rows: Sequence[tuple[int, ...]]
+    ) -> tuple[Floats, Floats]:
+        """The tokens' embeddings, and what the dense layers make of them for the encoder."""
         states = embedded = self._embed(rows)
         if self.vectors:
             embedded += self.vectors.lookup(list(chain.from_iterable(words))) @ self._projection
         for matrix, bias in self._dense:
             states = np.maximum(states @ matrix + bias, 0)
-        if self.encoder:
-            states, _ = self.encoder.ragged(states, lengths if len(lengths) != 1 else None)
-        states = np.concatenate((states, embedded), 1)
-        return self._heads(states, lengths, list(map(self.bag.numbers, words)))
+        return embedded, states
 
     def _embed(self, rows: Sequence[tuple[int, ...]]) -> Floats:
         numbers = array("q", [0, *accumulate(map(len, rows)), *chain.from_iterable(rows)])

@@ -1,0 +1,26 @@
+// Read the content, and draw the page of its task.
+
+function unpack(key, value) {
+  if (typeof value?.float32 !== "string") return value;
+  const bytes = Uint8Array.from(atob(value.float32), (character) => character.charCodeAt(0));
+  return new Float32Array(bytes.buffer);
+}
+
+const content = JSON.parse(document.getElementById("content").textContent, unpack);
+const page = {
+  slots: () => influencePage(content, slotView),
+  lm: () => influencePage(content, languageView),
+  translate: () => alignmentPage(content),
+  tree: () => treePage(content),
+}[content.task]();
+
+const title = page.title ?? content.text;
+document.title = `${short(title, 60)} · Recurra`;
+document.querySelector("main").replaceChildren(
+  el("header", {},
+    el("ul.facts", {}, el("li.brand", {}, "Recurra"), content.facts.map((fact) => el("li", {}, el("bdi", {}, short(fact))))),
+    el("h1", { dir: "auto" }, short(title, 120)),
+    page.subtitle && el("p.subtitle", { dir: "auto" }, visible(page.subtitle)),
+    content.notes?.map((note) => el("p.note", {}, visible(note)))),
+  ...page.sections);
+page.start();

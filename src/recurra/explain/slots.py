@@ -1,0 +1,113 @@
+"""A slot model's page: each token's slot, the intent, and what they rest on."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from recurra.explain import gates
+from recurra.explain.influence import answers, likeliest, log_odds
+from recurra.explain.limits import check_tokens
+from recurra.kernels.cpu.memory import Floats
+from recurra.tasks.slots.labels import Label
+from recurra.tasks.slots.model import Reading, SlotModel
+
+_SLOTS, _INTENTS = 3, 5
+_READ_AT_EVERY_TOKEN = ("projection.", "dense.", "recurrent.", "tags.", "crf.")
+# Never a token, so it is in no pair, list or table of vectors.
+_NO_WORD = "\0"
+
+
+def describe(model: SlotModel, text: str) -> dict[str, Any]:
+    reading = model.read(text)
+    tensors = model.file.tensors.items()
+    weights = sum(each.size for name, each in tensors if name.startswith(_READ_AT_EVERY_TOKEN))
+    check_tokens(len(reading.words), weights)
+    prediction = model.predict(text)
+
+    spans, decoded = [], np.zeros(len(reading.words), np.intp)
+    for slot in prediction.slots:
+        label = Label(slot.slot, slot.role, slot.group)
+        own = [n for n, token in enumerate(reading.tokens) if slot.start <= token.start < slot.end]
+        decoded[own] = model.labels.index(label) + 1
+        value = None if slot.value == slot.text else str(slot.value)
+        spans.append({"first": own[0], "stop": own[-1] + 1, "name": str(label), "value": value})
+
+    encoder = model.scorer.encoder
+    content = {
+        "facts": ["slot model", *(gates.facts(encoder) if encoder else ["no recurrent cell"])],
+        "notes": list(_notes(model, reading, prediction.in_scope)),
+        "hiding": "A hidden token is read as an unknown word, with no spelling and no vector.",
+        "tokens": [
+            {"text": text[start:end], "unknown": not model.features.knows(word)}
+            for word, start, end in reading.tokens
+        ],
+        "spans": spans,
+        **_answers(model, reading, decoded.tolist()),
+    }
+    if encoder:
+        _, inputs = model.scorer.inputs([reading.words], reading.rows)
+        return content | {"panels": gates.watch(encoder, inputs)}
+    return content | {"stateless": "This model has no cell: it reads each token by itself."}
+
+
+def _each_hidden(model: SlotModel, reading: Reading) -> Iterator[Reading]:
+    """The reading without each token in turn, which its neighbours' pairs and matches lose too."""
+    marks = model.features.patterns.marks(reading.text, reading.tokens)
+    for position in range(len(reading.words)):
+        words = [*reading.words[:position], _NO_WORD, *reading.words[position + 1 :]]
+        rows = model.features.rows(words, _without_matches(marks, position))
+        rows[position] = (0,)
+        yield reading._replace(words=words, rows=rows)
+
+
+def _without_matches(marks: list[tuple[int, ...]], position: int) -> list[tuple[int, ...]]:
+    """Erase the matches that hold a token. A slow regex must not run again for every token."""
+    marks = list(marks)
+    for begins in {mark - mark % 2 for mark in marks[position]}:
+        first, stop = position, position + 1
+        while begins not in marks[first]:
+            first -= 1
+        while stop < len(marks) and begins + 1 in marks[stop]:
+            stop += 1
+        for n in range(first, stop):
+            marks[n] = tuple(mark for mark in marks[n] if mark - mark % 2 != begins)
+    return marks
+
+
+def _answers(model: SlotModel, reading: Reading, decoded: list[int]) -> dict[str, Any]:
+    slots, intents = _shares(model, reading)
+    best_slots = likeliest(slots, decoded, _SLOTS)
+    best_intents = np.argsort(-intents, kind="stable")[:, :_INTENTS]
+    slot_odds, intent_odds = [], []
+    for each in chain([reading], _each_hidden(model, reading)):
+        slots, intents = _shares(model, each)
+        slot_odds.append(log_odds(slots, best_slots))
+        if model.intents:
+            intent_odds.append(log_odds(intents, best_intents)[0])
+    found: dict[str, Any] = {"places": [], "intent": None}
+    if model.labels:
+        names, odds = [None, *map(str, model.labels)], np.array(slot_odds)
+        found["places"] = [
+            answers([names[n] for n in picks], odds[0, place], odds[1:, place])
+            for place, picks in enumerate(best_slots)
+        ]
+    if model.intents:
+        chosen = [model.intents[n] for n in best_intents[0]]
+        found["intent"] = answers(chosen, intent_odds[0], np.array(intent_odds[1:]))
+    return found
+
+
+def _shares(model: SlotModel, reading: Reading) -> tuple[Floats, Floats]:
+    """The probabilities `[tokens, 1 + labels]`, of no slot first, and `[1, intents]`."""
+    tags, intents = model.probabilities(reading)
+    return np.hstack([tags[:, :1], tags[:, 1::2] + tags[:, 2::2]]), intents[None]
+
+
+def _notes(model: SlotModel, reading: Reading, in_scope: bool) -> Iterator[str]:
+    if not in_scope:
+        yield "The model marks this text as out of scope."
+    read = "".join(reading.text[start:end] for _, start, end in reading.tokens)
+    if read != "".join(reading.text.split()):
+        yield "Marks that never occurred in training are not read, so they are left out here."
