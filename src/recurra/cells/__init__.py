@@ -4,11 +4,16 @@ import runpy
 import sys
 from pathlib import Path
 
-from recurra.cells import builtin
+from recurra.cells import builtin, trees
 from recurra.graph import Cell, CellError
 from recurra.graph.mistakes import reporting_mistakes_in
 
 BUILT_IN = {item.name: item for item in vars(builtin).values() if isinstance(item, Cell)}
+"""The cells for sequences."""
+TREE_CELLS = {item.name: item for item in vars(trees).values() if isinstance(item, Cell)}
+
+RIGHT = "_right"
+"""After a state's name, it names the input that is the right child's state."""
 
 
 def find(name: str | Cell) -> Cell:
@@ -20,12 +25,40 @@ def find(name: str | Cell) -> Cell:
     file, _, variable = name.rpartition(":")
     if file:
         return _from_file(file, variable)
-    if found := BUILT_IN.get(name.lower().replace("_", "-")):
+    if found := (BUILT_IN | TREE_CELLS).get(name.lower().replace("_", "-")):
         return found
     raise CellError(
         f"no cell is called {name!r}. Choose one of {', '.join(BUILT_IN)}, "
-        "or name your own as FILE.py:NAME"
+        f"for trees {' or '.join(TREE_CELLS)}, or name your own as FILE.py:NAME"
     )
+
+
+def is_tree_cell(cell: Cell) -> bool:
+    """Whether the cell takes one input and, beside each of its states, the right child's."""
+    return set(cell.inputs[1:]) == {state + RIGHT for state in cell.states}
+
+
+def find_sequence_cell(name: str | Cell) -> Cell:
+    """As `find`, for a network that reads sequences."""
+    found = find(name)
+    if is_tree_cell(found):
+        raise CellError(
+            f"expected a cell for sequences, but {found.name!r} joins the two children of a tree's "
+            f"node. Choose one of {', '.join(BUILT_IN)}, or use it with `recurra train tree`"
+        )
+    return found
+
+
+def find_tree_cell(name: str | Cell) -> Cell:
+    """As `find`, for a network that reads trees."""
+    found = find(name)
+    if not is_tree_cell(found):
+        parameters = ["w", "x", *found.states, *(state + RIGHT for state in found.states)]
+        raise CellError(
+            f"expected a cell for trees, but {found.name!r} does not join two children. Choose "
+            f"{' or '.join(TREE_CELLS)}, or give your own the parameters ({', '.join(parameters)})"
+        )
+    return found
 
 
 def _from_file(file: str, variable: str) -> Cell:

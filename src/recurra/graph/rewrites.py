@@ -1,6 +1,7 @@
 """Variants of a cell that a layer asks for, made from its graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from recurra.graph.nodes import Builder, Graph, Node, ancestry
@@ -46,3 +47,27 @@ def with_biases(graph: Graph, parts: Mapping[str, Sequence[str]]) -> Graph:
         return reduce(lambda a, b: builder.pointwise("add", a, b), vectors, node.args[0])
 
     return graph.rewritten(replace_bias)
+
+
+def with_zeros(graph: Graph, names: Collection[str]) -> Graph:
+    """The graph for when these inputs and states are zero, without the terms that then vanish.
+
+    Only inputs that it still reads stay declared. Those among `names` must be given as zeros.
+    """
+    zeros: set[int] = set()
+
+    def drop_term(builder: Builder, node: Node) -> int:
+        vanishing = [arg in zeros for arg in node.args]
+        if node.op == "add" and any(vanishing):
+            other = node.args[vanishing[0]]
+            if builder.nodes[other].width == node.width:  # A constant has no width of its own.
+                return other
+        position = builder.add(node)
+        is_named = node.op in ("input", "state") and node.label in names
+        if is_named or (node.op in ("matmul", "mul") and any(vanishing)):
+            zeros.add(position)
+        return position
+
+    smaller = graph.rewritten(drop_term)
+    read = {node.label for node in smaller.nodes if node.op == "input"}
+    return replace(smaller, inputs=tuple(pair for pair in graph.inputs if pair[0] in read))

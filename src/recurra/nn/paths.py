@@ -48,7 +48,7 @@ def choose(
     for tensor in every:
         if not tensor.is_cpu:
             if tensor.is_cuda:
-                return _eagerly(_choose_on_gpu)(layouts, directions, every, full)
+                return eagerly(_choose_on_gpu)(layouts, directions, every, full)
             return f"pytorch: no kernels for the device {tensor.device.type}"
     # Autocast hands on half-precision activations, which the kernels take as float32.
     lowered = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
@@ -68,9 +68,9 @@ def run(
 ) -> Sequence[Tensor]:
     """One layer's output and final states. `batch` is None under `torch.compile`."""
     if path == CUDNN:
-        return _eagerly(cudnn.run)(layout, directions, arrangement, operands)
+        return eagerly(cudnn.run)(layout, directions, arrangement, operands)
     if path == GPU:
-        return _eagerly(_run_on_gpu)(layout, directions, arrangement, batch, operands)
+        return eagerly(_run_on_gpu)(layout, directions, arrangement, batch, operands)
     if path == CPU and torch.is_autocast_enabled("cpu"):
         operands = Operands(*([tensor.float() for tensor in group] for group in operands))
     if path == CPU and batch is None:
@@ -79,7 +79,7 @@ def run(
     return autograd.run(cpu, call, operands) if path == CPU else stepwise.run(call, operands)
 
 
-def _eagerly(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def eagerly(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """`torch.compile` would trace the code that writes the kernels: break its graph instead."""
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 

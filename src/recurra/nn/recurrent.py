@@ -80,12 +80,7 @@ class Recurrent(Stack):
 
     def reset_parameters(self) -> None:
         """Uniform in ±1/√hidden_size, as in `torch.nn`, unless the cell's `init` says otherwise."""
-        bound = self.hidden_size**-0.5
-        for name, start in self._starts.items():
-            if start is None:
-                nn.init.uniform_(getattr(self, name), -bound, bound)
-            else:
-                nn.init.constant_(getattr(self, name), start)
+        initialise(self, self._starts, self.hidden_size)
 
     def forward(self, x: Any, state: Any = None, *, lengths: Any = None) -> tuple[Any, Any]:
         """Run on `x` [time, batch, features]. Gives [time, batch, output_size] and the last state.
@@ -119,6 +114,16 @@ class Recurrent(Stack):
         return ", ".join([sizes, *depth, *chosen])
 
 
+def initialise(layer: nn.Module, starts: Mapping[str, float | None], hidden_size: int) -> None:
+    """Set each named weight to its constant, or where that is None to small random numbers."""
+    bound = hidden_size**-0.5
+    for name, start in starts.items():
+        if start is None:
+            nn.init.uniform_(getattr(layer, name), -bound, bound)
+        else:
+            nn.init.constant_(getattr(layer, name), start)
+
+
 def _check_recording(x: Any, lengths: Any) -> None:
     """Refuse a recording that would unroll the loop, and then be wrong for other lengths."""
     tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
@@ -127,5 +132,6 @@ def _check_recording(x: Any, lengths: Any) -> None:
         if tracing or lengths is not None or not all(type(n) is int for n in first.shape):
             raise RecurraError(
                 "Recurrent cannot be traced, and torch.export takes it only at a fixed shape "
-                "without lengths. Use torch.compile, or layer.numpy() to run without PyTorch."
+                "without lengths. Use torch.compile, layer.numpy() to run without PyTorch, or "
+                "recurra.export.to_onnx(layer, path) for ONNX."
             )

@@ -11,7 +11,8 @@ from recurra.kernels.batches import pack
 from recurra.nn.calls import Call, Operands
 
 
-def _operations(like: Tensor) -> Operations:
+def torch_operations(like: Tensor) -> Operations:
+    """What a graph's operations mean for tensors of the dtype and device of `like`."""
     return {
         "constant": lambda number: torch.full((), number, dtype=like.dtype, device=like.device),
         **{name: getattr(operator, name) for name in ("neg", "add", "sub", "mul")},
@@ -59,7 +60,7 @@ def _sweep(
     call: Call, operands: Operands, weights: Mapping[str, Tensor], running: list[int]
 ) -> list[Tensor]:
     """One direction, on tokens ordered by step and sequences ordered by length."""
-    graph, operations = call.layout.graph, _operations(operands.inputs[0])
+    graph, operations = call.layout.graph, torch_operations(operands.inputs[0])
     names = [name for name, _ in graph.inputs + graph.states + graph.masks]
     states, outputs = operands.states, []
     finished: list[list[Tensor]] = []

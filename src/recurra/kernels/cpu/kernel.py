@@ -1,7 +1,7 @@
 """Compiled passes, and calling them. Generated code checks no bounds, so this does."""
 
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -72,6 +72,10 @@ class Kernel:
     `buffers` are named as in `recurra.kernels.plan`, with these shapes: INPUT [rows, width],
     TOKEN [rows, directions, width], SEQUENCE [directions, batch, width]. Rows that belong to no
     sequence are neither read nor written. Arrays are NumPy's, or whatever `locate` takes.
+
+    With `turns`, sequences have one step each and run a range at a time, such as a level of a
+    tree. A range is finished before the next is asked for, so a generator can fill the buffers of
+    one from the results of others. The ranges must cover the batch, which has one tape.
     """
 
     def __init__(self, plan: Plan, target: Target, *, backward: bool) -> None:
@@ -146,6 +150,7 @@ class Kernel:
         shards: int,
         team: int,
         by_token: tuple[int, int],
+        turns: Iterable[range] | None,
     ) -> None:
         if packed.kernel is not self:
             raise ValueError("the weights were packed by another kernel")
@@ -160,7 +165,36 @@ class Kernel:
             team = min(team, shards * directions)
             _owner, scratch = memory.borrow("scratch", team * self._scratch_size)
             header = [0, 0, scratch, packed.address, *by_token, directions]
-            _run(self._sweep, header + _packing_fields(batch, shards) + addresses, team)
+            if turns is None:
+                _run(self._sweep, header + _packing_fields(batch, shards) + addresses, team)
+            else:
+                self._run_turns(header, batch, addresses, team, turns)
+
+    def _run_turns(
+        self,
+        header: list[int],
+        batch: Batch,
+        addresses: list[int],
+        most: int,
+        turns: Iterable[range],
+    ) -> None:
+        size = batch.size
+        if batch.rows != size or not (batch.lengths == 1).all():
+            raise ValueError("only sequences of one step each can take turns")
+        # A sequence is a token and a row, and a shard a step, so these tables only count up.
+        counting = np.tile(np.arange(size, dtype=np.int64), 2)  # once for each direction
+        steps = np.arange(size + 1, dtype=np.int64)
+        in_order, step_table = memory.address(counting), memory.address(steps)
+        for turn in turns:
+            if not 0 <= turn.start < turn.stop <= size:
+                raise ValueError(f"{turn} is not among the batch's {size} sequences")
+            count = turn.stop - turn.start
+            team = min(most, _team(count * self._weight_count))
+            shards = min(count, team * ceiling(count, team * SHARD_ROWS))
+            firsts = array("q", [turn.start + count * n // shards for n in range(shards + 1)])
+            first = firsts.buffer_info()[0]
+            fields = [size, size, shards, first, in_order, step_table, first, in_order]
+            _run(self._sweep, header + fields + addresses, team)
 
 
 class Forward(Kernel):
@@ -174,6 +208,8 @@ class Forward(Kernel):
         buffers: Mapping[str, Any],
         tape: Any = None,
         locate: Locate = locate_array,
+        *,
+        turns: Iterable[range] | None = None,
     ) -> int:
         """Fill the outputs, and a training plan's `tape`, and update the states in place.
 
@@ -184,7 +220,7 @@ class Forward(Kernel):
         each, size = ceiling(team, packed.directions), batch.size
         shards = min(size, each * ceiling(size, each * SHARD_ROWS))
         taped = self._tape(tape, packed.directions, batch, locate) if self._tape_width else 0
-        self._run_sweep(packed, batch, buffers, locate, shards, team, (taped, 0))
+        self._run_sweep(packed, batch, buffers, locate, shards, team, (taped, 0), turns)
         return shards
 
 
@@ -203,6 +239,8 @@ class Backward(Kernel):
         layout: Layout,
         d_parameters: Sequence[Any],
         locate: Locate = locate_array,
+        *,
+        turns: Iterable[range] | None = None,
     ) -> None:
         """Fill the inputs' gradients and any `d_parameters`; update the states' in place."""
         if not ceiling(batch.size, SHARD_ROWS) <= shards <= batch.size:
@@ -212,7 +250,7 @@ class Backward(Kernel):
         floats = directions * tape_rows(batch.tokens) * self._gradient_width
         _gradients, stored = memory.borrow("gradients", floats)
         by_token = self._tape(tape, directions, batch, locate), stored
-        self._run_sweep(packed, batch, buffers, locate, shards, team, by_token)
+        self._run_sweep(packed, batch, buffers, locate, shards, team, by_token, turns)
         if d_parameters:
             _scratch, scratch = memory.borrow("scratch", team * gradients.SCRATCH_FLOATS)
             header = [0, 0, scratch, *by_token, directions, batch.tokens]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from recurra.cells import find
+from recurra.cells import find_sequence_cell
 from recurra.graph import Cell, CellError, storing
 from recurra.graph.nodes import Graph
 from recurra.modelfile import ModelFile
@@ -28,7 +28,7 @@ class KeptCell(Cell):
     graphs: dict[str, Graph] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cell: Cell | str) -> Self:
+    def of(cls, cell: Cell | str, find: Callable[[Cell | str], Cell] = find_sequence_cell) -> Self:
         found = find(cell)
         return cls(found.function, found.inputs, found.states, found.init)
 

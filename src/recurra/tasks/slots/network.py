@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recurra.cells import find_sequence_cell
 from recurra.nn import CRF, Recurrent
 from recurra.tasks.slots.augmentation import Encoded
 from recurra.tasks.slots.corpus import Corpus
@@ -105,7 +106,7 @@ class SlotNetwork(nn.Module):
             self.dense.extend(nn.Linear(size, hidden) for size in sizes)
         else:
             self.encoder = Recurrent(
-                settings.cell,
+                find_sequence_cell(settings.cell),
                 WIDTH,
                 hidden,
                 settings.layers,
