@@ -125,7 +125,7 @@ def check_output(output: StrPath, inputs: Iterable[StrPath]) -> None:
     target = Path(output)
     if not target.exists():
         return
-    for source in filter(Path.exists, map(Path, inputs)):
+    for source in filter(os.path.exists, inputs):
         if target.samefile(source):
             raise RecurraError(
                 f"The model would replace {source}, which it is trained from. "

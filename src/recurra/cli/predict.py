@@ -11,7 +11,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from recurra.cli import lines
+from recurra.cli import lines, tree
 from recurra.cli.model_options import ScopeThreshold, given, refuse
 from recurra.cli.output import complain, print_json, task_module
 from recurra.cli.process import collect_rarely
@@ -54,7 +54,8 @@ def predict(
         _option(task="Language models", metavar="A,B,C", help="Rank these fillers for the ___."),
     ] = None,
     top: Annotated[
-        int | None, _option(task="Language models", metavar="N", help="How many fillers to show.")
+        int | None,
+        _option(task="Language models", metavar="N", help="How many fillers, or labels of a node."),
     ] = None,
     beam: Annotated[
         int | None, _option(task="Translation", metavar="N", help="The width of the search.")
@@ -83,10 +84,11 @@ def predict(
         collect_rarely()
         stream = cast(io.BufferedIOBase, sys.stdin.buffer)
         batches = lines.batches(stream, encoding, loaded.max_characters)
-    number, failed = 0, False
+        if loaded.task == "tree":
+            batches = tree.join_lines(batches, loaded.max_characters)
+    number, failed = 1, False
     for texts in batches:
-        for answer in _answers(run, texts):
-            number += 1
+        for text, answer in zip(texts, _answers(run, texts), strict=True):
             if isinstance(answer, RecurraError):
                 failed = True
                 complain(f"{'input' if inputs else 'line'} {number}: {answer}")
@@ -96,6 +98,7 @@ def predict(
                 print_json([answer.to_json()])
             else:
                 print("\n".join(describe(answer)))
+            number += 1 if inputs else 1 + text.count("\n")
         sys.stdout.flush()
     if failed:
         raise typer.Exit(1)

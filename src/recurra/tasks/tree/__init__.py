@@ -1,0 +1,1 @@
+"""Labelling every node of a bracketed tree with a recursive network."""

@@ -1,0 +1,169 @@
+"""From labelled trees to a model."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recurra import modelfile, training
+from recurra.cells import find_tree_cell
+from recurra.graph import Cell
+from recurra.tasks.shared import settings as shared
+from recurra.tasks.shared.networks import KeptCell
+from recurra.tasks.shared.source import Notify
+from recurra.tasks.shared.splitting import hold_out
+from recurra.tasks.tree.brackets import Tree
+from recurra.tasks.tree.evaluation import evaluate
+from recurra.tasks.tree.lexicon import UNKNOWN, Lexicon, tokens_of
+from recurra.tasks.tree.model import TreeModel, contents
+from recurra.tasks.tree.network import Network, Sizes, by_nodes
+from recurra.tasks.tree.treebank import labels_of
+from recurra.text import vectors
+from recurra.training import Group, Options, Run, Step, Validation
+
+_EMBEDDING = 64
+_BATCH_NODES = 1_200
+_FEWEST_BATCHES = 16
+_STEPS = 2_500
+_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 60
+_UNLABELLED = -1
+_ROOT_WEIGHT = 2.0
+_TABLE_RATE = 5.0
+_DECAY = 0.05
+_TABLE_DECAY = 0.02
+# A word seen n times is hidden with the chance 1 / (1 + n / this), so the unknown word is learnt.
+_RARE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(shared.Settings):
+    """`vectors` is a source of pretrained vectors: a text file, or a Hugging Face model."""
+
+    cell: str | Cell = "tree-lstm"
+    vectors: str | os.PathLike[str] | None = None
+
+
+def train(
+    trees: Sequence[Tree],
+    valid: Sequence[Tree] | None,
+    settings: Settings,
+    run: Run,
+    notify: Notify,
+) -> TreeModel:
+    """Without `valid`, a few of the trees are set aside to choose the best epoch."""
+    cell = KeptCell.of(settings.cell, find_tree_cell)
+    if valid is None:
+        trees, valid = hold_out(trees, lambda tree: " ".join(tree.words).casefold())
+    labels = labels_of(trees)
+    options = _options(settings, trees)
+    held = f", and validating on {len(valid):,}" if valid else ""
+    if run.progress:
+        notify(f"Learning {len(labels):,} labels from {len(trees):,} trees{held}.")
+    lexicon = _lexicon(trees, settings, notify)
+    sizes = Sizes(_EMBEDDING, settings.hidden or 128, settings.layers or 1)
+    with training.seeded(settings.seed):
+        network = Network(cell, sizes, lexicon, len(labels))
+    task = TreeTask(network, cell, labels, trees, valid)
+
+    def save() -> None:
+        if run.output:
+            modelfile.write(run.output, contents(network, cell, sizes, labels))
+
+    training.train(task, options, run, save=save)
+    return TreeModel(contents(network, cell, sizes, labels))
+
+
+class TreeTask:
+    """The cross-entropy of every labelled node."""
+
+    def __init__(
+        self,
+        network: Network,
+        cell: KeptCell,
+        labels: Sequence[str],
+        trees: Sequence[Tree],
+        valid: Sequence[Tree],
+    ) -> None:
+        self.network, self._cell, self._labels = network, cell, labels
+        self._trees, self._valid = trees, valid
+        numbers = {None: _UNLABELLED} | {label: n for n, label in enumerate(labels)}
+        self._targets = [np.array([numbers[label] for label in tree.labels]) for tree in trees]
+        self._hiding = _RARE / (_RARE + np.bincount(network.features(trees).numbers))
+        self._batch_nodes = _batch_nodes(trees)
+
+    def batches(self, seed: int, epoch: int) -> list[list[int]]:
+        order = np.random.default_rng([seed, epoch]).permutation(len(self._trees))
+        return by_nodes(order.tolist(), self._trees, self._batch_nodes)
+
+    def loss(self, batch: Sequence[int], step: Step) -> tuple[Tensor, float]:
+        trees = [self._trees[number] for number in batch]
+        features = self.network.features(trees)
+        hidden = step.rng.random(len(features.numbers)) < self._hiding[features.numbers]
+        features.numbers[hidden] = UNKNOWN
+        targets = np.concatenate([self._targets[number] for number in batch])
+        weights = np.ones(len(targets), np.float32)
+        weights[np.cumsum([0, *(len(tree.parents) for tree in trees[:-1])])] = _ROOT_WEIGHT
+        weights[targets == _UNLABELLED] = 0
+        losses = nn.functional.cross_entropy(
+            self.network(trees, features).float(),
+            torch.as_tensor(targets, device=step.device),
+            ignore_index=_UNLABELLED,
+            reduction="none",
+        )
+        return (losses * torch.as_tensor(weights, device=step.device)).sum(), float(weights.sum())
+
+    def validate(self) -> Validation | None:
+        if not self._valid:
+            return None
+        found = evaluate(self.network, self._labels, self._valid)
+        scores = {"root": found.root_accuracy, "nodes": found.node_accuracy}
+        shown = {name: score for name, score in scores.items() if score is not None}
+        return Validation(sum(shown.values()), shown)
+
+    def groups(self) -> list[Group]:
+        network = self.network
+        tables = [*network.words.parameters(), *network.pieces.parameters()]
+        rest = [*network.encoder.parameters(), *network.classifier.parameters()]
+        return [Group(tables, _TABLE_RATE, _TABLE_DECAY), Group(rest, weight_decay=_DECAY)]
+
+    def identity(self) -> Mapping[str, object]:
+        table = self.network.lexicon.vectors
+        return {
+            "the data": self._trees,
+            "the validation data": self._valid,
+            "the cell": self._cell.to_json(),
+            "the vectors": table.tensors()["vectors.scales"] if table else None,
+        }
+
+
+def _lexicon(trees: Sequence[Tree], settings: Settings, notify: Notify) -> Lexicon:
+    words = [word for tree in trees for word in tree.words]
+    if settings.vectors is None:
+        return Lexicon.learn(words, None)
+    table = vectors.build(settings.vectors, {t for word in set(words) for t in tokens_of(word)})
+    for notice in table.notices:
+        notify(notice)
+    return Lexicon.learn(words, table)
+
+
+def _batch_nodes(trees: Sequence[Tree]) -> int:
+    return min(_BATCH_NODES, sum(len(tree.parents) for tree in trees) // _FEWEST_BATCHES)
+
+
+def _options(settings: Settings, trees: Sequence[Tree]) -> Options:
+    epochs = settings.epochs
+    if epochs is None and settings.minutes is None:
+        batches = len(by_nodes(range(len(trees)), trees, _batch_nodes(trees)))
+        epochs = min(max(math.ceil(_STEPS / batches), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return Options(
+        epochs=epochs,
+        minutes=settings.minutes,
+        seed=settings.seed,
+        learning_rate=4e-3 if settings.learning_rate is None else settings.learning_rate,
+        warmup=0.05,
+        average=0.1,
+    )
