@@ -1,0 +1,10 @@
+"""An HTTP server for slot and language models. It needs the `serve` extra, and no PyTorch."""
+
+from recurra.extras import needing
+
+with needing("serve", "Serving"):
+    from recurra.serve.app import create_app
+    from recurra.serve.options import Options
+    from recurra.serve.running import run
+
+__all__ = ["Options", "create_app", "run"]

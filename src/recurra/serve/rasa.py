@@ -1,0 +1,136 @@
+"""Predictions and button payloads in the shape of Rasa's `/model/parse`."""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from recurra.serve import bodies, limits
+from recurra.serve.responses import Refusal
+from recurra.serve.service import Record
+from recurra.tasks.slots.model import OUT_OF_SCOPE
+
+# Rasa gives a fallback the threshold of its FallbackClassifier, and this is the default.
+_FALLBACK = {"name": "nlu_fallback", "confidence": 0.3}
+_NO_INTENT = {"name": None, "confidence": 0.0}
+_PAYLOAD = re.compile(r"/([^{@]+)(?:@([\d.]+)\s*)?(\{.+\})?", re.ASCII | re.DOTALL)
+_PLAIN_NAME = re.compile(r"\S+")
+
+
+class Intent(BaseModel):
+    name: str | None = Field(description="Null for a model without intents.")
+    confidence: float
+
+
+class Entity(BaseModel):
+    entity: str
+    start: int
+    end: int
+    value: Any = Field(description="A string or a number, or any JSON value of a button's.")
+    confidence_entity: float
+    extractor: str
+    role: str | None = None
+    group: str | None = None
+
+
+class ParseResult(BaseModel):
+    text: str
+    intent: Intent
+    intent_ranking: list[Intent]
+    entities: list[Entity]
+    response_selector: dict[str, Any] = Field({}, description="For intents such as `faq/hours`.")
+
+
+def from_prediction(prediction: Record) -> Record:
+    """Rasa's answer, from the JSON of a slot model's prediction."""
+    # To Rasa, faq/hours is the intent faq and one of its responses.
+    groups: dict[str, dict[str, float]] = {}
+    for ranked in prediction["ranking"]:
+        full = ranked["intent"]
+        groups.setdefault(full.partition("/")[0] or full, {})[full] = ranked["confidence"]
+    ranking: list[Record] = [
+        {"name": name, "confidence": min(sum(group.values()), 1.0)}
+        for name, group in groups.items()
+    ]
+    ranking.sort(key=lambda intent: intent["confidence"], reverse=True)
+    intent = ranking[0] if ranking else _NO_INTENT
+    if not prediction["in_scope"] and intent["name"] not in (OUT_OF_SCOPE, _FALLBACK["name"]):
+        intent = _FALLBACK
+        ranking.insert(0, intent)
+    result = _result(prediction["text"], intent, ranking, list(map(_entity, prediction["slots"])))
+    selected = {name: _selection(group) for name, group in groups.items() if set(group) != {name}}
+    if selected:
+        result["response_selector"] = {"all_retrieval_intents": list(selected), **selected}
+    return result
+
+
+def from_payload(text: str, intents: Container[str]) -> Record | None:
+    """Rasa's answer to `/name@confidence{"entity": "value"}`, or None for any other text.
+
+    A model knows only the intents that have examples, and a button may name others. So any one
+    word is taken for an intent.
+    """
+    text = text.strip()
+    match = _PAYLOAD.match(text)
+    name = match[1].strip() if match else ""
+    if not match or not (_PLAIN_NAME.fullmatch(name) or name in intents):
+        return None
+    intent = {"name": name, "confidence": _confidence(match[2] or "1")}
+    start, end = match.span(3)
+    slots = [
+        {"slot": slot, "start": start, "end": end, "value": value, "confidence": 1.0}
+        for slot, value in _values(match[3] or "{}")
+    ]
+    return _result(text, intent, [intent], [_entity(s, "RegexMessageHandler") for s in slots])
+
+
+def _result(text: str, intent: Record, ranking: list[Record], entities: list[Record]) -> Record:
+    return {"text": text, "intent": intent, "intent_ranking": ranking, "entities": entities}
+
+
+def _entity(slot: Record, extractor: str = "Recurra") -> Record:
+    kept = {key: slot[key] for key in ("start", "end", "value", "role", "group") if key in slot}
+    return {
+        "entity": slot["slot"],
+        **kept,
+        "confidence_entity": slot["confidence"],
+        "extractor": extractor,
+    }
+
+
+def _selection(group: dict[str, float]) -> Record:
+    """A response selector's answer. Its confidences are shares of the intent's."""
+    total = sum(group.values()) or 1.0
+    ranking = [{"intent_response_key": k, "confidence": c / total} for k, c in group.items()]
+    return {
+        "response": {**ranking[0], "utter_action": f"utter_{next(iter(group))}"},
+        "ranking": ranking,
+    }
+
+
+def _confidence(digits: str) -> float:
+    try:
+        return min(float(digits), 1.0)
+    except ValueError:
+        return 0.0
+
+
+def _values(source: str) -> list[tuple[str, Any]]:
+    """A list gives an entity for each item. As in Rasa, malformed JSON gives none."""
+    try:
+        fields = bodies.parse(source)
+    except ValueError:
+        return []
+    values = [
+        (slot, value)
+        for slot, given in fields.items()
+        for value in (given if isinstance(given, list) else [given])
+    ]
+    if len(values) > limits.PAYLOAD_VALUES:
+        raise Refusal(
+            422,
+            f"Expected a button's payload to have at most {limits.PAYLOAD_VALUES} values, "
+            f"but it has {len(values):,}.",
+        )
+    return values
