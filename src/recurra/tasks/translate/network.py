@@ -6,11 +6,13 @@ from itertools import chain
 from typing import Any
 
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 
 from recurra.graph import Cell
 from recurra.nn import Attentive, Recurrent
 from recurra.nn.attention import pad
+from recurra.tasks.shared.dropout import dropout
 from recurra.tasks.translate.units import END
 
 Sentences = Sequence[Sequence[int]]
@@ -40,13 +42,14 @@ class Network(nn.Module):
     """Each layer reads the normalised sum of the embedding and the layers below it.
 
     Without attention, the memory is one row for a sentence: the mean of the encoder's outputs.
+    `rate` is the dropout of calls that are given an `rng`.
     """
 
     def __init__(
-        self, cell: Cell, shape: Shape, sources: int, targets: int, dropout: float = 0.0
+        self, cell: Cell, shape: Shape, sources: int, targets: int, rate: float = 0.0
     ) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self._rate = shape, rate
         width, layers = shape.hidden, range(shape.layers)
         self.source = nn.Embedding(sources, width)
         self.target = nn.Embedding(targets, width)  # also the output's weights
@@ -59,16 +62,15 @@ class Network(nn.Module):
         self.decoder = nn.ModuleList(Attentive(cell, width, width, width) for _ in layers)
         self.decoder_norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
         self.output_norm = nn.LayerNorm(width)
-        self.dropout = _Dropout(dropout)
 
     def joined(self, sentences: Sentences) -> Tensor:
         """The sentences' units end to end, [tokens], on the network's device."""
         return torch.tensor(list(chain.from_iterable(sentences)), device=self.bias.device)
 
-    def encode(self, units: Tensor, lengths: list[int]) -> Encoding:
-        x = self._embedded(self.source, units)
+    def encode(self, units: Tensor, lengths: list[int], rng: Generator | None = None) -> Encoding:
+        x = dropout(self._embedded(self.source, units), self._rate, rng)
         for layer in self.encoder:
-            x = x + self.dropout(layer(x, lengths))
+            x = x + dropout(layer(x, lengths), self._rate, rng)
         memory = self.encoder_norm(x)
         padded, present = pad(memory, lengths)
         mean = padded.sum(1) / present.sum(1, keepdim=True)
@@ -76,17 +78,19 @@ class Network(nn.Module):
             return Encoding(memory, lengths, self.bridge(mean))
         return Encoding(mean, [1] * len(lengths), self.bridge(mean))
 
-    def decode(self, encoding: Encoding, targets: Sentences) -> tuple[Tensor, Tensor]:
+    def decode(
+        self, encoding: Encoding, targets: Sentences, rng: Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The outputs [tokens, hidden] that predict known targets, and the last attention."""
         lengths = list(map(len, targets))
         before = self.joined([(END, *target[:-1]) for target in targets])
         owners = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths))
         summaries = encoding.summary.index_select(0, owners.to(before.device))
-        x = self._embedded(self.target, before) + summaries
+        x = dropout(self._embedded(self.target, before), self._rate, rng) + summaries
         for norm, layer in zip(self.decoder_norms, self.decoder, strict=True):
             assert isinstance(layer, Attentive)
             output, _, weights = layer.ragged(norm(x), lengths, encoding.memory, encoding.lengths)
-            x = x + self.dropout(output)
+            x = x + dropout(output, self._rate, rng)
         return self.output_norm(x), weights
 
     def step(
@@ -104,7 +108,7 @@ class Network(nn.Module):
         return nn.functional.linear(outputs, self.target.weight, self.bias)
 
     def _embedded(self, table: nn.Embedding, units: Tensor) -> Tensor:
-        embedded: Tensor = self.dropout(table(units) * self.shape.hidden**0.5)
+        embedded: Tensor = table(units) * self.shape.hidden**0.5
         return embedded
 
 
@@ -122,14 +126,3 @@ class _EncoderLayer(nn.Module):
     def forward(self, x: Tensor, lengths: list[int]) -> Tensor:
         output: Tensor = self.fit(self.recurrent.ragged(self.norm(x), lengths)[0])
         return output
-
-
-class _Dropout(nn.Dropout):
-    """Four choices from each random number. PyTorch's draws take a twentieth of a step on a CPU."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p and x.is_cpu):
-            return super().forward(x)
-        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
-        return x * draws.to(x.dtype).ge_(self.p * 2**16 - 2**15).div_(1 - self.p)

@@ -16,7 +16,7 @@ _NARROWEST, _WIDEST = 64, 512
 _WORK, _FEWEST_EPOCHS, _MOST_EPOCHS = 6_000_000, 2, 60
 # A laptop's pace. It is a constant, so that a command gives the same network on any machine.
 _FLOPS = 70e9
-_VALIDATIONS = 8
+_VALIDATIONS, _MOST_UNVALIDATED_EPOCHS = 8, 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ def plan(settings: Settings, units: int, vocabulary: int) -> Plan:
         warmup=0.05,
         clip=1.0,
         average=0.02,
-        validate_every=max(round(min(passes, 1e6) / _VALIDATIONS), 1),
+        validate_every=min(max(round(passes / _VALIDATIONS), 1), _MOST_UNVALIDATED_EPOCHS),
     )
     return Plan(
         Shape(hidden, layers, bool(settings.one_way), bool(settings.attention)),

@@ -85,8 +85,9 @@ class TranslationTask:
         targets = [self._corpus.targets[number] for number in batch]
         units = network.joined(sources)
         hidden = torch.rand(len(units), device=step.device) < _HIDING * self.plan.dropout
-        encoding = network.encode(units.masked_fill(hidden, UNKNOWN), list(map(len, sources)))
-        outputs, _ = network.decode(encoding, targets)
+        units = units.masked_fill(hidden, UNKNOWN)
+        encoding = network.encode(units, list(map(len, sources)), step.rng)
+        outputs, _ = network.decode(encoding, targets, step.rng)
         expected = network.joined(targets)
         loss = smoothed_loss(outputs, network.target.weight, network.bias, expected, _SMOOTHING)
         return loss, len(expected)

@@ -19,7 +19,7 @@ MOST_MERGES = 16_000
 
 _SPACE = "▁"
 # SentencePiece keeps these characters for itself, or cannot carry them.
-_RESERVED = re.compile("[\0\t\n\r▁▅\ud800-\udfff]")
+_RESERVED = re.compile("[\0\t\n\r\x1f▁▅\ud800-\udfff]")
 # The merges are learnt from an even sample of about this many characters.
 _SAMPLE = 10_000_000
 
