@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from recurra.cells import find_sequence_cell
 from recurra.nn import CRF, Recurrent
+from recurra.tasks.shared.dropout import dropout
 from recurra.tasks.slots.augmentation import Encoded
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.labels import legal_moves, shared_traits, tag_count
@@ -137,7 +138,7 @@ class SlotNetwork(nn.Module):
         embedded = functional.embedding_bag(batch.features, rows, batch.offsets, mode="sum")
         if self.projection and batch.vectors is not None:
             embedded = embedded + _VECTOR_SCALE * self.projection(
-                _dropout(batch.vectors, self._rate, rng)
+                dropout(batch.vectors, self._rate, rng)
             )
         return embedded
 
@@ -145,12 +146,12 @@ class SlotNetwork(nn.Module):
         self, embedded: Tensor, batch: Batch, rng: np.random.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         """Scores `[tokens, tags]`, before the intent adds to them, and `[sentences, intents]`."""
-        states = embedded = _dropout(embedded, self._rate, rng)
+        states = embedded = dropout(embedded, self._rate, rng)
         for layer in self.dense:
             states = layer(states).relu()
         if self.encoder:
             states, _ = self.encoder.ragged(states, batch.lengths)
-        states = torch.cat([_dropout(states, self._rate, rng).float(), embedded], 1)
+        states = torch.cat([dropout(states, self._rate, rng).float(), embedded], 1)
         tags = functional.linear(states, self.tag_weights(), self.tags.bias)
         if not self.intents:
             return tags, states.new_zeros(len(batch.lengths), 0)
@@ -235,14 +236,3 @@ def _frozen(module: nn.Module | None) -> Iterator[None]:
     finally:
         for weight in weights:
             weight.requires_grad = True
-
-
-def _dropout(values: Tensor, rate: float, rng: np.random.Generator | None) -> Tensor:
-    if rng is None:
-        return values
-    if not values.is_cpu:
-        return functional.dropout(values, rate)
-    # A random byte for each unit is several times as fast as PyTorch's dropout on a CPU.
-    noise = rng.bit_generator.random_raw(-(-values.numel() // 8)).view(np.uint8)
-    kept = noise[: values.numel()].reshape(values.shape) >= round(256 * rate)
-    return values * torch.from_numpy(kept * np.float32(1 / (1 - rate)))
