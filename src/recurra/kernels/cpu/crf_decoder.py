@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -131,7 +131,7 @@ class Decoder:
         return tags, records, bounds
 
 
-@cache
+@lru_cache(maxsize=64)
 def _compiled(layout: Layout, target: Target) -> Callable[..., None]:
     return Library(generate(layout, target)).function("decode")
 

@@ -6,7 +6,7 @@ checks the weights' shapes, and the numbers come from tables of the same sizes.
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from recurra.kernels.cpu.emit import Code, Module
@@ -33,7 +33,7 @@ class Kernels(NamedTuple):
     heads: Callable[..., None]
 
 
-@cache
+@lru_cache(maxsize=64)
 def compiled(sizes: Sizes, target: Target) -> Kernels:
     module = Module(target)
     with module.function("embed", Pointer, Pointer, Int, Pointer) as code:
