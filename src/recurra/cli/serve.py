@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -63,6 +64,7 @@ def serve(
 
 
 def _print_predictions(records: list[dict[str, Any]]) -> None:
-    for record in records:  # A write for each line, so that workers' lines do not mix.
-        print_json([record])
-        sys.stdout.flush()
+    with suppress(OSError):  # A full disk or a closed pipe must not fail the requests.
+        for record in records:  # A write for each line, so that workers' lines do not mix.
+            print_json([record])
+            sys.stdout.flush()

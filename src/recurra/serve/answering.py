@@ -2,26 +2,26 @@
 
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
-from types import GenericAlias
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.responses import Response
 
+from recurra import explain
 from recurra.serve import bodies, rasa
 from recurra.serve.access import unauthenticated
 from recurra.serve.openapi import operation
 from recurra.serve.responses import Refusal, encode, json_response
 from recurra.serve.service import Service
+from recurra.tasks.lm.prediction import Prediction as Fillers
+from recurra.tasks.slots.prediction import Prediction
 from recurra.tasks.slots.values import moment
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
     access, has_slots = service.access, service.task == "slots"
     shape = bodies.Question if has_slots else bodies.BlankQuestion
-    answer = import_module(f"recurra.tasks.{service.task}.prediction").Prediction
-    answers = answer | GenericAlias(list, answer)
+    answers = Prediction | list[Prediction] if has_slots else Fillers | list[Fillers]
     guarded = partial(operation, locked=access.needs_token)
 
     @app.post("/predict", tags=["Model"], **guarded(takes=shape, gives=answers))
@@ -66,8 +66,6 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/explain", tags=["Model"], **described)
     async def explanation(request: Request) -> Response:
         """The page that `recurra explain` writes."""
-        from recurra import explain
-
         access.require(request)
         text = bodies.check(await bodies.read_object(request), bodies.Sentence).text
         job = partial(explain.page, service.watcher.current.model, text)
@@ -76,8 +74,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
 
 def _options(body: bodies.Question | bodies.Message) -> dict[str, Any]:
-    """The keyword arguments of the model's `predict`. All texts of a request share one moment."""
-    clock = moment(body.now, body.timezone)
+    """The keyword arguments of the model's `predict`."""
+    clock = {"now": body.now, "timezone": body.timezone}
+    if body.now is not None or body.timezone is not None:
+        moment(**clock)  # A mistake is refused before the request waits, whatever the model.
     if isinstance(body, bodies.BlankQuestion):
         return body.model_dump(include={"choices", "top"}, exclude_none=True)
-    return {"now": clock}
+    return clock

@@ -1,12 +1,14 @@
 """The ASGI application."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse, Response
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
@@ -23,6 +25,16 @@ _POLICY = (
     "default-src 'none'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
     "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+
+
+class _DirectRoute(APIRoute):
+    """Its function takes the request and gives the response.
+
+    FastAPI's search for other arguments would take a tenth of the time of a request.
+    """
+
+    def get_route_handler(self) -> Callable[..., Any]:
+        return self.endpoint
 
 
 def create_app(options: Options, spare: Path | None = None) -> FastAPI:
@@ -50,12 +62,13 @@ def create_app(options: Options, spare: Path | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
+    app.router.route_class = _DirectRoute
     answering.add_routes(app, service)
     reporting.add_routes(app, service)
     app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/", include_in_schema=False)
-    async def page() -> Response:
+    async def page(request: Request) -> Response:
         return FileResponse(_STATIC / "index.html", headers={"content-security-policy": _POLICY})
 
     if service.access.needs_token:

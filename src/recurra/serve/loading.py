@@ -15,7 +15,7 @@ _TASKS = ("slots", "lm")
 _READERS_OF_VALUES = ("recurra.tasks.slots.values.phrases", "cn2an")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loaded:
     """A request keeps to one of these from start to end, whatever happens to the file."""
 

@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from recurra.serve import bodies, limits
-from recurra.serve.responses import Refusal
-from recurra.serve.service import Record
+from recurra.serve.responses import Record, Refusal
 from recurra.tasks.slots.model import OUT_OF_SCOPE
 
 # Rasa gives a fallback the threshold of its FallbackClassifier, and this is the default.

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
 from recurra.serve.openapi import operation
-from recurra.serve.responses import VERSION, encodable
+from recurra.serve.responses import VERSION, encodable, encode, json_response
 from recurra.serve.service import Service
 from recurra.tasks.slots.model import SlotModel
 
@@ -41,23 +41,24 @@ def add_routes(app: FastAPI, service: Service) -> None:
     access, watcher = service.access, service.watcher
 
     @app.get("/health", tags=["Server"], **operation(gives=Health))
-    async def health() -> Health:
+    async def health(request: Request) -> Response:
         """Whether the server answers. It listens only while it has a model."""
-        return Health(status="ok")
+        return json_response(encode(Health(status="ok")))
 
     @app.get("/version", tags=["Rasa"], **operation(gives=Version))
-    async def version() -> Version:
+    async def version(request: Request) -> Response:
         """The server's version."""
-        return Version(version=VERSION, minimum_compatible_version=_FIRST_RELEASE)
+        versions = Version(version=VERSION, minimum_compatible_version=_FIRST_RELEASE)
+        return json_response(encode(versions))
 
     @app.get("/status", tags=["Rasa"], **operation(gives=Status, locked=access.needs_token))
-    async def status(request: Request) -> Status:
+    async def status(request: Request) -> Response:
         """The model that is being served."""
         access.require(request)
         loaded, problem = watcher.current, watcher.problem
         name, model = watcher.path.name, loaded.model
         has_slots = isinstance(model, SlotModel)
-        return Status(
+        report = Status(
             model_file=encodable(name),
             model_id=loaded.sha256,
             num_active_training_jobs=0,
@@ -67,6 +68,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
             loaded_at=loaded.time,
             reload_error=problem and encodable(problem.replace(str(watcher.path), name)),
         )
+        return json_response(encode(report))
 
     described = operation(locked=access.needs_token)
     described["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}

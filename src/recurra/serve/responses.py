@@ -11,6 +11,9 @@ from starlette.responses import Response
 
 VERSION = version("recurra")
 
+Record = dict[str, Any]
+"""A JSON object."""
+
 # Rasa's own name for 401, and names that Python 3.13 changed.
 _REASONS = {401: "NotAuthenticated", 413: "ContentTooLarge", 422: "UnprocessableContent"}
 

@@ -9,16 +9,16 @@ from starlette.requests import Request
 
 from recurra.serve import limits
 from recurra.serve.access import Access
-from recurra.serve.lanes import Lane
+from recurra.serve.lanes import Job, LongLane, ShortLane
 from recurra.serve.metrics import Metrics
 from recurra.serve.options import Options
-from recurra.serve.responses import encode
+from recurra.serve.responses import Record, encode
 from recurra.serve.watching import Watcher
-
-Record = dict[str, Any]
 
 # A long request gives up its turn after about this much text.
 _TURN_CHARACTERS = 4000
+# A text takes some time however short it is, and a language model's takes far more.
+_LEAST_CHARACTERS = {"slots": 25, "lm": limits.SHORT_CHARACTERS}
 
 
 class Service:
@@ -29,8 +29,8 @@ class Service:
         self.metrics = Metrics()
         self.watcher = Watcher(options, self.metrics.count_reload, spare)
         self.task: str = self.watcher.current.model.task
-        self.short = Lane("short", limits.WAITING_SHORT)
-        self.long = Lane("long", limits.WAITING_LONG)
+        self.long = LongLane(limits.WAITING_LONG)
+        self._short = ShortLane(limits.WAITING_SHORT, self._answer)
         self._on_predictions = options.on_predictions
 
     async def predict(
@@ -41,24 +41,27 @@ class Service:
         convert: Callable[[Record], Record] | None = None,
     ) -> bytes:
         """The JSON of each text's prediction, with commas between. `options` are `predict`'s."""
-        loaded = self.watcher.current
+        whole = Job(self.watcher.current, texts, options)
 
-        def answer(some: list[str]) -> bytes:
-            records = [each.to_json() for each in loaded.model.predict(some, **options)]
-            self.metrics.count_predictions(records)
-            if self._on_predictions:
-                self._on_predictions(records)
+        def written(records: list[Record]) -> bytes:
             return encode(list(map(convert, records)) if convert else records)[1:-1]
 
-        # Each text is read once for each of its choices.
-        choices = options.get("choices", [""])
-        sizes = [len(choices) * (len(text) + 1) + sum(map(len, choices)) for text in texts]
-        if sum(sizes) > limits.SHORT_CHARACTERS + 1:
-            turns = [partial(answer, some) for some in _turns(texts, sizes)]
-            return b",".join(await self.long.run(request, turns))
-        if loaded.is_quick:  # Handing over to a thread would cost more than the prediction.
-            return answer(texts)
-        return b"".join(await self.short.run(request, [partial(answer, texts)]))
+        def turn(some: list[str]) -> bytes:
+            return written(self._answer(whole._replace(texts=some)))
+
+        extra = sum(map(len, options.get("choices", ())))
+        sizes = [max(len(text) + extra, _LEAST_CHARACTERS[self.task]) for text in texts]
+        if sum(sizes) <= limits.SHORT_CHARACTERS:
+            return written(await self._short.run(whole))
+        turns = [partial(turn, some) for some in _turns(texts, sizes)]
+        return b",".join(await self.long.run(request, turns))
+
+    def _answer(self, job: Job) -> list[Record]:
+        records = [each.to_json() for each in job.loaded.model.predict(job.texts, **job.options)]
+        self.metrics.count_predictions(records)
+        if self._on_predictions:
+            self._on_predictions(records)
+        return records
 
 
 def _turns(texts: list[str], sizes: list[int]) -> Iterator[list[str]]:

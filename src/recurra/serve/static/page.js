@@ -53,10 +53,13 @@ function show(node, visible) {
   node.hidden = !visible;
 }
 
-function complain(message) {
-  $("error").textContent = message;
-  show($("error"), message);
+function tell(node, message) {
+  node.textContent = message;
+  show(node, message);
 }
+
+const complain = (message) => tell($("error"), message);
+const note = (message) => tell($("note"), message);
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const count = (items, noun) => `${items.length} ${noun}${items.length === 1 ? "" : "s"}`;
@@ -110,16 +113,17 @@ function showSlots({ text, slots, ranking, in_scope }) {
   );
   show($("slots"), slots.length);
   show($("no-slots"), !slots.length);
-  show($("scope"), !in_scope);
+  note(in_scope ? "" : "Out of scope: this is unlike what the model was trained for.");
   const intents = ranking.slice(0, SHOWN_INTENTS);
   showRanking("Intent", intents.map((each) => [each.intent, each.confidence]));
 }
 
-function showFillers({ text, ranking }) {
+function showFillers({ text, ranking, unknown }) {
   const visible = (filler) => filler.replace(/^ +$/, "␣").replaceAll("\n", "↵");
-  const [, before, after = ""] = text.match(/^(.*?)(?:_{3,}(.*))?$/s);
+  const [, before, after = ""] = text.match(/^(.*?)(?:[_＿]{3,}(.*))?$/s);
   const best = element("mark", visible(ranking[0]?.text ?? "___"));
   $("sentence").replaceChildren(before, best, after);
+  note(unknown.length ? `Unknown to the model: ${unknown.join(" ")}` : "");
   showRanking("Likeliest", ranking.map((each) => [visible(each.text), each.probability]));
 }
 
