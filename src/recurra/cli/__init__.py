@@ -13,6 +13,8 @@ from recurra.cli import (
     evaluate,
     explain,
     export,
+    generate,
+    lm,
     predict,
     serve,
     slots,
@@ -27,6 +29,7 @@ from recurra.errors import RecurraError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 train = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
 train.command("slots")(slots.train)
+train.command("lm")(lm.train)
 train.command("translate")(translate.train)
 train.command("tree")(tree.train)
 train.command("ocr", help="Learn to read images of lines of text.")(transcribe.train)
@@ -35,6 +38,7 @@ app.add_typer(train, name="train")
 app.command("predict")(predict.predict)
 app.command("eval")(evaluate.evaluate)
 app.command("explain")(explain.explain)
+app.command("generate")(generate.generate)
 app.command("check")(check.check)
 app.command("convert")(convert.convert)
 app.command("serve")(serve.serve)

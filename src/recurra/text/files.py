@@ -58,7 +58,7 @@ def read_text(path: Path, *, encoding: str | None = None, max_bytes: int = MAX_B
 
 
 def read_blocks(
-    path: Path, *, encoding: str | None = None, notify: Callable[[str], None]
+    path: Path, *, encoding: str | None = None, notify: Callable[[str], object]
 ) -> Iterator[str]:
     """The text of `read_text` in blocks that are never empty, for a file or pipe of any size.
 
@@ -93,7 +93,7 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
 
 
 def _decode_blocks(
-    blocks: Iterator[bytes], name: str, encoding: str | None, notify: Callable[[str], None]
+    blocks: Iterator[bytes], name: str, encoding: str | None, notify: Callable[[str], object]
 ) -> Iterable[str]:
     for block in blocks:
         if encoding or not block.isascii() or b"\0" in block:

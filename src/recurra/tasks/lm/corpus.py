@@ -1,8 +1,10 @@
 """Text of any size as token numbers, kept in temporary files rather than in memory."""
 
+import os
+import reprlib
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,20 +12,18 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recurra.errors import RecurraError
+from recurra.errors import DataError
 from recurra.tasks.lm.units import LINE_END, Unit, Units, lacks_spaces
-from recurra.tasks.lm.vocabulary import DEFAULT_SIZE, END, Ids, Vocabulary
+from recurra.tasks.lm.vocabulary import DEFAULT_SIZE, END, UNKNOWN, Ids, Vocabulary
+from recurra.tasks.shared.source import Notify, Source
 from recurra.text.files import read_blocks
 
 _BLOCK = 2**18
 _SAMPLES, _SAMPLE = 64, 4096
 _MOST_COUNTED = 500_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _FEWEST_HELD_OUT, _HELD_OUT_PIECES = 0.04, 50_000, 200, 10
-
-
-class CorpusError(RecurraError):
-    """A text that no language model can be trained or scored on."""
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,70 @@ class Corpus:
     vocabulary: Vocabulary
     ids: Ids
 
+    def describe(self) -> str:
+        """Its size, for people."""
+        kind = "words" if self.vocabulary.units.unit == "word" else "characters"
+        unknown = frequencies(self.ids, len(self.vocabulary), 0)[UNKNOWN]
+        return (
+            f"Text: {len(self.ids):,} {kind} with line ends, {unknown:.2%} of them unknown. "
+            f"Vocabulary: {len(self.vocabulary):,}."
+        )
 
-def text_blocks(
-    items: Iterable[Path | str], encoding: str | None, notify: Callable[[str], None]
-) -> Iterator[str]:
-    """Files, and texts given as strings, as one text in blocks. Each ends in a line end."""
-    for item in items:
-        last = LINE_END
-        if isinstance(item, str):
-            text = item.replace("\r\n", LINE_END).replace("\r", LINE_END)
-            blocks: Iterable[str] = (text[i : i + _BLOCK] for i in range(0, len(text), _BLOCK))
+
+def text_blocks(source: Source, notify: Notify) -> Iterator[str]:
+    """Files as one text, in blocks. A string that holds a line end is a text, not a path."""
+    for item in source.items:
+        if isinstance(item, str) and LINE_END in item:
+            yield from string_blocks(item)
+        elif isinstance(item, str | os.PathLike):
+            for path in _files(Path(item)):
+                yield from _ended(_file_blocks(path, source.encoding, notify))
         else:
-            blocks = read_blocks(item, encoding=encoding, notify=notify)
-        for last in blocks:
-            yield last
-        if not last.endswith(LINE_END):
-            yield LINE_END
+            raise DataError(f"Expected a file's path or a text, but got {reprlib.repr(item)}.")
+
+
+def string_blocks(text: str) -> Iterator[str]:
+    """A string as the blocks that a file of it would give."""
+    text = with_plain_line_ends(text)
+    return _ended(text[start : start + _BLOCK] for start in range(0, len(text), _BLOCK))
+
+
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", LINE_END).replace("\r", LINE_END)
+
+
+def _files(path: Path) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112, which raises nothing for a name that is too long
+        return [path]
+    found = [each for each in path.rglob("*.[tT][xX][tT]") if each.is_file()]
+    if visible := [each for each in found if "/." not in f"/{each.relative_to(path).as_posix()}"]:
+        return sorted(visible)
+    raise DataError(f"{path}: expected .txt files in this folder, but there are none.")
+
+
+def _file_blocks(path: Path, encoding: str | None, notify: Notify) -> Iterator[str]:
+    for block in read_blocks(path, encoding=encoding, notify=notify):
+        if "\0" in block:
+            raise DataError(
+                f"{path}: expected plain text, but it holds zero bytes. "
+                "Unpack it or save it as text, or name its encoding with --encoding."
+            )
+        yield block
+
+
+def _ended(blocks: Iterable[str]) -> Iterator[str]:
+    last = LINE_END
+    for last in blocks:
+        yield last
+    if not last.endswith(LINE_END):
+        yield LINE_END
 
 
 def read_corpus(
     blocks: Iterable[str],
     unit: Unit | None = None,
     size: int = DEFAULT_SIZE,
-    notify: Callable[[str], None] = lambda _: None,
+    notify: Notify = lambda _: None,
 ) -> Corpus:
     """Choose the units, count a vocabulary of at most `size` tokens, and number the text."""
     # The text is needed three times, and a pipe gives it once.
@@ -103,6 +144,14 @@ def hold_out(ids: Ids) -> tuple[Ids, Ids | None]:
     return _stored(kept, ids.dtype), np.concatenate(parts[1::2])
 
 
+def frequencies(ids: Ids, size: int, smoothing: float) -> NDArray[np.float64]:
+    """The share of the text that each token has, with `smoothing` added to every count."""
+    counts = np.full(size, float(smoothing))
+    for start in range(0, len(ids), _BLOCK):
+        counts += np.bincount(ids[start : start + _BLOCK], minlength=size)
+    return counts / counts.sum()
+
+
 def _line_start(ids: Ids, position: int, reach: int) -> int:
     """Where the next line starts, or `position` if that is not within reach."""
     ends = np.flatnonzero(ids[position - 1 : position + reach] == END)
@@ -119,12 +168,10 @@ def _count(pieces: Iterable[list[str]]) -> Counter[str]:
     return counts
 
 
-def _check_units(
-    vocabulary: Vocabulary, sample: str, unit: Unit | None, notify: Callable[[str], None]
-) -> None:
+def _check_units(vocabulary: Vocabulary, sample: str, unit: Unit | None, notify: Notify) -> None:
     if len(vocabulary) == 2 or sample.isspace():
         found = "no word in it occurs twice. Try --unit char" if sample.strip() else "it is empty"
-        raise CorpusError(f"Expected text to learn from, but {found}.")
+        raise DataError(f"Expected text to learn from, but {found}.")
     if unit is None and vocabulary.units.unit == "char":
         notify("The text has few spaces between words, so it is modelled by characters.")
     elif unit == "word" and lacks_spaces(sample):
@@ -148,7 +195,7 @@ def _needing_disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CorpusError(
+        raise DataError(
             f"The text could not be copied to {tempfile.gettempdir()}: {error.strerror}. "
             "Free some space there, or set TMPDIR to another folder."
         ) from None

@@ -55,6 +55,12 @@ class Units:
             tokens += filter(None, (opening and " " + opening, middle, closing and closing + " "))
         return tokens
 
+    def cut_around(self, left: str, right: str) -> tuple[list[str], list[str]]:
+        """The tokens on each side of a blank, to which punctuation clings as to any word."""
+        *before, last = self.cut(left + "x")
+        first, *after = self.cut("x" + right)
+        return before if last == "x" else self.cut(left), after if first == "x" else self.cut(right)
+
     def cut_blocks(self, blocks: Iterable[str]) -> Iterator[list[str]]:
         """The tokens of a text that arrives in blocks, which may end within a word."""
         rest = ""

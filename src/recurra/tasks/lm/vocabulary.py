@@ -50,8 +50,17 @@ class Vocabulary:
         return cls(units, [LINE_END, MARKER, *kept[: size - 2]], marked=marked)
 
     def encode(self, text: str) -> Ids:
-        """The numbers of a text's tokens. No line end is added."""
-        return self.numbers(self.units.cut(text))
+        """The numbers of a typed text's tokens. No line end is added."""
+        return self.typed(self.units.cut(text))
+
+    def typed(self, tokens: Sequence[str]) -> Ids:
+        """As `numbers`, but a token that is only known in lower case is read as that."""
+        return self.numbers([t if t in self._numbers else t.lower() for t in tokens])
+
+    def unknown(self, tokens: Sequence[str]) -> list[str]:
+        """Those of the typed `tokens` that are not known, each once."""
+        found = zip(tokens, self.typed(tokens) == UNKNOWN, strict=True)
+        return list({self.units.spell(t): t for t, unknown in found if unknown and t != MARKER})
 
     def numbers(self, tokens: Sequence[str]) -> Ids:
         """The number of each token."""
@@ -76,9 +85,9 @@ class Vocabulary:
         if tokens[:2] != [LINE_END, MARKER] or len(set(tokens)) != len(tokens):
             raise file.invalid(f"the tokens should be distinct, the line end and {MARKER} first")
         longest = LONGEST_WORD if unit == "word" else 1
-        if len(tokens) > MAX_SIZE or not all(0 < len(token) <= longest for token in tokens[2:]):
+        if not (2 < len(tokens) <= MAX_SIZE and all(0 < len(t) <= longest for t in tokens[2:])):
             raise file.invalid(
-                f"there should be at most {MAX_SIZE:,} tokens, of 1 to {longest} characters"
+                f"there should be 3 to {MAX_SIZE:,} tokens, of 1 to {longest} characters"
             )
         punctuation = file.setting("vocabulary.punctuation", bool)
         units = Units("word", punctuation) if unit == "word" else Units("char")

@@ -1,0 +1,173 @@
+"""A trained language model of either kind. It needs no PyTorch, and threads may share it."""
+
+import math
+import re
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, overload
+
+import numpy as np
+
+from recurra.errors import RecurraError
+from recurra.modelfile import ModelFile
+from recurra.tasks.lm import cloze, evaluation, generation
+from recurra.tasks.lm.corpus import string_blocks, with_plain_line_ends
+from recurra.tasks.lm.ngram import NgramScorer
+from recurra.tasks.lm.prediction import Filler, Prediction
+from recurra.tasks.lm.recurrent import RecurrentScorer
+from recurra.tasks.lm.scorer import Scorer
+from recurra.tasks.lm.units import LINE_END
+from recurra.tasks.lm.vocabulary import END, UNKNOWN, Ids, Vocabulary
+from recurra.tasks.shared.model import Model
+from recurra.tasks.shared.settings import check_whole
+from recurra.text.tokens import check_length
+
+TASK = "lm"
+MAX_FILLERS = 1000
+MAX_LENGTH = 100_000_000
+
+_BLANK = re.compile(r"[_＿]{3,}")
+_USUAL_TOP = 10
+# The unknown token stands for many, so any one of them has only a part of its probability.
+_FEWEST_UNKNOWN_KINDS = 10_000
+
+
+class LanguageModel(Model):
+    """Fills blanks, continues texts and scores them."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.vocabulary = Vocabulary.from_file(file)
+        kind = NgramScorer if "ngram" in file.settings else RecurrentScorer
+        self.scorer: Scorer[Any] = kind(file, len(self.vocabulary))
+
+    @overload
+    def predict(
+        self, texts: str, *, choices: Sequence[str] | None = None, top: int | None = None
+    ) -> Prediction: ...
+
+    @overload
+    def predict(
+        self, texts: list[str], *, choices: Sequence[str] | None = None, top: int | None = None
+    ) -> list[Prediction]: ...
+
+    def predict(
+        self,
+        texts: str | list[str],
+        *,
+        choices: Sequence[str] | None = None,
+        top: int | None = None,
+    ) -> Prediction | list[Prediction]:
+        """Rank the fillers for the `___` in a text, or with no blank what comes after the text.
+
+        The fillers are `choices`, of any length, or else single tokens. `top` keeps the best: by
+        default all choices, or ten tokens.
+        """
+        check_whole("top", top, 1, MAX_FILLERS)
+        distinct = None if choices is None else _distinct(choices)
+        if isinstance(texts, str) or not isinstance(texts, Iterable):
+            return self._predict(texts, distinct, top)
+        return [self._predict(text, distinct, top) for text in texts]
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        length: int = 200,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """The `length` tokens after `prompt`, each with its spacing, as soon as each is drawn.
+
+        A `temperature` of 0 takes the likeliest token. `top_k` keeps that many of the likeliest,
+        and `top_p` the fewest that have that probability. Without a `seed` each call differs.
+        """
+        check_whole("length", length, 0, MAX_LENGTH)
+        sampling = generation.Sampling(temperature, top_k, top_p, seed)
+        units, tokens = self.vocabulary.units, self.vocabulary.tokens
+        typed = units.cut(_checked(prompt))
+        drawn = generation.draw(self.scorer, self._after(typed), self._speakable, sampling)
+
+        def pieces(previous: str) -> Iterator[str]:
+            for number in islice(drawn, length):
+                yield units.spell(tokens[number], previous)
+                previous = tokens[number]
+
+        return pieces(typed[-1] if prompt[-1:].strip() else LINE_END)
+
+    def evaluate(self, text: str) -> evaluation.Evaluation:
+        """The perplexity of a text of any length, with a last line end added if it has none."""
+        return evaluation.evaluate(self.scorer, self.vocabulary, string_blocks(text))
+
+    @cached_property
+    def _speakable(self) -> Ids:
+        return generation.speakable(self.vocabulary)
+
+    def _after(self, tokens: Sequence[str]) -> Any:
+        start = self.scorer.start()
+        return self.scorer.advance(start, self.vocabulary.typed(tokens)) if tokens else start
+
+    def cut(self, text: str) -> tuple[list[str], list[str], bool]:
+        """The tokens before the blank and after it, and whether the text has a blank at all."""
+        left, *right = _BLANK.split(_checked(text))
+        if len(right) > 1:
+            raise RecurraError(
+                f"Expected one blank (___), but the text has {len(right)}. Fill them one by one."
+            )
+        return *self.vocabulary.units.cut_around(left, "".join(right)), bool(right)
+
+    def _predict(self, text: str, choices: list[str] | None, top: int | None) -> Prediction:
+        before, after, has_blank = self.cut(text)
+        state, tail = self._after(before), self.vocabulary.typed(after)
+        if choices is None:
+            ranking = self._tokens(state, tail if has_blank else None, top or _USUAL_TOP)
+        else:
+            ranking = self._choices(state, tail, choices)[:top]
+        return Prediction(text, ranking, self.vocabulary.unknown([*before, *after]))
+
+    def _tokens(self, state: Any, after: Ids | None, top: int) -> list[Filler]:
+        """The best fillers, or with no blank the likeliest next tokens, a line end among them."""
+        tokens = self.vocabulary.tokens
+        candidates: Ids = np.arange(UNKNOWN + 1, len(tokens))
+        if after is None:
+            candidates = np.append(END, candidates)
+            shares = np.exp(self.scorer.next(state)[candidates], dtype=np.float64)
+        else:
+            candidates, shares = cloze.search(self.scorer, state, after, candidates, top)
+        best = np.argsort(-shares, kind="stable")[:top]
+        spell = self.vocabulary.units.spell
+        return [Filler(spell(tokens[candidates[n]]), float(shares[n])) for n in best]
+
+    def _choices(self, state: Any, after: Ids, choices: list[str]) -> list[Filler]:
+        vocabulary = self.vocabulary
+        cut = [vocabulary.units.cut(choice) for choice in choices]
+        unknown = [sum(bool(vocabulary.unknown([token])) for token in tokens) for tokens in cut]
+        handicap = math.log(max(len(vocabulary), _FEWEST_UNKNOWN_KINDS))
+        ids = list(map(vocabulary.typed, cut))
+        shares = cloze.weigh(self.scorer, state, after, ids, [n * handicap for n in unknown])
+        fillers = map(Filler, choices, shares.tolist(), map(bool, unknown))
+        return sorted(fillers, key=lambda filler: -filler.probability)
+
+
+def _checked(text: object) -> str:
+    if not isinstance(text, str):
+        raise RecurraError(f"Expected a text as a string, but got {reprlib.repr(text)}.")
+    check_length(text)
+    return with_plain_line_ends(text)
+
+
+def _distinct(choices: Sequence[str]) -> list[str]:
+    """The choices without the spaces round them, each once."""
+    if isinstance(choices, str) or not 0 < len(choices) <= MAX_FILLERS:
+        raise RecurraError(
+            f"Expected a list of 1 to {MAX_FILLERS:,} choices, but got {reprlib.repr(choices)}."
+        )
+    stripped = [_checked(choice).strip() for choice in choices]
+    check_length("".join(stripped))
+    if not all(stripped):
+        raise RecurraError("Expected choices such as a,b,c, but one of them is empty.")
+    return list(dict.fromkeys(stripped))

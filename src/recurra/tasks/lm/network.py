@@ -1,0 +1,78 @@
+"""The recurrent language model in PyTorch. `recurrent` computes the same without it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from recurra.graph import Cell
+from recurra.graph.rewrites import with_recurrent_dropout
+from recurra.graph.stacks import bare
+from recurra.nn import Recurrent
+from recurra.tasks.lm.recipe import Recipe
+from recurra.tasks.shared.dropout import dropout
+
+_SPREAD, _SCALE, _RECURRENT_SHARE = 0.5, 2.0, 0.5
+
+
+class Network(nn.Module):
+    """An embedding, recurrent layers, and a softmax over the same embedding.
+
+    Where the layers are wider than the embedding, a projection leads back to it. `frequencies`
+    [vocabulary] start the softmax's bias, so that the first steps need not learn them.
+    """
+
+    def __init__(self, cell: Cell, recipe: Recipe, frequencies: NDArray[np.float64]) -> None:
+        super().__init__()
+        graph = cell.trace(recipe.embedding, recipe.hidden)
+        self.dropout, self._narrowness = recipe.dropout, recipe.embedding / recipe.hidden
+        # The layers want inputs of about unit size, and the softmax much smaller weights.
+        self.scale = _SCALE / recipe.embedding**0.5
+        self.state_widths = [width for _, width in graph.states]
+        self.embedding = nn.Embedding(len(frequencies), recipe.embedding, sparse=recipe.samples > 0)
+        nn.init.normal_(self.embedding.weight, std=_SPREAD)
+        feeds_back = bool(with_recurrent_dropout(graph).masks)
+        self.recurrent = Recurrent(
+            cell,
+            recipe.embedding,
+            recipe.hidden,
+            recipe.layers,
+            dropout=recipe.dropout / 2,
+            recurrent_dropout=recipe.dropout * _RECURRENT_SHARE * feeds_back,
+        )
+        self.projection = (
+            nn.Linear(graph.output_width, recipe.embedding, bias=False)
+            if graph.output_width != recipe.embedding
+            else nn.Identity()
+        )
+        self.bias = nn.Parameter(torch.tensor(np.log(frequencies), dtype=torch.float32))
+
+    def forward(
+        self, ids: Tensor, states: Sequence[Tensor] = (), rng: np.random.Generator | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The logits [time, batch, vocabulary] after each of `ids`, and the last states."""
+        outputs, states = self.outputs(self.embedding(ids), states, rng)
+        return nn.functional.linear(outputs, self.embedding.weight, self.bias), states
+
+    def outputs(
+        self, embedded: Tensor, states: Sequence[Tensor], rng: np.random.Generator | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """What the softmax reads, [time, batch, embedding], and the last states."""
+        # A narrow embedding has nothing to spare, so it loses less.
+        inputs = dropout(embedded, self.dropout * self._narrowness, rng)
+        outputs, last = self.recurrent(inputs, bare(states) if states else None)
+        outputs = self.projection(dropout(outputs, self.dropout, rng)) * self.scale
+        return outputs, [last] if isinstance(last, Tensor) else list(last)
+
+    def export(self) -> tuple[dict[str, Any], dict[str, NDArray[np.float32]]]:
+        """The settings and tensors that `RecurrentScorer` reads."""
+        description, weights = self.recurrent.numpy().export()
+        own = {"embedding": self.embedding.weight, "bias": self.bias}
+        if isinstance(self.projection, nn.Linear):
+            own["projection"] = self.projection.weight
+        tensors = {name: tensor.numpy(force=True).copy() for name, tensor in own.items()}
+        tensors |= {f"recurrent.{name}": weight for name, weight in weights.items()}
+        return {"recurrent": description, "scale": self.scale}, tensors
