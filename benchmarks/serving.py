@@ -171,7 +171,7 @@ def reloading(server: Server, folder: Path, model: Path) -> None:
     loaded = float(re.findall(r'reloads_total\{result="loaded"\} (\S+)', metrics)[0])
     print(
         f"\n{loaded:.0f} reloads under load: {failed:.0f} failed, from {before:.0f} to "
-        f"{server.megabytes():.0f} MB. The peak of the whole run: {server.megabytes('VmHWM'):.0f} MB."
+        f"{server.megabytes():.0f} MB. The whole run's peak: {server.megabytes('VmHWM'):.0f} MB."
     )
 
 

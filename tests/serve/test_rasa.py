@@ -5,7 +5,8 @@ import hashlib
 import pytest
 
 from recurra.serve.rasa import from_prediction
-from support.servers import RELEASED, refusal
+from support.servers import RELEASED, refusal, serving
+from support.slot_models import train, travel
 
 
 def parse(client, text):
@@ -129,3 +130,13 @@ def test_status_and_version(client):
     assert status["model_id"] == hashlib.sha256(RELEASED.read_bytes()).hexdigest()
     assert status["num_active_training_jobs"] == 0
     assert set(client.get("/version").json()) == {"version", "minimum_compatible_version"}
+
+
+@pytest.mark.parametrize("dropped", [{"intent": None}, {"slots": []}])
+def test_a_model_of_only_slots_or_only_intents_is_served(tmp_path, dropped):
+    train([{**example, **dropped} for example in travel()]).save(tmp_path / "m.recurra")
+    with serving(tmp_path / "m.recurra") as client:
+        answer, status = parse(client, "fly to oslo"), client.get("/status").json()
+    found = answer["intent"]["name"], [entity["value"] for entity in answer["entities"]]
+    assert found == ((None, ["oslo"]) if "intent" in dropped else ("book", []))
+    assert bool(status["intents"]) != bool(status["slots"])
