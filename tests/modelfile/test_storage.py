@@ -118,9 +118,9 @@ def test_a_file_cut_anywhere_is_called_cut_short(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade_whatever_else_changed(path):
-    data = safetensors.numpy.save({}, {"recurra": '{"format": 2}'})
+    data = safetensors.numpy.save({}, {"recurra": '{"format": 3}'})
     assert refusal(path, data).endswith(
-        "has model format 2, and this version of Recurra reads up to format 1. "
+        "has model format 3, and this version of Recurra reads up to format 2. "
         "Upgrade it with `pip install --upgrade recurra`."
     )
 

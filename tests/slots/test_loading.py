@@ -47,9 +47,10 @@ def close(actual, expected):
     )
 
 
-def test_a_model_of_format_1_gives_the_answers_it_gave_when_released():
-    model = recurra.load(RELEASED / "format-1.recurra")
-    lines = (RELEASED / "format-1.jsonl").read_text(encoding="utf-8").splitlines()
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_model_of_each_format_gives_the_answers_it_gave_when_released(name):
+    model = recurra.load(RELEASED / f"{name}.recurra")
+    lines = (RELEASED / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
     assert len(lines) > 5
     for expected in map(json.loads, lines):
         actual = model.predict(expected["text"], tokens=True).to_json()

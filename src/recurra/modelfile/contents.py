@@ -28,6 +28,8 @@ class ModelFile:
     tensors: dict[str, NDArray[Any]]
     source: str = "The model"
     """What error messages call this model. `read` sets it to the path."""
+    int8: bool = False
+    """Whether the file stores its matrices in eight bits. In `tensors` they are float32 anyway."""
 
     @overload
     def setting(self, name: str, kind: type[T], *, minimum: float | None = None) -> T: ...

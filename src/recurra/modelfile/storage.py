@@ -12,12 +12,16 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from recurra.modelfile import compact
 from recurra.modelfile.atomic import StrPath, replacing
 from recurra.modelfile.contents import ModelFile
 from recurra.modelfile.errors import ModelFileError
 
-FORMAT = 1
-"""The version of the layout. It changes apart from the package's version."""
+FORMAT = 2
+"""The newest version of the layout. It changes apart from the package's version."""
+
+# Only int8 models need format 2. The others stay readable by every release.
+_PLAIN, _COMPACT = 1, 2
 
 # One metadata key, because safetensors writes several in a random order.
 _KEY = "recurra"
@@ -41,6 +45,11 @@ def write(path: StrPath, model: ModelFile) -> None:
         stream.write(memoryview(data)[start + len(_BLANK_CHECKSUM) :])
 
 
+def stored_size(model: ModelFile) -> int:
+    """How many bytes `write` would write."""
+    return len(_serialise(model))
+
+
 def read(path: StrPath) -> ModelFile:
     """Load a model file, or raise a `ModelFileError` that says what is wrong with it."""
     name = os.fspath(path)
@@ -60,15 +69,18 @@ def read(path: StrPath) -> ModelFile:
 
 
 def _serialise(model: ModelFile) -> bytes:
-    record = {
-        "format": FORMAT,
-        "checksum": _BLANK_CHECKSUM,
-        "task": model.task,
-        "settings": model.settings,
-    }
-    metadata = {_KEY: json.dumps(record, allow_nan=False, separators=(",", ":"))}
+    record: dict[str, Any] = {"format": _PLAIN, "checksum": _BLANK_CHECKSUM, "task": model.task}
     tensors = {name: _storable(name, tensor) for name, tensor in model.tensors.items()}
-    return safetensors.numpy.save(tensors, metadata)
+    if model.int8:
+        record["format"] = _COMPACT
+        record["deflated"], tensors = compact.pack(_json(model.settings), tensors)
+    else:
+        record["settings"] = model.settings
+    return safetensors.numpy.save(tensors, {_KEY: _json(record)})
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
 def _storable(name: str, tensor: NDArray[Any]) -> NDArray[Any]:
@@ -104,13 +116,16 @@ def _parse(stream: BinaryIO, name: str) -> ModelFile:
         data = stream.read()
         if not _has_checksum(data, record["checksum"]):
             raise _damaged(name, "its contents do not match its checksum")
-        task, settings = record["task"], record["settings"]
-        if record["format"] != FORMAT or type(task) is not str or type(settings) is not dict:
+        version, task, tensors = record["format"], record["task"], safetensors.numpy.load(data)
+        if version == _COMPACT:
+            settings, tensors = compact.unpack(record["deflated"], tensors)
+        else:
+            settings = record["settings"]
+        if version not in (_PLAIN, _COMPACT) or type(task) is not str or type(settings) is not dict:
             raise _damaged(name, "its header cannot be understood")
-        tensors = safetensors.numpy.load(data)
     except (LookupError, RecursionError, SafetensorError, TypeError, ValueError) as error:
         raise _damaged(name, "its header cannot be understood") from error
-    return ModelFile(task, settings, dict(sorted(tensors.items())), source=name)
+    return ModelFile(task, settings, dict(sorted(tensors.items())), name, version == _COMPACT)
 
 
 def _read_header(stream: BinaryIO, size: int, name: str) -> dict[str, Any]:
