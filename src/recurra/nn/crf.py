@@ -68,7 +68,11 @@ class CRF(nn.Module):
 
     def decoder(self) -> Decoder:
         """A decoder of the present weights, which gives probabilities too and needs no PyTorch."""
-        return Decoder(*self._constrained(self.transitions, self.start, self.end))
+        return Decoder(*self.moves())
+
+    def moves(self) -> tuple[Floats, Floats, Floats]:
+        """The present `transitions`, `start` and `end` as arrays, with -inf where forbidden."""
+        return self._constrained(self.transitions, self.start, self.end)
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"

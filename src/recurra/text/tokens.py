@@ -11,10 +11,10 @@ from recurra.errors import RecurraError
 MAX_CHARACTERS = 20_000
 
 # Scripts that join words, or words and particles, with no space: each grapheme is a token.
-_UNSPACED = (
+UNSPACED = (
     r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 )
-_LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"
+_LETTER = rf"[\p{{L}}--[{UNSPACED}]]"
 
 #: A run of letters, a run of digits (but not a keycap emoji), or one visible grapheme.
 TOKEN_PATTERN = (
@@ -26,7 +26,7 @@ _TOKEN = regex.compile(TOKEN_PATTERN, regex.V1)
 _ASCII_TOKEN = re.compile(r"[a-z]+|[0-9]+|[!-~]")
 _PUNCTUATION = regex.compile(r"[\p{P}~]+")
 _new = tuple.__new__  # A named tuple's own constructor costs as much as finding the token.
-_UNSPACED_START = regex.compile(f"[{_UNSPACED}]")
+_UNSPACED_START = regex.compile(f"[{UNSPACED}]")
 
 
 class TextTooLongError(RecurraError):

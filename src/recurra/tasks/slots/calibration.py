@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recurra.modelfile import ModelFile
 from recurra.tasks.slots.metrics import Outcome
 
-_SURE = 1 - 1e-6  # A float32 probability says nothing beyond this.
+SURE = 1 - 1e-6  # A float32 probability says nothing beyond this.
 _LIMIT = 100.0
 # The pull towards the defaults, which keeps a few validation sentences from deciding much.
 _PRIOR = 10.0
@@ -30,7 +30,7 @@ class Calibration:
     slot_shift: float = -0.4
 
     def slot(self, probability: float) -> float:
-        probability = min(max(probability, 1 - _SURE), _SURE)
+        probability = min(max(probability, 1 - SURE), SURE)
         log_odds = self.slot_scale * math.log(probability / (1 - probability)) + self.slot_shift
         return (1 + math.tanh(log_odds / 2)) / 2
 
@@ -84,4 +84,4 @@ def _slot_scale_and_shift(outcomes: Sequence[Outcome]) -> tuple[float, float]:
 
 
 def _log_loss(confidence: NDArray[np.floating], right: NDArray[np.bool_]) -> float:
-    return float(-np.log(np.where(right, confidence, 1 - confidence).clip(min=1 - _SURE)).sum())
+    return float(-np.log(np.where(right, confidence, 1 - confidence).clip(min=1 - SURE)).sum())

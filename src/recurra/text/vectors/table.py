@@ -59,6 +59,10 @@ class Vectors:
             return []
         return self._longest_first(word) or self._longest_first(_unaccented(word))
 
+    def numbers(self, word: str) -> list[int]:
+        """The rows of the pieces of `word`."""
+        return [self._numbers[piece] for piece in self.split(word)]
+
     def tensors(self) -> dict[str, NDArray[Any]]:
         """What a model file must hold for `restore`."""
         return {
@@ -85,12 +89,11 @@ class Vectors:
         return table
 
     def _vector(self, word: str) -> NDArray[np.float32]:
-        pieces = self.split(word)
+        numbers = self.numbers(word)
         total = np.zeros(self.width, np.float32)
-        for piece in pieces:
-            number = self._numbers[piece]
+        for number in numbers:
             total += self._rows[number] * self._scales[number]
-        return total / np.float32(max(len(pieces), 1))
+        return total / np.float32(max(len(numbers), 1))
 
     def _longest_first(self, word: str) -> list[str]:
         pieces: list[str] = []

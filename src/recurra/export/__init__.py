@@ -1,0 +1,27 @@
+"""Models for other runtimes, and smaller ones. Nothing here needs PyTorch."""
+
+import os
+from typing import Any
+
+from recurra.export.errors import ExportError
+from recurra.export.int8 import to_int8
+from recurra.extras import needing
+
+__all__ = ["ExportError", "to_int8", "to_onnx"]
+
+
+def to_onnx(
+    source: Any, path: str | os.PathLike[str], *, lengths: bool = False, state: bool = False
+) -> None:
+    """Write a slot model, a `recurra.nn` layer or a `NumpyLayer` to an ONNX file.
+
+    Batch and length are dynamic. A recurrent layer's export takes the cell's inputs, with
+    `lengths` also `lengths [batch]`, and with `state` also `initial_h` and so on for each state.
+    It gives `output`, `final_h` and so on. docs/export.md has the shapes.
+
+    The file is written only once ONNX Runtime has repeated the source's results on several shapes.
+    """
+    with needing("onnx", "Exporting to ONNX"):
+        from recurra.export import writing
+
+    writing.write(source, path, lengths=lengths, state=state)

@@ -1,0 +1,181 @@
+"""A deep, bidirectional recurrent layer in ONNX."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnx import TensorProto
+
+from recurra.export.building import FLOAT, INT64, Builder
+from recurra.export.scanning import scan
+from recurra.export.standard_cells import Standard, Terms, recognise
+from recurra.graph.nodes import Graph
+from recurra.graph.stacks import suffixes
+from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.kernels.cpu.memory import Floats
+
+Weights = Mapping[str, Floats]
+
+
+def layer_graph(layer: NumpyLayer, with_lengths: bool, with_state: bool) -> Builder:
+    """The layer by itself, with the arguments and results of a call to it."""
+    g, first = Builder(), layer.graphs[0]
+    axes = ["batch", "time"] if layer.batch_first else ["time", "batch"]
+    count = len(layer.graphs) * (1 + layer.bidirectional)
+
+    def turned(value: str) -> str:
+        return g("Transpose", value, perm=[1, 0, 2]) if layer.batch_first else value
+
+    inputs = [turned(g.input([*axes, width], name=name)) for name, width in named_inputs(first)]
+    batch = g.size(inputs[0], 1)
+    if with_lengths:
+        lengths = g.input(["batch"], INT64, "lengths")
+    else:
+        lengths = g("Expand", g.size(inputs[0], 0), batch)
+    initial = [
+        g.nonempty(g.input([count, "batch", width], name=f"initial_{name}"))
+        for name, width in (first.states if with_state else ())
+    ]
+    output, finals = recurrent(g, layer, [*map(g.nonempty, inputs)], g.nonempty(lengths), initial)
+    g.output(turned(g.cut(output, inputs[0], 2)), [*axes, layer.output_size], name="output")
+    for final, (name, width) in zip(finals, first.states, strict=True):
+        g.output(g("Slice", final, [0], batch, [1]), [count, "batch", width], name=f"final_{name}")
+    return g
+
+
+def named_inputs(graph: Graph) -> list[tuple[str, int]]:
+    """The cell's inputs, with a prefix on any name that the export has another use for."""
+    taken = ("lengths", "output", "initial_", "final_", "input_")
+    return [("input_" * name.startswith(taken) + name, width) for name, width in graph.inputs]
+
+
+def recurrent(
+    g: Builder,
+    layer: NumpyLayer,
+    inputs: Sequence[str],
+    lengths: str,
+    initial: Sequence[str] = (),
+    *,
+    finite: bool = False,
+) -> tuple[str, list[str]]:
+    """The output and the final states for `inputs [time, batch, width]` that are not empty.
+
+    `finite` promises that they hold neither NaN nor infinity, which saves looking.
+    """
+    directions, (_, weights) = 1 + layer.bidirectional, layer.export()
+    batch = g.size(inputs[0], 1)
+    finals = []
+    for number, graph in enumerate(layer.graphs):
+        own = [number * directions], [(number + 1) * directions], [0]
+        states = [g("Slice", state, *own) for state in initial] or [
+            g("Expand", 0.0, g("Concat", [directions], batch, [width], axis=0))
+            for _, width in graph.states
+        ]
+        sides = [
+            {name: weights[name + suffix] for name in graph.weights}
+            for suffix in suffixes(number, directions)
+        ]
+        if standard := recognise(graph):
+            output, *final = _operator(g, standard, graph, sides, inputs[0], lengths, states)
+            if not finite and standard.op != "RNN":
+                output, *final = _with_nan(g, directions, inputs[0], lengths, states, output, final)
+            joined = [0, 0, directions * graph.output_width]
+            output = g("Reshape", g("Transpose", output, perm=[0, 2, 1, 3]), joined)
+            # ONNX Runtime gives an empty row zeros, where a layer leaves its state as it was.
+            ran = g("Unsqueeze", g("Greater", lengths, 0), [1])
+            final = [g("Where", ran, *pair) for pair in zip(final, states, strict=True)]
+        else:
+            output, final = _scans(g, graph, sides, inputs, lengths, states)
+        inputs = [output]
+        finals.append(final)
+    return inputs[0], [g("Concat", *each, axis=0) for each in zip(*finals, strict=True)]
+
+
+def _operator(
+    g: Builder,
+    standard: Standard,
+    graph: Graph,
+    sides: Sequence[Weights],
+    x: str,
+    lengths: str,
+    states: Sequence[str],
+) -> list[str]:
+    """The output `[time, directions, batch, hidden]`, and the final states."""
+    op, gates, attributes = standard
+    hidden = graph.output_width
+
+    def stacked(parts: Sequence[Terms], *columns: int) -> Floats:
+        """`[directions, parts * hidden, *columns]`"""
+        total = np.zeros((len(sides), len(parts), hidden, *columns), np.float32)
+        for side, weights in enumerate(sides):
+            for part, terms in enumerate(parts):
+                for factor, name in terms:
+                    total[side, part] += factor * (1 if name is None else weights[name])
+        return total.reshape(len(sides), -1, *columns)
+
+    of_input, of_state, biases, state_biases, peepholes = zip(*gates, strict=True)
+    return g.several(
+        1 + len(states),
+        op,
+        x,
+        g.weight(stacked(of_input, graph.inputs[0][1])),
+        g.weight(stacked(of_state, hidden)),
+        g.constant(stacked(biases + state_biases)),
+        g("Cast", lengths, to=TensorProto.INT32),
+        *states,
+        *([g.constant(stacked(peepholes[:3]))] if any(peepholes) else []),
+        hidden_size=hidden,
+        direction="bidirectional" if len(sides) == 2 else "forward",
+        # The one attribute that is a list, of activations, has an entry for each direction.
+        **{key: v * len(sides) if isinstance(v, list) else v for key, v in attributes.items()},
+    )
+
+
+def _with_nan(
+    g: Builder,
+    directions: int,
+    x: str,
+    lengths: str,
+    states: Sequence[str],
+    output: str,
+    finals: Sequence[str],
+) -> list[str]:
+    """Put back the NaN that the clipped activations of ONNX Runtime's LSTM and GRU would hide.
+
+    One infinity in a row only saturates the gates. Two of them meet with opposite signs.
+    """
+
+    def count(op: str, values: str) -> str:
+        return g("ReduceSum", g("Cast", g(op, values), to=FLOAT), [2])
+
+    real = _real(g, x, lengths)
+    faults = g("Add", count("IsNaN", x), g("Floor", g("Mul", count("IsInf", x), 0.5)))
+    faults = g("Unsqueeze", g("Where", real, faults, 0.0), [1])
+    so_far = g("Concat", *(g("CumSum", faults, 0, reverse=n) for n in range(directions)), axis=1)
+    so_far = g("Sum", so_far, *(count("IsNaN", state) for state in states))
+    spoilt = g("And", g("Greater", so_far, 0.0), g("Unsqueeze", real, [1]))
+    ever = g("Greater", g("ReduceMax", so_far, axes=[0], keepdims=0), 0.0)
+    return [g("Where", spoilt, np.nan, output), *(g("Where", ever, np.nan, f) for f in finals)]
+
+
+def _real(g: Builder, x: str, lengths: str) -> str:
+    """`[time, batch, 1]`: false in the padding."""
+    return g("Less", g("Unsqueeze", g.positions(x, 0), [1, 2]), g("Unsqueeze", lengths, [1]))
+
+
+def _scans(
+    g: Builder,
+    graph: Graph,
+    sides: Sequence[Weights],
+    inputs: Sequence[str],
+    lengths: str,
+    states: Sequence[str],
+) -> tuple[str, list[str]]:
+    real = _real(g, inputs[0], lengths)
+    outputs, finals = [], []
+    for side, weights in enumerate(sides):
+        initial = [g("Gather", state, side) for state in states]
+        output, final = scan(g, graph, weights, inputs, initial, real, reverse=bool(side))
+        outputs.append(output)
+        finals.append([g("Unsqueeze", state, [0]) for state in final])
+    joined = [g("Concat", *each, axis=0) for each in zip(*finals, strict=True)]
+    return g("Concat", *outputs, axis=2), joined

@@ -1,0 +1,73 @@
+import sys
+from dataclasses import replace
+
+import pytest
+
+import recurra
+from recurra import modelfile
+from recurra.cli import main
+from support.exports import checked_session
+from support.slot_models import travel_model
+
+
+@pytest.fixture
+def export(tmp_path, monkeypatch, capsys):
+    """Runs the command beside `m.recurra`, and gives its status and what it said."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(["export", *arguments])
+        printed = capsys.readouterr()
+        assert not printed.out
+        return ended.value.code, printed.err
+
+    monkeypatch.chdir(tmp_path)
+    travel_model().save("m.recurra")
+    return run
+
+
+def test_each_export_may_replace_an_earlier_one(export, tmp_path):
+    for _ in range(2):
+        assert export("m.recurra", "-o", "m.ONNX")[0] == 0
+        status, said = export("m.recurra", "-o", "small.recurra", "--int8")
+        assert (status, said[:20], said[-15:]) == (0, "Wrote small.recurra ", "times smaller.\n")
+    assert recurra.load("small.recurra").predict("fly to oslo").slots[0].text == "oslo"
+    assert export("m.recurra", "-o", "small.onnx", "--int8")[0] == 0
+    checked_session("small.onnx")
+    assert (tmp_path / "small.onnx").stat().st_size < (tmp_path / "m.ONNX").stat().st_size / 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("m.recurra -o m.recurra --int8", "would replace m.recurra, its source"),
+        ("m.recurra -o link.onnx", "would replace m.recurra, its source"),
+        ("m.recurra -o other.recurra --int8", "is not an earlier export"),
+        ("m.recurra -o data.csv --int8", "is not an earlier export"),
+        ("m.recurra -o theirs.onnx", "is not an earlier export"),
+        ("m.recurra -o new.recurra", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
+        ("m.recurra -o absent/m.onnx", "there is no folder"),
+        ("small.recurra -o new.recurra --int8", "small.recurra is in int8 already"),
+        ("other.recurra -o m.onnx", "Only slot models export to ONNX, but other.recurra is for lm"),
+        ("data.csv -o m.onnx", "is not a Recurra model"),
+    ],
+)
+def test_a_mistake_changes_no_file(export, tmp_path, arguments, message):
+    modelfile.write("other.recurra", replace(travel_model().file, task="lm"))
+    modelfile.write("small.recurra", replace(travel_model().file, int8=True))
+    (tmp_path / "data.csv").write_text("text,intent\nhello there,greet\n")
+    (tmp_path / "theirs.onnx").write_bytes(b"\x08\x08\x12\x07pytorch")
+    (tmp_path / "link.onnx").symlink_to("m.recurra")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, said = export(*arguments.split())
+    assert status == 1
+    assert message in said
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_only_onnx_needs_the_extra(export, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "recurra.export.writing", raising=False)
+    monkeypatch.delattr("recurra.export.writing", raising=False)
+    assert 'pip install ".[onnx]"' in export("m.recurra", "-o", "m.onnx")[1]
+    assert export("m.recurra", "-o", "small.recurra", "--int8")[0] == 0

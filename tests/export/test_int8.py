@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import recurra
+from recurra.export import ExportError, to_int8
+from recurra.export.int8 import rounded
+from recurra.modelfile.quantising import quantise
+from recurra.tasks.slots.model import SlotModel
+from recurra.text.vectors import Vectors
+from support.slot_models import found, travel, travel_model
+
+TEXTS = [record["text"] for record in travel()]
+
+
+def shrunk(model, folder):
+    """The int8 model as it loads, and how many times smaller its file is."""
+    paths = folder / "full.recurra", folder / "small.recurra"
+    model.save(paths[0])
+    to_int8(model, paths[1])
+    return recurra.load(paths[1]), paths[0].stat().st_size / paths[1].stat().st_size
+
+
+def test_a_small_model_shrinks_threefold_and_answers_alike(tmp_path):
+    small, ratio = shrunk(travel_model(), tmp_path)
+    assert ratio > 3
+    for ours, theirs in zip(small.predict(TEXTS), travel_model().predict(TEXTS), strict=True):
+        assert (ours.intent, found(ours)) == (theirs.intent, found(theirs))
+        assert ours.confidence == pytest.approx(theirs.confidence, abs=0.005)
+    assert small.predict(TEXTS) == rounded(travel_model()).predict(TEXTS)
+    small.save(tmp_path / "again.recurra")
+    assert (tmp_path / "again.recurra").read_bytes() == (tmp_path / "small.recurra").read_bytes()
+
+
+@pytest.mark.parametrize(("width", "error"), [(50, 0.3), (256, 0.03)])
+def test_a_model_that_is_mostly_vectors_shrinks_threefold(width, error, tmp_path):
+    rng, file = np.random.default_rng(0), travel_model().file
+    words = list(dict.fromkeys(map("".join, rng.choice(list("abcdefghijkl"), (6000, 7)))))
+    rows, scales = quantise(rng.standard_normal((len(words), width), np.float32))
+    tensors = Vectors(words, rows, scales[:, 0]).tensors()
+    tensors["projection.weight"] = rng.standard_normal((width, 96), np.float32)
+    model = SlotModel(replace(file, tensors=file.tensors | tensors))
+    small, ratio = shrunk(model, tmp_path)
+    assert ratio >= 3
+    exact, coarse = (
+        each.scorer.vectors.lookup(words) @ each.file.tensors["projection.weight"]
+        for each in (model, small)
+    )
+    assert np.linalg.norm(coarse - exact) < error * np.linalg.norm(exact)
+
+
+def test_a_path_is_not_a_model(tmp_path):
+    with pytest.raises(ExportError, match=r"Expected a model from recurra\.load .* but got str"):
+        to_int8("m.recurra", tmp_path / "small.recurra")
