@@ -41,7 +41,7 @@ def line_picture(grey: Grey) -> Picture:
         Image.Resampling.BILINEAR,
     )
     levels = np.asarray(line.reduce(fine)).T / np.float32(255)
-    return from_levels(levels[near(levels.max(axis=1) > 0.25, HEIGHT // 2)])
+    return from_levels(levels[near(levels.max(axis=1) > levels.max() / 4, HEIGHT // 2)])
 
 
 def _ink(grey: Grey) -> Grey | None:

@@ -52,7 +52,7 @@ class Network(nn.Module):
         )
 
     def forward(self, strip: Strip) -> Tensor:
-        """Log-probabilities [frames, 1 + characters] of the pictures, end to end. 0 is the blank."""
+        """Log-probabilities [frames, 1 + characters] of all the pictures. 0 is the blank."""
         device = next(self.parameters()).device
         x = strip.pixels.to(device)[None, None]
         for block in self.convolutions:
