@@ -1,5 +1,6 @@
 """`recurra explain`"""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -23,8 +24,8 @@ def explain(
     from recurra.modelfile.atomic import check_writable, replacing
 
     target = Path(output)
-    if target.is_dir():
-        raise RecurraError(f"{output} is a folder. Name a file, such as {target / 'page.html'}.")
+    if target.is_dir() or output.endswith(("/", os.sep)):
+        raise RecurraError(f"{output} names a folder. Name a file, such as {target / 'page.html'}.")
     check_writable(output)
     if target.exists() and target.stat().st_size and not is_page(target):
         raise RecurraError(

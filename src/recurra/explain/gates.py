@@ -102,7 +102,7 @@ def _scale(operation: str, values: Floats) -> Scale:
         return Scale(0.0 if operation == "sigmoid" else -1.0, 1.0)
     # A few units of an unbounded state run far out, and would leave all the others pale.
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    reach = min(float(np.quantile(sizes, 0.98)), 1e37) if sizes.size else 1.0
+    reach = min(float(np.quantile(sizes, 0.9)), 1e37) if sizes.size else 1.0
     power = 10.0 ** math.floor(math.log10(max(reach, 1e-30)))
     high = next(step * power for step in (1, 2, 3, 5, 10) if step * power >= reach)
     return Scale(-high if (values < 0).any() else 0.0, high)

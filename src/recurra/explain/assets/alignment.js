@@ -6,7 +6,7 @@ function alignmentPage({ source, target, translation, weights }) {
     el(kind + (index && index < all.length - 1 && !text.startsWith(" ") ? ".joined" : ""), {}, el("bdi.word", {}, short(text)));
   const [sources, targets] = [source.map(piece("span.token")), target.map(piece("button.token"))];
   const [summary, readout] = [el("p.verdict", { "aria-live": "polite" }), el("span.readout", { "aria-live": "polite" })];
-  const heads = headings(source, 26);
+  const heads = headings(source, 17);
   const sides = el("div.sides", { "aria-hidden": true }, target.map((text) => el("span", {}, el("bdi", {}, short(text, 16)))));
 
   const point = (column, row) => {

@@ -45,7 +45,7 @@ function short(text, most = 32) {
   return characters.length > most ? `${characters.slice(0, most - 1).join("")}…` : characters.join("");
 }
 
-const quoted = (text) => el("q", {}, el("bdi", {}, short(text)));
+const quoted = (text, most) => el("q", {}, el("bdi", {}, short(text, most)));
 
 const ruler = document.createElement("canvas").getContext("2d");
 

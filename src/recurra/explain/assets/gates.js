@@ -15,9 +15,9 @@ function scaleLegend(ramp, { gate, scale: [low, high], values }) {
     (values.some((value) => value > high) ? "≥ " : "") + end(high));
 }
 
-/** One unit's values as bars from zero, on a scale widened to hold them all. */
+/** One unit's values as bars from zero, on a scale that just holds them, or a gate's whole range. */
 function bars(values, [low, high]) {
-  const top = Math.max(high, ...values.filter(Number.isFinite).map(Math.abs));
+  const top = Math.max(Math.min(high, 1), ...values.filter(Number.isFinite).map(Math.abs));
   const bottom = low < 0 ? -top : 0;
   const height = (value) => (top - clamp(value || 0, bottom, top)) / (top - bottom);
   return [...values].map((value, column) => svg("rect", {
@@ -51,6 +51,18 @@ function variableCard(variable, tokens, units, columnWidth, onPoint) {
     readout.replaceChildren(`unit ${units[row]} at `, quoted(tokens[column]), ": ", el("b", {}, decimal(course[column])));
   };
   return { node, frame, heads, show, width: variable.width };
+}
+
+function scrollTogether(frames) {
+  let left = 0;
+  for (const frame of frames) {
+    frame.addEventListener("scroll", () => {
+      // A frame that has only followed must not pull back the one that is still gliding.
+      if (Math.abs(frame.scrollLeft - left) < 1) return;
+      left = frame.scrollLeft;
+      for (const other of frames) if (other !== frame) other.scrollLeft = left;
+    });
+  }
 }
 
 function panelNotes(panel) {
@@ -88,11 +100,7 @@ function gatesSection({ panels, stateless, tokens: described }) {
         if (firm) rows[variable.width] = row;
         refresh();
       }));
-    for (const { frame } of cards) {
-      frame.addEventListener("scroll", () => cards.forEach((other) => {
-        if (Math.abs(other.frame.scrollLeft - frame.scrollLeft) > 1) other.frame.scrollLeft = frame.scrollLeft;
-      }));
-    }
+    scrollTogether(cards.map((card) => card.frame));
     grid.replaceChildren(...cards.map((card) => card.node));
     notes.replaceChildren(el("p", {}, panelNotes(panel)), ...panel.helpers.map(equation));
     follow(column);

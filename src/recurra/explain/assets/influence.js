@@ -63,7 +63,7 @@ function languageView({ tokens, places }) {
     const right = token && guess === answers[0];
     const label = token ? `${short(token.text)}, ${percent(chance(answers[0].odds))}` : "The next token";
     return el(token ? "button.token" : "button.token.next", { "aria-label": `${label}. Guessed ${answerName(guess)}` },
-      token ? word(token) : el("span.word", {}, "?"), meter(chance(answers[0].odds)),
+      token ? word(token) : el("span.word", {}, "next"), meter(chance(answers[0].odds)),
       right ? el("small", {}, "✓") : el("small", {}, el("bdi", {}, short(guess.name, 14))));
   });
   const choices = places.map((answers, index) => ({
@@ -73,13 +73,13 @@ function languageView({ tokens, places }) {
   return {
     chips, choices, start: tokens.length,
     line: chips.map((chip, index) => [chip, tokens[index]?.text === "\n" && el("span.break")]),
-    lead: "Under each token is the probability that the model gave it, and what it guessed instead. " +
-      "Click a token to see which earlier ones that guess rests on.",
+    lead: "Under each token are its probability and the model’s best guess (✓ if right). " +
+      "Click a token to see which earlier ones it rests on.",
   };
 }
 
 function verdict(answer, strongest, tokens) {
-  const opening = [el("b", {}, el("bdi", {}, answerName(answer))), " gets ", el("b", {}, percent(chance(answer.odds))), ". "];
+  const opening = [el("b", {}, quoted(answerName(answer), 60)), " gets ", el("b", {}, percent(chance(answer.odds))), ". "];
   if (strongest === undefined) return [...opening, "No token changes that."];
   const fall = answer.influence[strongest];
   return [...opening, el("b", {}, quoted(tokens[strongest].text)),
@@ -119,7 +119,7 @@ function influencePage(content, makeView) {
     });
     summary.replaceChildren(...verdict(answer, ranked[0], tokens));
     key.replaceChildren(legend("influence", `speaks against, ${factor(-reach)}`, `speaks for, ${factor(reach)}`));
-    right.replaceChildren(el("h3", {}, "What ", quoted(answerName(answer)), " rests on"),
+    right.replaceChildren(el("h3", {}, "What ", quoted(answerName(answer), 60), " rests on"),
       ranked.length ? influenceTable(answer, ranked, reach, tokens, chips) : el("p.meaning", {}, "No token has any influence here."));
   };
   const showPlace = ({ answers, title, column, actual }) => {
@@ -132,8 +132,8 @@ function influencePage(content, makeView) {
   };
 
   const method = el("p.method", {}, el("b", {}, "How influence is measured. "),
-    "The model reads the text again with one token hidden. That token’s influence is the answer’s odds, p / (1 − p), " +
-    `with it, divided by those without it. Colours and bars show the logarithm. ${content.hiding} ` +
+    `The model reads the text again with one token hidden. ${content.hiding} The token’s influence is the ratio of ` +
+    "the answer’s odds, p / (1 − p), with it and without it, and colours and bars show that ratio’s logarithm. " +
     "Tokens are hidden one at a time, so two that say the same thing can both look weak.");
   const unknown = tokens.some((token) => token.unknown) && el("span", {}, el("span.unknown", {}, "dotted"), ": not in the vocabulary");
   return {

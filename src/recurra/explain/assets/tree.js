@@ -70,7 +70,7 @@ function treePage({ nodes, words, labels }) {
       edges[index]?.classList.toggle("within", within.has(node.parent));
     });
     leaves.forEach((leaf, index) => leaf.classList.toggle("within", start <= index && index < end));
-    summary.replaceChildren(el("q", {}, el("bdi", {}, phrase(nodes[chosen]))), " gets the label ",
+    summary.replaceChildren(quoted(phrase(nodes[chosen]), Infinity), " gets the label ",
       el("b", {}, el("bdi", {}, short(label, 60))), ", with ", el("b", {}, percent(confidence)), ".",
       ...(differs(nodes[chosen]) ? [" The input says ", el("b", {}, el("bdi", {}, short(given, 60))), "."] : []));
     answers.replaceChildren(...ranking.map((each) => answerRow("div", short(each.label, 60), each.confidence)));
