@@ -30,5 +30,6 @@ def write_data(folder: Path) -> list[Path]:
 @cache
 def trained(ngram=None):
     """A word model of `text`: an LSTM that has learnt the languages, or an n-gram model."""
-    settings = {"ngram": ngram} if ngram else {"hidden": 32, "epochs": 16, "dropout": 0}
+    network = {"hidden": 48, "epochs": 16, "window": 16, "batch": 8, "dropout": 0.1}
+    settings = {"ngram": ngram} if ngram else network | {"learning_rate": 0.012}
     return recurra.train("lm", text(), unit="word", **settings)

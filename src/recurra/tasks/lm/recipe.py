@@ -74,7 +74,7 @@ def fit(settings: Settings, tokens: int, size: int, *, gpu: bool = False) -> Rec
     most = max(_MOST_EPOCHS, min(math.ceil(_ENOUGH_STEPS / steps), _MOST_TINY_EPOCHS))
     if settings.epochs is None and planned == _MOST_EPOCHS:
         planned = most
-    rate = settings.learning_rate or min(0.02, 2.5 / hidden) / (1.6 if samples else 1)
+    rate = min(0.02, 2.5 / hidden) / (1.6 if samples else 1)
     return Recipe(
         embedding=embedding(hidden),
         hidden=hidden,
@@ -85,7 +85,7 @@ def fit(settings: Settings, tokens: int, size: int, *, gpu: bool = False) -> Rec
         else settings.dropout,
         batch=batch,
         window=window,
-        learning_rate=rate,
+        learning_rate=rate if settings.learning_rate is None else settings.learning_rate,
         weight_decay=min(0.3, 1 / (rate * max(steps, 1000))),
         epochs=settings.epochs or (most if settings.minutes else round(planned)),
         minutes=settings.minutes,

@@ -14,6 +14,7 @@ from recurra.tasks.lm.vocabulary import END, Ids
 
 # Long texts and many continuations go through in pieces, which bound the memory.
 _MOST_TOKENS, _MOST_LOGITS = 4096, 2**21
+_LARGEST = 1e20
 
 
 class State(NamedTuple):
@@ -31,6 +32,8 @@ class RecurrentScorer:
         self.embedding = file.tensor("embedding", (size, None))
         self.bias = file.tensor("bias", (size,))
         self.scale = file.setting("scale", float)
+        if not 0 < self.scale <= _LARGEST:
+            raise file.invalid(f"the setting 'scale' should be above 0 and at most {_LARGEST:g}")
         self.layer = _layer(file, self.embedding.shape[1])
         shape = self.embedding.shape[1], self.layer.output_size
         self.projection = file.tensor("projection", shape) if shape[0] != shape[1] else None
@@ -98,7 +101,7 @@ class RecurrentScorer:
         """Logits whose largest is zero, so that their exponentials cannot overflow."""
         logits = self.logits(outputs)
         largest = logits.max(-1, keepdims=True)
-        if not -1e30 < logits.min() <= largest.max() < 1e30:
+        if not -_LARGEST < logits.min() <= largest.max() < _LARGEST:
             raise self._file.invalid("its state grows without bound on this text")
         logits -= largest
         return logits

@@ -38,6 +38,8 @@ def train(
 ) -> LanguageModel:
     """Train a model, and write it to `run.output` if there is one."""
     cell = find_sequence_cell(settings.cell)
+    if settings.epochs is not None or settings.minutes is not None:
+        Options(epochs=settings.epochs, minutes=settings.minutes)  # The recipe needs sound ones.
     ids, held = hold_out(corpus.ids) if valid is None else (corpus.ids, valid)
     gpu = training.resolve_device(run.device).type == "cuda"
     recipe = fit(settings, len(ids), len(corpus.vocabulary), gpu=gpu)
