@@ -18,7 +18,7 @@ def write(path, first):
 @pytest.fixture(autouse=True)
 def _young_collections(monkeypatch):
     """A full collection takes long in a process that has run other tests."""
-    monkeypatch.setattr(watching, "_give_back_memory", lambda: None)
+    monkeypatch.setattr(watching.memory, "give_back", lambda: None)
 
 
 @pytest.fixture

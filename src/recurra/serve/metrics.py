@@ -45,9 +45,9 @@ class Metrics:
         intents = counter("intents_total", "Texts in scope, by their best intent.", "intent")
         reloads = counter("reloads_total", "Changes of the model file that a worker saw.", "result")
         # Looking up labels takes longer than counting.
-        self._seconds, self._requests, self._intents = (
-            lru_cache(1024)(metric.labels) for metric in (seconds, requests, intents)
-        )
+        self._seconds = lru_cache(seconds.labels)
+        self._requests = lru_cache(requests.labels)
+        self._intents = lru_cache(intents.labels)
         self._texts = counter("texts_total", "Texts that the model read.")
         self._out_of_scope = counter("out_of_scope_total", "Texts that were out of scope.")
         self._reloads = {True: reloads.labels("loaded"), False: reloads.labels("refused")}

@@ -1,7 +1,7 @@
 """Predictions and button payloads in the shape of Rasa's `/model/parse`."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -13,6 +13,7 @@ from recurra.tasks.slots.model import OUT_OF_SCOPE
 # Rasa gives a fallback the threshold of its FallbackClassifier, and this is the default.
 _FALLBACK = {"name": "nlu_fallback", "confidence": 0.3}
 _NO_INTENT = {"name": None, "confidence": 0.0}
+_SAME_IN_RASA: Sequence[str] = ("start", "end", "value", "role", "group")
 _PAYLOAD = re.compile(r"/([^{@]+)(?:@([\d.]+)\s*)?(\{.+\})?", re.ASCII | re.DOTALL)
 _PLAIN_NAME = re.compile(r"\S+")
 
@@ -89,10 +90,9 @@ def _result(text: str, intent: Record, ranking: list[Record], entities: list[Rec
 
 
 def _entity(slot: Record, extractor: str = "Recurra") -> Record:
-    kept = {key: slot[key] for key in ("start", "end", "value", "role", "group") if key in slot}
     return {
         "entity": slot["slot"],
-        **kept,
+        **{key: slot[key] for key in _SAME_IN_RASA if key in slot},
         "confidence_entity": slot["confidence"],
         "extractor": extractor,
     }

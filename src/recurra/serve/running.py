@@ -22,6 +22,7 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from recurra.errors import RecurraError
+from recurra.serve import memory
 from recurra.serve.access import is_loopback
 from recurra.serve.app import create_app
 from recurra.serve.connection import Connection
@@ -89,6 +90,7 @@ def _supervise(options: Options, listener: socket.socket, workers: int) -> None:
 
 def _worker(options: Options, spare: Path | None = None) -> FastAPI:
     app = create_app(options, spare)
+    memory.share_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     return app

@@ -1,9 +1,6 @@
 """Picking up a replaced model file."""
 
-import ctypes
-import gc
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recurra.errors import RecurraError
+from recurra.serve import memory
 from recurra.serve.loading import Loaded, load
 from recurra.serve.options import Options
 
@@ -74,7 +72,7 @@ class Watcher:
             self.current, self.problem = outcome, None
             self._on_reload(True)
             _log.info("Reloaded %s, SHA-256 %s.", self.path, outcome.sha256[:12])
-            _give_back_memory()
+            memory.give_back()
         elif changed:
             self.problem = outcome
             self._on_reload(False)
@@ -112,10 +110,3 @@ class Watcher:
             return None
         # `cp -p` and `rsync --inplace` keep the inode and set the mtime, but cannot set the ctime.
         return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _give_back_memory() -> None:
-    gc.collect()  # A model has cycles, so its weights would wait for a full collection.
-    # glibc keeps what one thread frees from the others, and so would hold room for three models.
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(ctypes.c_size_t(0))

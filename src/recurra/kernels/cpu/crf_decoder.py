@@ -131,7 +131,7 @@ class Decoder:
         return tags, records, bounds
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=8)  # Each is a megabyte, and a server goes through many models.
 def _compiled(layout: Layout, target: Target) -> Callable[..., None]:
     return Library(generate(layout, target)).function("decode")
 

@@ -33,7 +33,7 @@ class Kernels(NamedTuple):
     heads: Callable[..., None]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=8)  # Each is a megabyte, and a server goes through many models.
 def compiled(sizes: Sizes, target: Target) -> Kernels:
     module = Module(target)
     with module.function("embed", Pointer, Pointer, Int, Pointer) as code:
