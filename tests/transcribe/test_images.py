@@ -116,6 +116,11 @@ def test_any_marks_give_a_picture():
         assert Ocr().read(saved(Image.fromarray(marks))).shape[1] == 32
 
 
+def test_a_line_on_its_side_is_not_taken_for_blank_paper():
+    assert 0 < len(Ocr().read(saved(render(TEXT * 8).transpose(Image.Transpose.ROTATE_90)))) < 8
+    assert len(Ocr().read(saved(ImageOps.expand(Image.new("L", (1, 200_000)), 1, 255)))) < 8
+
+
 def claiming(width, height):
     """A PNG whose header gives a size that its pixels do not have."""
     png = bytearray(saved(LINE))

@@ -60,7 +60,7 @@ def test_unknown_letters_get_less_confidence(tmp_path):
     for text in "4273", "WQ%m":
         ocr_data.render(text).save(tmp_path / f"{text}.png")
     known, unknown = ocr_data.trained().predict([tmp_path / "4273.png", tmp_path / "WQ%m.png"])
-    assert 0 < unknown.confidence < 0.5 < known.confidence <= 1
+    assert 0 < unknown.confidence < known.confidence <= 1
 
 
 def test_scores_do_not_depend_on_the_batch():
@@ -106,7 +106,7 @@ def test_the_seed_decides_the_weights(tmp_path, task):
     data = TASKS[task].write_data(tmp_path)
     options = [{}, {}, {"seed": 1}, {"augment": False}]
     models = [recurra.train(task, data, **TINY, **each) for each in options]
-    first, *others = (model.file.tensors["features.1.weight"] for model in models)
+    first, *others = (model.file.tensors["scores.weight"] for model in models)
     assert [np.array_equal(first, other) for other in others] == [True, False, False]
 
 

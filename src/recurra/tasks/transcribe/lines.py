@@ -30,14 +30,16 @@ def line_picture(grey: Grey) -> Picture:
             f"the line is over {MAX_COLUMNS // HEIGHT} times as long as it is high. "
             "Cut it into shorter ones."
         )
-    # An affine transform does not average, so it samples finely, and `reduce` does the rest.
-    fine = int(np.ceil(1.5 / scale))
-    step = 1 / (scale * fine)
+    # An affine transform does not average, so `reduce` does that before it and after it.
+    coarse = max(int(0.5 / scale), 1)
+    fine = int(np.ceil(1.5 / (scale * coarse)))
+    step = 1 / (scale * coarse * fine)
     top = middle + slope * left - HEIGHT / 2 / scale
-    line = Image.fromarray(ink).transform(
+    source = Image.fromarray(ink).reduce(coarse)
+    line = source.transform(
         (columns * fine, HEIGHT * fine),
         Image.Transform.AFFINE,
-        (step, 0, left, slope * step, step, top),
+        (step, 0, left / coarse, slope * step, step, top / coarse),
         Image.Resampling.BILINEAR,
     )
     levels = np.asarray(line.reduce(fine)).T / np.float32(255)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from recurra.graph import Cell
 from recurra.nn import Recurrent
+from recurra.tasks.shared.dropout import dropout
 from recurra.tasks.transcribe.picture import HEIGHT, STRIDE
 from recurra.tasks.transcribe.strip import Strip
 
@@ -35,7 +37,7 @@ class Network(nn.Module):
             ]
         )
         self.features = nn.Sequential(
-            nn.Dropout(_DROPOUT), nn.Linear(third * HEIGHT // 8, _FEATURES), nn.LayerNorm(_FEATURES)
+            nn.Linear(third * HEIGHT // 8, _FEATURES), nn.LayerNorm(_FEATURES)
         )
         self.context = Recurrent(
             cell,
@@ -47,11 +49,9 @@ class Network(nn.Module):
         )
         # The features also go round the recurrent layers, which ends CTC's first phase of nothing
         # but blanks much sooner.
-        self.scores = nn.Sequential(
-            nn.Dropout(_DROPOUT), nn.Linear(_FEATURES + self.context.output_size, 1 + characters)
-        )
+        self.scores = nn.Linear(_FEATURES + self.context.output_size, 1 + characters)
 
-    def forward(self, strip: Strip) -> Tensor:
+    def forward(self, strip: Strip, rng: np.random.Generator | None = None) -> Tensor:
         """Log-probabilities [frames, 1 + characters] of all the pictures. 0 is the blank."""
         device = next(self.parameters()).device
         x = strip.pixels.to(device)[None, None]
@@ -59,9 +59,10 @@ class Network(nn.Module):
             # Pooling is several times as fast with the channels innermost.
             x = block(x).contiguous(memory_format=torch.channels_last)
         used = strip.inside[::STRIDE].nonzero()[:, 0].to(device)
-        x = self.features(x[0].permute(1, 2, 0).flatten(1).index_select(0, used))
+        x = x[0].permute(1, 2, 0).flatten(1).index_select(0, used)
+        x = self.features(dropout(x, _DROPOUT, rng))
         context, _ = self.context.ragged(x, strip.lengths)
-        scores: Tensor = self.scores(torch.cat([x, context], dim=1))
+        scores: Tensor = self.scores(dropout(torch.cat([x, context], dim=1), _DROPOUT, rng))
         return scores.float().log_softmax(dim=1)
 
 

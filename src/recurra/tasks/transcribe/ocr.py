@@ -16,7 +16,7 @@ from recurra.tasks.transcribe.lines import line_picture
 from recurra.tasks.transcribe.picture import HEIGHT, Picture
 from recurra.tasks.transcribe.strip import Strip
 
-_WARP = Warp(stretch=0.22, zoom=0.16, shift=1.8, slant=0.3, wobble=(0.7, 0.6))
+_WARP = Warp(stretch=0.25, zoom=0.2, shift=1.8, slant=0.3, wobble=(0.7, 0.6))
 _LONGEST_WORD = 12
 
 

@@ -38,8 +38,7 @@ def mel_power(samples: Floats, rate: int) -> Floats:
     padded = np.diff(np.pad(samples, (hop + 1, 2 * hop)))
     windows = sliding_window_view(padded, _WINDOW * hop)[::hop]
     spectra = np.fft.rfft(windows * np.hanning(_WINDOW * hop).astype(np.float32), 4 * hop)
-    power: Floats = (spectra.real**2 + spectra.imag**2) @ _mel_filters(rate, 4 * hop)
-    return power
+    return np.asarray(abs(spectra) ** 2 @ _mel_filters(rate, 4 * hop), np.float32)
 
 
 def levels(power: Floats) -> Floats:

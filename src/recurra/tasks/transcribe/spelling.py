@@ -29,7 +29,7 @@ def closed_vocabulary(texts: Iterable[str]) -> list[str]:
     # Good and Turing: the next word is new about as often as a word so far has come only once.
     once = sum(count == 1 for count in counts.values())
     few = len(counts) <= MAX_WORDS and all(len(word) <= MAX_WORD_LENGTH for word in counts)
-    repeated = once <= _RARELY * counts.total() and counts.total() >= 10 * len(counts)
+    repeated = once <= _RARELY * counts.total() and counts.total() >= 5 * len(counts)
     return sorted(counts) if few and repeated else []
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-import torch
 from torch import Tensor
 
 from recurra import modelfile, training
@@ -117,9 +116,10 @@ class _Job:
     def options(self) -> Options:
         settings, rate = self._settings, self._settings.learning_rate
         # More data needs fewer passes, though more work in all.
-        fitted = min(max(round(20_000 / math.sqrt(self._columns)), 10), 300)
+        fitted = min(max(round(15_000 / math.sqrt(self._columns)), 10), 300)
+        unbounded = settings.epochs is None and settings.minutes is None
         return Options(
-            epochs=fitted if settings.epochs is settings.minutes is None else settings.epochs,
+            epochs=fitted if unbounded else settings.epochs,
             minutes=settings.minutes,
             seed=settings.seed,
             learning_rate=_LEARNING_RATE if rate is None else rate,
@@ -160,7 +160,8 @@ class _Job:
         else:
             strip, texts = Strip.of([s.picture for s in samples]), [s.text for s in samples]
         labels = [self._speller.labels(text) for text in texts]
-        return ctc_losses(self.network(strip), strip.lengths, labels).sum(), sum(map(len, texts))
+        scores = self.network(strip, step.rng)
+        return ctc_losses(scores, strip.lengths, labels).sum(), sum(map(len, texts))
 
     def validate(self) -> Validation | None:
         if not self._held:
@@ -173,7 +174,7 @@ class _Job:
         return Validation(quality, {"cer": scores.cer, "wer": scores.wer})
 
     def groups(self) -> list[Group]:
-        parameters: list[torch.nn.Parameter] = list(self.network.parameters())
+        parameters = list(self.network.parameters())
         return [
             Group([p for p in parameters if p.ndim > 1], weight_decay=_WEIGHT_DECAY),
             Group([p for p in parameters if p.ndim <= 1]),
