@@ -47,7 +47,7 @@ def test_a_sentence_is_translated_alike_alone_in_a_batch_and_on_threads():
 def test_the_alignment_belongs_to_the_translation():
     found, prediction = trained().align(SOURCES[0]), trained().predict(SOURCES[0])
     assert "".join(found.source) == f" {SOURCES[0]}</s>"
-    assert "".join(found.target) == f" {prediction.translation}</s>"
+    assert "".join(found.target) == f"{prediction.translation}</s>"
     assert found.weights.shape == (len(found.target), len(found.source))
     assert found.weights.sum(1) == pytest.approx(1)
     assert np.exp(np.log(found.probabilities).mean()) == pytest.approx(prediction.confidence, 1e-5)
@@ -134,7 +134,7 @@ def test_less_time_or_data_gives_a_smaller_network_and_fewer_passes_less_dropout
     whole, hurried = (plan(Settings(minutes=minutes), 450_000, 2700) for minutes in (30, 2))
     small, huge = (plan(Settings(), units, 2700) for units in (5000, 50_000_000))
     assert small.shape.hidden < hurried.shape.hidden < whole.shape.hidden
-    assert huge.dropout < whole.dropout <= small.dropout
+    assert hurried.dropout < whole.dropout > huge.dropout
     assert huge.options.epochs < small.options.epochs
 
 

@@ -32,6 +32,11 @@ def test_any_corpus_however_small_is_covered(texts):
         assert as_source(units.decode(numbers)) == as_source(text)
 
 
+def test_no_chinese_unit_brings_a_space():
+    units = Units.learn(["我们很好。", "我们不好。"] * 9, 50)
+    assert [piece for piece in units.spell(range(len(units))) if " " in piece] == [" "]
+
+
 def test_learning_is_repeatable_and_silent(capfd):
     assert Units.learn(TEXTS).array().tobytes() == Units.learn(TEXTS).array().tobytes()
     assert capfd.readouterr() == ("", "")

@@ -23,7 +23,7 @@ class Translation:
 class Alignment:
     """Where the decoder's last layer looked as it wrote each unit of a translation.
 
-    `source` and `target` are the units' texts. One that starts a word starts with a space, and the
+    `source` and `target` are the units' texts. A space belongs to the unit after it, and the
     last is the end mark, `</s>`. `weights` is [target, source], and each row adds up to 1.
     `probabilities` has one for each unit of the target.
     """

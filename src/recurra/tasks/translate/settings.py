@@ -9,11 +9,10 @@ from recurra.tasks.translate.network import Shape
 from recurra.tasks.translate.units import MOST_MERGES
 from recurra.training import Options
 
-# The scale that the defaults were chosen at: this width, for so many units and minutes.
-_WIDTH, _UNITS, _MINUTES = 256, 450_000, 30
+# The scale that the defaults were chosen at: this width, for so many units and minutes or epochs.
+_WIDTH, _UNITS, _MINUTES, _EPOCHS = 256, 450_000, 30, 10
 _NARROWEST, _WIDEST = 64, 512
-# With no length given, training reads about this many units, within these numbers of epochs.
-_WORK, _FEWEST_EPOCHS, _MOST_EPOCHS = 6_000_000, 2, 60
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 200
 # A laptop's pace. It is a constant, so that a command gives the same network on any machine.
 _FLOPS = 70e9
 _VALIDATIONS, _MOST_UNVALIDATED_EPOCHS = 8, 20
@@ -70,14 +69,15 @@ def plan(settings: Settings, units: int, vocabulary: int) -> Plan:
 
     epochs = settings.epochs
     if epochs is None and settings.minutes is None:
-        epochs = min(max(round(_WORK / units), _FEWEST_EPOCHS), _MOST_EPOCHS)
+        epochs = min(max(round(_EPOCHS * (_UNITS / units) ** 0.5), _FEWEST_EPOCHS), _MOST_EPOCHS)
     passes = float(epochs or math.inf)
     if settings.minutes:
         weights = 17 * layers * hidden**2 + vocabulary * hidden  # that a unit meets, with an LSTM
         passes = min(passes, 60 * settings.minutes * _FLOPS / (6 * weights * units))
 
     # Data that is seen once cannot be learnt by heart, and dropout would only slow the learning.
-    dropout = round(min(max(0.1 * math.log(passes) - 0.02, 0.0), 0.3), 2)
+    most = min(0.3 * (hidden / _WIDTH) ** 0.5, 0.3)
+    dropout = round(min(max(0.1 * math.log(passes) - 0.02, 0.0), most), 2)
     options = Options(
         epochs=epochs,
         minutes=settings.minutes,
@@ -92,6 +92,6 @@ def plan(settings: Settings, units: int, vocabulary: int) -> Plan:
     return Plan(
         Shape(hidden, layers, bool(settings.one_way), bool(settings.attention)),
         dropout if settings.dropout is None else settings.dropout,
-        round(0.45 * math.sqrt(min(passes, _MOST_EPOCHS) * units)) + 32,
+        round(0.45 * math.sqrt(min(passes, 4 * _EPOCHS) * units)) + 32,
         options,
     )

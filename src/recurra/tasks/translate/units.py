@@ -22,6 +22,8 @@ _SPACE = "▁"
 _RESERVED = re.compile("[\0\t\n\r\x1f▁▅\ud800-\udfff]")
 # The merges are learnt from an even sample of about this many characters.
 _SAMPLE = 10_000_000
+# Languages that put spaces between words have well over this share of them.
+_SPACED = 0.05
 
 
 class Units:
@@ -39,10 +41,14 @@ class Units:
         texts = [_tidy(text) for text in texts]
         characters = sum(map(len, texts))
         if merges is None:
-            merges = min(round(2 * math.sqrt(characters)), MOST_MERGES)
+            # The second bound keeps a tiny corpus from units that it has too seldom to teach.
+            merges = min(round(2 * math.sqrt(characters)), characters // 100, MOST_MERGES)
         # As sentences of their own, no character is lost to the sampling or taken for "<unk>".
         alphabet = sorted(set().union(*texts) | {" "})
         sample = texts[:: math.ceil((characters + 1) / _SAMPLE)]
+        # A space put before each sentence lets its first word share the others' units. In Chinese
+        # it would make units that bring a space wherever else they are written.
+        spaced = sum(text.count(" ") for text in texts) > _SPACED * characters
         written = io.BytesIO()
         SentencePieceTrainer.train(
             sentence_iterator=iter([*sample, *alphabet]),
@@ -53,6 +59,7 @@ class Units:
             character_coverage=1.0,
             normalization_rule_name="identity",
             remove_extra_whitespaces=False,
+            add_dummy_prefix=spaced,
             split_digits=True,
             unk_id=UNKNOWN,
             eos_id=END,
@@ -93,7 +100,7 @@ class Units:
         return [*(piece.replace(_SPACE, " ") for piece in pieces), END_MARK]
 
     def spell(self, units: Sequence[int]) -> list[str]:
-        """Each unit's text. One that starts a word starts with a space."""
+        """Each unit's text. One that starts a spaced word starts with the space."""
         return [self._pieces[unit].replace(_SPACE, " ") for unit in units]
 
     def decode(self, units: Sequence[int]) -> str:
