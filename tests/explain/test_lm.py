@@ -1,28 +1,14 @@
 """A language model's page."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 
-import recurra
 from recurra.explain import ExplainError, page
 from recurra.tasks.lm.vocabulary import END
-from support.pages import content, drawn, logit, torch_lstm
+from support.pages import content, drawn, language_model, logit, recurrent_model, torch_lstm
 
-LANGUAGES = {"france": "french", "spain": "spanish", "中国": "中文"}
-LINES = [f"i grew up in {land} and i speak {language}\n" for land, language in LANGUAGES.items()]
 # Longer than one batch of readings.
-TEXT = LINES[1] + "i grew up in france and i speak"
-
-
-@cache
-def trained(**settings):
-    return recurra.train("lm", ["".join(LINES) * 30], **{"unit": "word", **settings})
-
-
-def recurrent(**settings):
-    return trained(**{"hidden": 12, "layers": 2, "epochs": 2, **settings})
+TEXT = "i grew up in spain and i speak spanish\ni grew up in france and i speak"
 
 
 def chance(odds):
@@ -30,7 +16,7 @@ def chance(odds):
 
 
 def test_influence_is_the_finite_difference_of_pytorchs_lstm_in_float64():
-    model = recurrent()
+    model = recurrent_model()
     scorer, found = model.scorer, content(model, TEXT)
     lstm, inputs = torch_lstm(scorer.layer), scorer.embedding[[END, *model.vocabulary.encode(TEXT)]]
 
@@ -54,7 +40,7 @@ def test_influence_is_the_finite_difference_of_pytorchs_lstm_in_float64():
 
 @pytest.mark.parametrize("settings", [{"cell": "gru", "unit": "char", "epochs": 1}, {"ngram": 3}])
 def test_each_guess_is_that_of_predict(settings):
-    model = trained(**settings) if "ngram" in settings else recurrent(**settings)
+    model = language_model(**settings) if "ngram" in settings else recurrent_model(**settings)
     found = content(model, "I grew up in 中国")
     tokens = [token["text"] for token in found["tokens"]]
     assert [place[0]["name"] for place in found["places"][:-1]] == [t.lower() for t in tokens]
@@ -66,7 +52,7 @@ def test_each_guess_is_that_of_predict(settings):
 
 @pytest.mark.parametrize("order", [1, 2, 4])
 def test_an_ngram_model_forgets_beyond_its_order(order):
-    model, words = trained(ngram=order), ["in", "france", "and", "i", "speak"]
+    model, words = language_model(ngram=order), ["in", "france", "and", "i", "speak"]
     best = content(model, " ".join(words))["places"][-1][0]
     for position, fall in enumerate(best["influence"]):
         edited = " ".join([*words[:position], "zzz", *words[position + 1 :]])
@@ -76,27 +62,10 @@ def test_an_ngram_model_forgets_beyond_its_order(order):
 
 
 def test_the_page_stops_at_a_blank():
-    model = trained(ngram=2)
+    model = language_model(ngram=2)
     last, inner = content(model, "i speak ___"), content(model, "i speak ___ and i")
     assert last["tokens"] == inner["tokens"] == content(model, "i speak")["tokens"]
     assert last["notes"] == []
     assert "stops at the blank" in inner["notes"][0]
     with pytest.raises(ExplainError, match="some text before the blank"):
         page(model, "___ speak")
-
-
-def test_clicking_a_token_explains_it_by_the_earlier_ones_alone(opened):
-    shown = opened(trained(ngram=5), "oh i grew up in 中国 and i speak")
-    assert shown.inner_text(".verdict").startswith("中文 gets")
-    assert shown.locator(".token .unknown").all_inner_texts() == ["oh"]
-    assert "sees only the last 4 tokens" in shown.inner_text("main")
-    shown.click("button.token:has(.word:text-is('up'))")
-    assert set(shown.locator(".influences tbody bdi").all_inner_texts()) <= {"oh", "i", "grew"}
-    assert shown.inner_text(".answer[aria-pressed=true] small") == "in the text"
-
-
-def test_each_layer_has_a_tab(opened):
-    shown = opened(recurrent(), TEXT)
-    shown.click("text=Layer 2")
-    assert "the layer below" in shown.inner_text(".notes")
-    assert shown.locator(".variable canvas").count() == 6

@@ -4,8 +4,8 @@ import numpy as np
 
 from recurra.explain import page as make_page
 from recurra.explain import policy
-from support.pages import content, drawn
-from support.slot_models import train, travel_model
+from support.pages import content, drawn, language_model, recurrent_model
+from support.slot_models import example, train, travel, travel_model
 
 TEXT = "leave oslo on friday"
 ATTACK = "</script><img src=x onerror=alert(1)><!--$style"
@@ -101,3 +101,27 @@ def test_the_policy_stops_a_script_that_was_slipped_in(tab):
     assert tab.page.title() == f"{TEXT} · Recurra"
     (problem,) = tab.problems
     assert "Content Security Policy" in problem
+
+
+def test_a_model_of_intents_alone_explains_its_intent(opened):
+    model = train([example(each["text"], each["intent"]) for each in travel()], epochs=2)
+    page = opened(model, "weather in oslo")
+    assert page.locator("button.token").count() == 0
+    assert page.inner_text(".verdict").startswith("weather gets")
+
+
+def test_clicking_a_token_explains_it_by_the_earlier_ones_alone(opened):
+    page = opened(language_model(ngram=5), "oh i grew up in 中国 and i speak")
+    assert page.inner_text(".verdict").startswith("中文 gets")
+    assert page.locator(".token .unknown").all_inner_texts() == ["oh"]
+    assert "sees only the last 4 tokens" in page.inner_text("main")
+    page.click("button.token:has(.word:text-is('up'))")
+    assert set(page.locator(".influences tbody bdi").all_inner_texts()) <= {"oh", "i", "grew"}
+    assert page.inner_text(".answer[aria-pressed=true] small") == "in the text"
+
+
+def test_each_layer_has_a_tab(opened):
+    page = opened(recurrent_model(), "i speak")
+    page.click("text=Layer 2")
+    assert "the layer below" in page.inner_text(".notes")
+    assert page.locator(".variable canvas").count() == 6

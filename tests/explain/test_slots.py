@@ -8,11 +8,25 @@ import pytest
 import recurra
 from recurra.tasks.slots.labels import legal_moves
 from support.pages import content, drawn, logit, torch_lstm
-from support.slot_models import example, train, travel, travel_model
+from support.slot_models import train, travel, travel_model
 
 TEXT = "leave oslo on friday"
 # The training data has no symbol, so all that a model knows of one is that it is unknown.
 UNKNOWN = "🎉"
+NLU = r"""nlu:
+- intent: go
+  examples: |
+    - 去[台北](to)
+    - 我去[台北](to)
+    - 去[上海](to)
+- intent: ask
+  examples: |
+    - 查[ab12](flight)
+    - 我查[cd34](flight)
+- regex: flight
+  examples: |
+    - [a-z]{2}\d+
+"""
 
 
 def reference_slots(model, embedded):
@@ -71,13 +85,7 @@ def test_hiding_a_word_is_predicting_without_it(settings):
 
 def test_a_hidden_token_leaves_no_trace_in_pairs_lists_regexes_or_vectors(tmp_path):
     (tmp_path / "vectors.txt").write_text("台 1 0 2\n北 0 1 1\n去 2 1 0\nab 1 1 3\n", "utf-8")
-    (tmp_path / "nlu.yml").write_text(
-        "nlu:\n"
-        "- intent: go\n  examples: |\n    - 去[台北](to)\n    - 我去[台北](to)\n    - 去[上海](to)\n"
-        "- intent: ask\n  examples: |\n    - 查[ab12](flight)\n    - 我查[cd34](flight)\n"
-        "- regex: flight\n  examples: |\n    - [a-z]{2}\\d+\n",
-        "utf-8",
-    )
+    (tmp_path / "nlu.yml").write_text(NLU, "utf-8")
     model = recurra.train(
         "slots",
         tmp_path / "nlu.yml",
@@ -127,10 +135,3 @@ def test_the_drawn_outputs_are_the_encoders():
     for panel, expected in zip(content(model, TEXT)["panels"], outputs, strict=True):
         units, values = drawn(panel, "h")
         np.testing.assert_allclose(values, expected[:, units], atol=1e-5)
-
-
-def test_a_model_of_intents_alone_explains_its_intent(opened):
-    model = train([example(each["text"], each["intent"]) for each in travel()], epochs=2)
-    page = opened(model, "weather in oslo")
-    assert page.locator("button.token").count() == 0
-    assert page.inner_text(".verdict").startswith("weather gets")

@@ -1,13 +1,27 @@
-"""Reading what a page from `recurra explain` holds, and opening one."""
+"""Reading what a page from `recurra explain` holds, opening one, and tiny models to explain."""
 
 import base64
 import json
 import re
+from functools import cache
 
 import numpy as np
 import torch
 
+import recurra
 from recurra.explain import page
+
+LANGUAGES = {"france": "french", "spain": "spanish", "中国": "中文"}
+LINES = [f"i grew up in {land} and i speak {language}\n" for land, language in LANGUAGES.items()]
+
+
+@cache
+def language_model(**settings):
+    return recurra.train("lm", ["".join(LINES) * 30], **{"unit": "word", **settings})
+
+
+def recurrent_model(**settings):
+    return language_model(**{"hidden": 12, "layers": 2, "epochs": 2, **settings})
 
 
 def content(model, text):

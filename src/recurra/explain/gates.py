@@ -44,7 +44,8 @@ class Scale(NamedTuple):
 def facts(layer: NumpyLayer) -> list[str]:
     """A few words each on the layer's cell, depth, width and direction."""
     graph, depth = layer.graphs[0], len(layer.graphs)
-    size = f"{depth} layer{'s' * (depth > 1)} of {graph.output_width} units"
+    width = graph.output_width
+    size = f"{depth} layer{'s' * (depth > 1)} of {width} unit{'s' * (width > 1)}"
     return [graph.name, size, "both directions" if layer.bidirectional else "left to right"]
 
 

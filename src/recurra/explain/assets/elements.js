@@ -59,7 +59,7 @@ function percent(probability) {
   if (share > 99.99) return ">99.99%";
   if (share < 0.01) return "<0.01%";
   const margin = Math.min(share, 100 - share);
-  return `${share.toFixed(margin < 0.1 ? 2 : margin < 10 ? 1 : 0)}%`;
+  return `${share.toFixed(margin < 0.095 ? 2 : margin < 9.95 ? 1 : 0)}%`;
 }
 
 function decimal(value) {

@@ -12,7 +12,7 @@ const answerName = (answer) => (answer.name === null ? "no slot" : short(answer.
 /** How many times as high or as low the odds are, when their logarithm moves by `nats`. */
 function times(nats) {
   const ratio = Math.exp(Math.abs(nats));
-  if (ratio < 10) return ratio.toFixed(ratio < 1.1 ? 2 : 1);
+  if (ratio < 10) return ratio.toFixed(ratio < 1.095 ? 2 : 1);
   return ratio.toLocaleString("en", { maximumSignificantDigits: 2, notation: ratio < 1e5 ? "standard" : "compact" });
 }
 
