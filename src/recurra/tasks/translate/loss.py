@@ -14,7 +14,7 @@ def smoothed_loss(
     outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
 ) -> Tensor:
     """PyTorch's summed `cross_entropy` of the scores `linear(outputs, weight, bias)`."""
-    if outputs.is_cpu:
+    if outputs.is_cpu and not torch.is_autocast_enabled("cpu"):
         loss: Tensor = _Fused.apply(outputs, weight, bias, targets, smoothing)  # type: ignore[no-untyped-call]
         return loss
     scores = linear(outputs, weight, bias)
