@@ -1,17 +1,112 @@
-"""The Python examples of the manual run as written."""
+"""The examples of the README and the manual run as written, a page at a time and in order.
+
+A command that reads a file of the reader's own, or the network, is checked against the command's
+options instead. Except in the README, slot models are trained for two epochs.
+"""
 
 import re
+import shlex
+import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import typer.main
+
+import recurra
+from recurra import api
+from recurra.cli import app, main
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+FILE = re.compile(r"[\w./-]+\.\w{2,7}|my-bot|-")
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/architecture.md", "docs/cells.md", "docs/layers.md"]
-)
-def test_examples_run(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {})
+def blocks(page):
+    return BLOCK.findall((ROOT / page).read_text("utf-8"))
+
+
+def commands(script):
+    """The arguments of each `recurra` command, less its redirections, and whether it is piped."""
+    for line in script.replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        for start in (n for n, word in enumerate(words) if word == "recurra"):
+            rest = words[start + 1 :]
+            stop = next((n for n, word in enumerate(rest) if word in ("|", "<", ">")), len(rest))
+            yield rest[:stop], start > 0 or "<" in rest
+
+
+def can_run(arguments):
+    inputs = [b for a, b in pairwise(arguments) if a != "-o"]
+    files = [word for word in inputs if FILE.fullmatch(word) and not word[-1].isdigit()]
+    is_local = arguments[0] != "serve" and not {"--vectors", "--device"} & set(arguments)
+    return is_local and all(Path(file).exists() for file in files)
+
+
+def parse(arguments):
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands"):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    command.make_context("recurra", arguments)
+
+
+def run(arguments):
+    with pytest.raises(SystemExit) as exit:
+        main(arguments)
+    assert not exit.value.code, arguments
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples/rooms", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("recurra.cli.training.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("recurra.cli.evaluate.keep_freed_memory", lambda: None)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def booking(tmp_path_factory):
+    """The model that the README's first command trains, on which other pages go on."""
+    (arguments, _), *_ = (c for kind, script in blocks("README.md") for c in commands(script))
+    assert arguments == ["train", "slots", "examples/booking/en.yml", "-o", "booking.recurra"]
+    path = tmp_path_factory.mktemp("readme") / "booking.recurra"
+    recurra.train("slots", ROOT / arguments[2], path)
+    return path
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if {"sh", "python"} & dict(blocks(p)).keys()])
+def test_examples_run(page, folder, booking, monkeypatch):
+    shutil.copy(booking, folder)
+    monkeypatch.setattr("recurra.tasks.slots.training.default_epochs", lambda examples: 2)
+    names = {"model": api.load(booking)}
+    for kind, code in blocks(page):
+        if kind == "python":
+            exec(compile(code, page, "exec"), names)
+        for arguments, is_piped in commands(code) if kind == "sh" else ():
+            if is_piped or not can_run(arguments):
+                parse(arguments)
+            elif arguments[-2:] != ["-o", "booking.recurra"]:
+                run(arguments)
+
+
+def test_the_readme_shows_what_predict_prints(folder, booking, capsys):
+    shutil.copy(booking, folder)
+    scripts = [code for kind, code in blocks("README.md") if kind == "sh"]
+    run(next(a for script in scripts for a, _ in commands(script) if a[0] == "predict"))
+    shown = next(code for kind, code in blocks("README.md") if kind == "text")
+    confidence = re.compile(r"\d\.\d\d")
+    assert confidence.sub("", capsys.readouterr().out) == confidence.sub("", shown)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_a_file_and_a_heading(page):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", (ROOT / page).read_text("utf-8")))
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", prose):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
