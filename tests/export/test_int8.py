@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from recurra.modelfile.quantising import quantise
 from recurra.tasks.slots.model import SlotModel
 from recurra.text.vectors import Vectors
 from support.slot_models import found, travel, travel_model
+from support.task_models import KINDS, model_and_use
 
 TEXTS = [record["text"] for record in travel()]
 
@@ -48,6 +50,18 @@ def test_a_model_that_is_mostly_vectors_shrinks_threefold(width, error, tmp_path
         for each in (model, small)
     )
     assert np.linalg.norm(coarse - exact) < error * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_model_gives_the_same_answers(kind, tmp_path):
+    def parsed(model, number):
+        return json.loads(json.dumps([a.to_json() for a in use(model)]), parse_float=number)
+
+    model, use = model_and_use(kind, tmp_path)
+    small, ratio = shrunk(model, tmp_path)
+    assert ratio > 1.5
+    close = parsed(model, lambda text: pytest.approx(float(text), abs=0.02))
+    assert parsed(small, float) == close
 
 
 def test_a_path_is_not_a_model(tmp_path):

@@ -235,6 +235,13 @@ def test_a_crf_gives_its_best_legal_paths(path):
         assert tags[:, number].tolist() == best + [-1] * (300 - length)
 
 
+def test_a_crf_may_have_no_legal_path_for_some_lengths(path):
+    run, _ = exported(CRF(2, np.array([[False, True], [False, False]])), path)
+    (tags,) = run(emissions=torch.randn(5, 2, 2), lengths=[2, 5])
+    assert tags[:, 0].tolist() == [0, 1, -1, -1, -1]
+    assert set(tags[:, 1]) <= {0, 1}
+
+
 def test_a_wrong_export_fails_its_check_and_leaves_the_old_file(path, monkeypatch):
     def gates_reversed(graph):
         standard = recognise(graph)

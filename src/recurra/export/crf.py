@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recurra.export.building import INT64, Builder
+from recurra.export.building import INT64, Builder, Shape
 from recurra.kernels.cpu.memory import Floats
 
 # Infinity would turn into NaN where two forbidden scores are subtracted.
@@ -29,7 +29,7 @@ class Chain:
 
     def __init__(self, g: Builder, moves: Moves, scores: str, real: str) -> None:
         self._g, self._end = g, len(moves.start)
-        self._row = ["batch", self._end + 1]
+        self._row: Shape = ["batch", self._end + 1]
         table = np.full((self._end + 1, self._end + 1), _FORBIDDEN, np.float32)  # [from, to]
         table[:-1, :-1], table[:-1, -1], table[-1, -1] = moves.transitions, moves.end, 0
         self._table = np.maximum(table, _FORBIDDEN)
@@ -60,7 +60,7 @@ class Chain:
         return g.scan(back, [last], [bests], reverse=True)[1][0]
 
     def chances(self, tags: str, successors: str) -> tuple[str, str]:
-        """`[time, batch]`: the probability of `tags`, and given each, that its successor is next."""
+        """`[time, batch]`: the probability of each tag, and given it, that its successor follows."""
         g = self._g
         before, _ = self._sweep(self._start, self._table, reverse=False)
         after, rest = self._sweep(g("Mul", self._start, 0.0), self._table.T, reverse=True)
@@ -97,7 +97,9 @@ def crf_graph(moves: Moves) -> Builder:
     steps = g("Unsqueeze", g.positions(scores, 0), [1])
     lengths = g.nonempty(g.input(["batch"], INT64, "lengths"))
     real = g("Less", steps, g("Min", lengths, g.size(emissions, 0)))
-    tags = g("Where", real, Chain(g, moves, scores, real).viterbi(), -1)
+    # With no legal path the tags are arbitrary, but they must still be tags.
+    best = g("Min", Chain(g, moves, scores, real).viterbi(), len(moves.start) - 1)
+    tags = g("Where", real, best, -1)
     g.output(g.cut(tags, emissions, 2), ["time", "batch"], INT64, "tags")
     return g
 

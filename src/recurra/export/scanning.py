@@ -1,6 +1,7 @@
 """Any cell as an ONNX `Scan`, made from its graph."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from recurra.export.building import BOOL, FLOAT, Builder
 from recurra.graph.nodes import Graph, Node
@@ -69,7 +70,7 @@ def scan(
 def _operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str]) -> str:
     match node.op:
         case "constant":
-            return g.constant(node.label)
+            return g.constant(cast(float, node.label))
         case "vector":
             return weights[str(node.label)]
         case "matmul":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recurra.export.building import FLOAT, INT64, Builder
+from recurra.export.building import FLOAT, INT64, Builder, Shape
 from recurra.export.crf import Chain, Moves
 from recurra.export.recurrent import recurrent
 from recurra.tasks.slots.calibration import SURE, Calibration
@@ -32,7 +32,7 @@ def slot_graph(model: SlotModel) -> Builder:
     g.output(slots, ["slots", 4], INT64, "slots")
     g.output(_calibrated(g, chances, calibration), ["slots"], name="confidences")
     scores = g("Transpose", g("Where", g("Unsqueeze", real, [2]), scores, 0.0), perm=[1, 0, 2])
-    shape = ["batch", "time", tag_count(len(model.labels))]
+    shape: Shape = ["batch", "time", tag_count(len(model.labels))]
     g.output(g.cut(scores, given, 2), shape, name="scores")
     return g
 

@@ -5,6 +5,7 @@ biases, and `(1 - z) * n + z * h` against `n + z * (h - n)` make no difference e
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import permutations, product
 from typing import Any, NamedTuple
 
@@ -117,12 +118,12 @@ class _Step:
                     return Standard("GRU", [update, reset, gate], attributes)
         return None
 
-    def _gate(self, position: int, memory: list[Factors] | None = None) -> Gate | None:
+    def _gate(self, position: int, memory: Sequence[Factors] = ()) -> Gate | None:
         """The gate at `position`, which may peep at the sum of the products in `memory`."""
         parts = self._parts(position)
-        peepholes = {parts.pop(((), factors), ()) for factors in memory or ()} or {()}
-        plain = [parts.pop((operand, ()), ()) for operand in ((self.x,), (self.h,), ())]
-        return None if parts or len(peepholes) > 1 else Gate(*plain, (), *peepholes)
+        peepholes = {parts.pop(((), factors), ()) for factors in memory} or {()}
+        x, h, bias = (parts.pop((operand, ()), ()) for operand in ((self.x,), (self.h,), ()))
+        return None if parts or len(peepholes) > 1 else Gate(x, h, bias, peephole=peepholes.pop())
 
     def _parts(self, position: int) -> dict[tuple[Factors, Factors], Terms]:
         """An activation's weights, by what a matrix is applied to and what multiplies the result.

@@ -29,7 +29,7 @@ OPSET, IR_VERSION = 17, 8
 
 _PRODUCER = "recurra"
 # Protocol buffers write their fields in order, and these are the first two.
-_SIGNATURE = ModelProto(ir_version=IR_VERSION, producer_name=_PRODUCER).SerializeToString()
+_SIGNATURE: bytes = ModelProto(ir_version=IR_VERSION, producer_name=_PRODUCER).SerializeToString()
 _MOST_WEIGHT_BYTES = 2_000_000_000
 
 

@@ -38,4 +38,5 @@ def dequantise(integers: NDArray[Any], scales: NDArray[Any]) -> Floats:
     if not fits or integers.dtype != np.int8 or scales.dtype != np.float32:
         raise ValueError("the scales do not fit their matrix")
     with np.errstate(all="ignore"):  # `ModelFile.tensor` refuses what is not finite.
-        return np.multiply(integers, scales, dtype=np.float32)
+        matrix: Floats = integers * scales
+    return matrix

@@ -75,12 +75,20 @@ def restore(file: ModelFile, build: Callable[[Cell], N]) -> N:
         with torch.device("meta"), _WithoutInitialising():
             network = build(_stored_cell(file))
     except (CellError, RuntimeError, ValueError, TypeError, OverflowError) as error:
-        raise file.invalid(f"its network cannot be built: {error}") from None
+        reason = str(error).partition("\n")[0]  # PyTorch may add a stack trace of its C++.
+        raise file.invalid(f"its network cannot be built: {reason}") from None
     for name, empty in _state(network).items():
         dtype = torch.empty(0, dtype=empty.dtype).numpy().dtype
         loaded = torch.tensor(file.tensor(name, empty.shape, dtype))
         is_weight = isinstance(empty, nn.Parameter)
         torch.utils.swap_tensors(empty, nn.Parameter(loaded, False) if is_weight else loaded)
+
+    def check_finite(_network: nn.Module, _inputs: Any, output: Any) -> None:
+        """No check of stored weights and cells can tell what they will compute."""
+        if isinstance(output, torch.Tensor) and not output.isfinite().all():
+            raise file.invalid("its network gives NaN or overflows on this input")
+
+    network.register_forward_hook(check_finite)
     return network.eval()
 
 

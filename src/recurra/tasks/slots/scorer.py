@@ -34,10 +34,12 @@ class Scorer:
     """Computes what `SlotNetwork` and `Bag` do, and joins them. Threads may share it."""
 
     def __init__(self, file: ModelFile, rows: int, tags: int, intents: int, scale: float) -> None:
+        self._invalid = file.invalid
         self._table = weight(file, "table", (rows, None))
         width = self._table.shape[1]
         self.vectors = Vectors.restore(file)
         if self.vectors:
+            weight(file, "vectors.scales", (None,))
             self._projection = weight(file, "projection.weight", (self.vectors.width, width))
         self._dense = []
         for number in range(file.setting("encoder.dense_layers", int, minimum=0)):
@@ -80,6 +82,9 @@ class Scorer:
         if self.encoder:
             states, _ = self.encoder.ragged(states, lengths if len(lengths) != 1 else None)
         states = np.concatenate((states, embedded), 1)
+        # No check of a stored cell can tell what it will compute. NaN fails the comparison too.
+        if not np.vdot(states, states) < np.inf:
+            raise self._invalid("its encoder gives NaN or overflows on this input")
         return self._heads(states, lengths, list(map(self.bag.numbers, words)))
 
     def inputs(

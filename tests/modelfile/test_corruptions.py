@@ -1,0 +1,43 @@
+"""Whatever a file holds, it gives a clear error or a model whose answers are proper JSON.
+
+A crash ends the test run, a warning is an error, and memory is limited.
+"""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import recurra
+from support.corruptions import corrupted, little_memory
+from support.task_models import KINDS, model_and_use
+
+
+def is_refused(data, path, use):
+    path.write_bytes(data)
+    try:
+        with little_memory():
+            answers = use(recurra.load(path))
+    except recurra.RecurraError as error:
+        message = str(error)
+    else:
+        json.dumps([answer.to_json() for answer in answers], allow_nan=False)
+        return False
+    assert len(message) < 1000
+    assert "allocate" not in message
+    return True
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_seeded_corruptions(name, tmp_path):
+    model, use = model_and_use(name, tmp_path)
+    count, refused = 1000 if name == "slots" else 40, 0
+    for seed in range(count):
+        data, damage = corrupted(replace(model.file, int8=seed % 3 == 0), seed)
+        try:
+            refused += is_refused(data, tmp_path / "m.recurra", use)
+        except Exception as error:
+            error.add_note(f"Seed {seed} damaged the {damage}")
+            raise
+    # Both outcomes occur, so the damage neither misses nor stops at the checksum.
+    assert count / 2 < refused < count
