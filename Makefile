@@ -7,7 +7,7 @@ demo: .venv/.train
 	$(BIN)/python examples/demo.py
 
 test: lint
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check
