@@ -19,8 +19,8 @@ _UNLIKELY = math.log(1e-5)
 
 
 def tidy(text: str) -> str:
-    """`text` in NFC, with one space between words."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """`text` in NFC, with one space between words. Fixed-width exports pad with NUL."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
 
 
 def closed_vocabulary(texts: Iterable[str]) -> list[str]:
