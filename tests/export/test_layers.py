@@ -11,7 +11,7 @@ from recurra.export.standard_cells import recognise
 from recurra.graph import cell, layer_norm, log, sigmoid, tanh
 from recurra.graph.interpreter import interpret
 from recurra.graph.stacks import bare
-from recurra.nn import CRF, Recurrent
+from recurra.nn import CRF, Attentive, Recurrent, Recursive
 from support import cells
 from support.exports import checked_session
 
@@ -240,6 +240,35 @@ def test_a_crf_may_have_no_legal_path_for_some_lengths(path):
     (tags,) = run(emissions=torch.randn(5, 2, 2), lengths=[2, 5])
     assert tags[:, 0].tolist() == [0, 1, -1, -1, -1]
     assert set(tags[:, 1]) <= {0, 1}
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_attention_over_a_ragged_memory(batch_first, path):
+    def arranged(steps, width):
+        tensor = torch.randn(steps, 3, width)
+        tensor[2:, 1] = torch.nan
+        return tensor.transpose(0, 1) if batch_first else tensor
+
+    layer = Attentive("lstm", 10, 5, 6, batch_first=batch_first)
+    run, used = exported(layer, path, lengths=True)
+    assert used == {"LSTM"}
+    for steps, rows in [(40, 11), (3, 0)]:
+        x, memory = arranged(steps, 10), arranged(rows, 6)
+        sizes = {"lengths": [steps, 2, 1], "memory_lengths": [rows, min(rows, 2), 0]}
+        output, state, weights = layer.double()(x.double(), memory.double(), **sizes)
+        assert_same(run(x=x, memory=memory, **sizes), (output, (*state, weights)))
+    to_onnx(layer, path, state=True)
+
+
+@pytest.mark.parametrize(("name", "depth"), [("recursive", 1), ("tree-lstm", 2)])
+def test_trees_of_any_shape(name, depth, path):
+    layer, rng = Recursive(name, 5, 5, depth, dropout=0.5), np.random.default_rng(0)
+    run, _ = exported(layer, path)
+    forests = [[-1], list(range(-1, 60)), *([-1] + [0] * count for count in range(2, 12))]
+    forests += [[rng.integers(-1, node) for node in range(80)] for _ in range(3)]
+    for parents in forests:
+        x = torch.randn(len(parents), 5)
+        assert_same(run(x=x, parents=parents), layer.double().eval()(x.double(), parents))
 
 
 def test_a_wrong_export_fails_its_check_and_leaves_the_old_file(path, monkeypatch):

@@ -21,6 +21,7 @@ from recurra.tasks.slots.model import SlotModel
 
 Arrays = Mapping[str, NDArray[Any]]
 Runner = Callable[[Arrays], Arrays]
+Draw = Callable[..., NDArray[Any]]
 
 # Of an array's scale. Rounding gives about a hundredth of this, and a wrong gate a hundred times.
 TOLERANCE = 1e-3
@@ -49,13 +50,14 @@ def runner(content: bytes) -> Runner:
     return run
 
 
-def check_layer(run: Runner, layer: NumpyLayer, with_lengths: bool, with_state: bool) -> None:
+def check_cases(run: Runner, case: Callable[[Draw, list[int]], tuple[Arrays, Arrays]]) -> None:
+    """`case` draws inputs for sequences of some lengths, and gives the source's results too."""
     rng = np.random.default_rng(0)
     for lengths in _BATCHES:
         # A cell with a threshold can tip on a rounding error, and one with a logarithm needs
         # positive numbers. A wrong export fails on every draw.
         for draw in (rng.standard_normal, rng.random, rng.random):
-            given, expected = _layer_case(layer, draw, lengths, with_lengths, with_state)
+            given, expected = case(draw, lengths)
             problem = next(_differences(run(given), expected), None)
             if not problem and all(np.isfinite(array).all() for array in expected.values()):
                 break
@@ -87,8 +89,8 @@ def check_slots(run: Runner, model: SlotModel) -> None:
                 raise _failure(f"on the text {text[:60]!r}, {problem}")
 
 
-def _layer_case(
-    layer: NumpyLayer, draw: Any, lengths: list[int], with_lengths: bool, with_state: bool
+def layer_case(
+    layer: NumpyLayer, with_lengths: bool, with_state: bool, draw: Draw, lengths: list[int]
 ) -> tuple[Arrays, Arrays]:
     """Random inputs of an export, and the layer's results for them."""
     graph, count = layer.graphs[0], len(layer.graphs) * (1 + layer.bidirectional)

@@ -60,7 +60,7 @@ class Chain:
         return g.scan(back, [last], [bests], reverse=True)[1][0]
 
     def chances(self, tags: str, successors: str) -> tuple[str, str]:
-        """`[time, batch]`: the probability of each tag, and given it, that its successor follows."""
+        """`[time, batch]`: each tag's probability, and given it, that of its successor next."""
         g = self._g
         before, _ = self._sweep(self._start, self._table, reverse=False)
         after, rest = self._sweep(g("Mul", self._start, 0.0), self._table.T, reverse=True)

@@ -16,35 +16,58 @@ from recurra.kernels.cpu.memory import Floats
 Weights = Mapping[str, Floats]
 
 
+class Call:
+    """A layer on the export's own inputs. `output` is `[time, batch, width]` in either layout."""
+
+    def __init__(self, g: Builder, layer: NumpyLayer, with_lengths: bool, with_state: bool) -> None:
+        self._g, self._layer, first = g, layer, layer.graphs[0]
+        self._count = len(layer.graphs) * (1 + layer.bidirectional)
+        inputs = [
+            self.turned(g.input([*self.axes("time"), width], name=name))
+            for name, width in named_inputs(first)
+        ]
+        self._batch = g.size(inputs[0], 1)
+        if with_lengths:
+            self.lengths = g.input(["batch"], INT64, "lengths")
+        else:
+            self.lengths = g("Expand", g.size(inputs[0], 0), self._batch)
+        initial = [
+            g.nonempty(g.input([self._count, "batch", width], name=f"initial_{name}"))
+            for name, width in (first.states if with_state else ())
+        ]
+        padded = list(map(g.nonempty, inputs))
+        output, self._finals = recurrent(g, layer, padded, g.nonempty(self.lengths), initial)
+        self.output = g.cut(output, inputs[0], 2)
+
+    def axes(self, steps: str) -> list[str]:
+        return ["batch", steps] if self._layer.batch_first else [steps, "batch"]
+
+    def turned(self, value: str) -> str:
+        """From the caller's order of time and batch to the operators', or back."""
+        return self._g("Transpose", value, perm=[1, 0, 2]) if self._layer.batch_first else value
+
+    def give(self, name: str, value: str, width: int | str) -> None:
+        """Make `value [time, batch, width]` an output."""
+        self._g.output(self.turned(value), [*self.axes("time"), width], name=name)
+
+    def give_states(self) -> None:
+        for final, (name, width) in zip(self._finals, self._layer.graphs[0].states, strict=True):
+            own = self._g("Slice", final, [0], self._batch, [1])
+            self._g.output(own, [self._count, "batch", width], name=f"final_{name}")
+
+
 def layer_graph(layer: NumpyLayer, with_lengths: bool, with_state: bool) -> Builder:
     """The layer by itself, with the arguments and results of a call to it."""
-    g, first = Builder(), layer.graphs[0]
-    axes = ["batch", "time"] if layer.batch_first else ["time", "batch"]
-    count = len(layer.graphs) * (1 + layer.bidirectional)
-
-    def turned(value: str) -> str:
-        return g("Transpose", value, perm=[1, 0, 2]) if layer.batch_first else value
-
-    inputs = [turned(g.input([*axes, width], name=name)) for name, width in named_inputs(first)]
-    batch = g.size(inputs[0], 1)
-    if with_lengths:
-        lengths = g.input(["batch"], INT64, "lengths")
-    else:
-        lengths = g("Expand", g.size(inputs[0], 0), batch)
-    initial = [
-        g.nonempty(g.input([count, "batch", width], name=f"initial_{name}"))
-        for name, width in (first.states if with_state else ())
-    ]
-    output, finals = recurrent(g, layer, [*map(g.nonempty, inputs)], g.nonempty(lengths), initial)
-    g.output(turned(g.cut(output, inputs[0], 2)), [*axes, layer.output_size], name="output")
-    for final, (name, width) in zip(finals, first.states, strict=True):
-        g.output(g("Slice", final, [0], batch, [1]), [count, "batch", width], name=f"final_{name}")
+    g = Builder()
+    call = Call(g, layer, with_lengths, with_state)
+    call.give("output", call.output, layer.output_size)
+    call.give_states()
     return g
 
 
 def named_inputs(graph: Graph) -> list[tuple[str, int]]:
     """The cell's inputs, with a prefix on any name that the export has another use for."""
-    taken = ("lengths", "output", "initial_", "final_", "input_")
+    taken = ("lengths", "memory", "output", "weights", "initial_", "final_", "input_")
     return [("input_" * name.startswith(taken) + name, width) for name, width in graph.inputs]
 
 
@@ -147,7 +170,7 @@ def _with_nan(
     def count(op: str, values: str) -> str:
         return g("ReduceSum", g("Cast", g(op, values), to=FLOAT), [2])
 
-    real = _real(g, x, lengths)
+    real = real_steps(g, x, lengths)
     faults = g("Add", count("IsNaN", x), g("Floor", g("Mul", count("IsInf", x), 0.5)))
     faults = g("Unsqueeze", g("Where", real, faults, 0.0), [1])
     so_far = g("Concat", *(g("CumSum", faults, 0, reverse=n) for n in range(directions)), axis=1)
@@ -157,7 +180,7 @@ def _with_nan(
     return [g("Where", spoilt, np.nan, output), *(g("Where", ever, np.nan, f) for f in finals)]
 
 
-def _real(g: Builder, x: str, lengths: str) -> str:
+def real_steps(g: Builder, x: str, lengths: str) -> str:
     """`[time, batch, 1]`: false in the padding."""
     return g("Less", g("Unsqueeze", g.positions(x, 0), [1, 2]), g("Unsqueeze", lengths, [1]))
 
@@ -170,7 +193,7 @@ def _scans(
     lengths: str,
     states: Sequence[str],
 ) -> tuple[str, list[str]]:
-    real = _real(g, inputs[0], lengths)
+    real = real_steps(g, inputs[0], lengths)
     outputs, finals = [], []
     for side, weights in enumerate(sides):
         initial = [g("Gather", state, side) for state in states]

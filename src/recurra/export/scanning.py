@@ -53,9 +53,9 @@ def scan(
         if node.op in ("input", "state"):
             values.append((states | sequences)[str(node.label)])
         elif position in recurrent:
-            values.append(_operation(body, node, list(map(in_loop, node.args)), stored))
+            values.append(operation(body, node, list(map(in_loop, node.args)), stored))
         else:
-            values.append(_operation(g, node, [values[arg] for arg in node.args], stored))
+            values.append(operation(g, node, [values[arg] for arg in node.args], stored))
 
     results = list(map(in_loop, graph.results))
     is_real = body.input(["batch", 1], BOOL)
@@ -67,7 +67,8 @@ def scan(
     return g("Where", real, output, 0.0), finals
 
 
-def _operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str]) -> str:
+def operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str]) -> str:
+    """Add a node that is no input or state. `weights` holds the matrices transposed."""
     match node.op:
         case "constant":
             return g.constant(cast(float, node.label))

@@ -2,23 +2,17 @@
 
 import json
 import sys
-from collections.abc import Callable
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnx import ModelProto, helper
 
 from recurra import modelfile
 from recurra.export import checking
-from recurra.export.building import Builder
-from recurra.export.crf import Moves, crf_graph
 from recurra.export.destination import check_destination
 from recurra.export.errors import ExportError, only_slots
-from recurra.export.recurrent import layer_graph
-from recurra.export.slot_tables import slot_tables
-from recurra.export.slots import slot_graph
+from recurra.export.jobs import Job, layer_job, slot_job
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.modelfile.atomic import StrPath
 from recurra.tasks.shared.model import Model
@@ -30,13 +24,6 @@ OPSET, IR_VERSION = 17, 8
 _PRODUCER = "recurra"
 # Protocol buffers write their fields in order, and these are the first two.
 _SIGNATURE: bytes = ModelProto(ir_version=IR_VERSION, producer_name=_PRODUCER).SerializeToString()
-_MOST_WEIGHT_BYTES = 2_000_000_000
-
-
-class _Job(NamedTuple):
-    graph: Builder
-    check: Callable[[checking.Runner], None]
-    tables: dict[str, Any] | None = None
 
 
 def write(source: Any, path: StrPath, *, lengths: bool, state: bool) -> None:
@@ -60,49 +47,24 @@ def write(source: Any, path: StrPath, *, lengths: bool, state: bool) -> None:
         stream.write(content)
 
 
-def _job(source: Any, lengths: bool, state: bool) -> _Job:
+def _job(source: Any, lengths: bool, state: bool) -> Job:
     if isinstance(source, SlotModel):
-        _refuse_state(state, "A slot model")
-        _check_size(source.file.tensors)
-        check = partial(checking.check_slots, model=source)
-        return _Job(slot_graph(source), check, slot_tables(source))
+        return slot_job(source, state)
     if isinstance(source, Model):
         raise only_slots(source.file)
+    if isinstance(source, NumpyLayer):
+        return layer_job(source, lengths, state)
     # Whoever has one of PyTorch's modules has imported it. Nobody else should have to.
-    if "torch" in sys.modules:
-        from recurra.nn.crf import CRF
-        from recurra.nn.stack import Stack
+    if sys.modules.get("torch"):
+        from recurra.export.module_jobs import module_job
 
-        if isinstance(source, CRF):
-            _refuse_state(state, "A CRF")
-            moves = Moves(*source.moves())
-            return _Job(crf_graph(moves), partial(checking.check_crf, moves=moves))
-        if isinstance(source, Stack):
-            source = source.numpy()
-    if not isinstance(source, NumpyLayer):
-        raise ExportError(
-            "Expected a slot model from recurra.load, a layer of recurra.nn or a NumpyLayer, but "
-            f"got {type(source).__module__}.{type(source).__name__}. "
-            "recurra.nn.accelerate turns PyTorch's recurrent layers into Recurra's."
-        )
-    _check_size(source.export()[1])
-    return _Job(
-        layer_graph(source, lengths, state),
-        partial(checking.check_layer, layer=source, with_lengths=lengths, with_state=state),
+        if job := module_job(source, lengths, state):
+            return job
+    raise ExportError(
+        "Expected a slot model from recurra.load, a layer of recurra.nn or a NumpyLayer, but "
+        f"got {type(source).__module__}.{type(source).__name__}. "
+        "recurra.nn.accelerate turns PyTorch's recurrent layers into Recurra's."
     )
-
-
-def _refuse_state(state: bool, subject: str) -> None:
-    if state:
-        raise ExportError(f"{subject} takes no initial state. Leave out state=True.")
-
-
-def _check_size(weights: dict[str, Any]) -> None:
-    if (size := sum(weight.nbytes for weight in weights.values())) > _MOST_WEIGHT_BYTES:
-        raise ExportError(
-            f"One ONNX file holds at most 2 GB, but the weights are {size / 1e9:.1f} GB. "
-            "Use a smaller model."
-        )
 
 
 def _is_export(path: Path) -> bool:

@@ -63,6 +63,11 @@ class Recursive(nn.Module):
                 self._starts[f"{name}_l{number}"] = cell.init.get(name)
         self.reset_parameters()
 
+    @property
+    def graphs(self) -> list[Graph]:
+        """Each layer's step."""
+        return [layer.graph for layer in self._layers]
+
     def reset_parameters(self) -> None:
         """Uniform in ±1/√hidden_size, unless the cell's `init` says otherwise."""
         initialise(self, self._starts, self.hidden_size)
