@@ -74,9 +74,11 @@ def _exclusive(shares: Probabilities, texts: Sequence[tuple[int, ...]]) -> Proba
         if longest := next(filter(numbers.__contains__, beginnings), None):
             own[numbers[longest]] -= share
     own = own.clip(0)
-    return own / own.sum()
+    own /= own.sum()
+    return own
 
 
 def _normalised(scores: NDArray[np.floating[Any]]) -> Probabilities:
     weights: Probabilities = np.exp(scores.astype(np.float64) - scores.max())
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights

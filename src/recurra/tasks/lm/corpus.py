@@ -149,7 +149,8 @@ def frequencies(ids: Ids, size: int, smoothing: float) -> NDArray[np.float64]:
     counts = np.full(size, float(smoothing))
     for start in range(0, len(ids), _BLOCK):
         counts += np.bincount(ids[start : start + _BLOCK], minlength=size)
-    return counts / counts.sum()
+    counts /= counts.sum()
+    return counts
 
 
 def _line_start(ids: Ids, position: int, reach: int) -> int:

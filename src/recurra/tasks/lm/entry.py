@@ -33,7 +33,7 @@ def train(
     text = corpus.read_corpus(
         corpus.text_blocks(data, notify), chosen.unit, chosen.vocabulary, notify
     )
-    held = valid and corpus.encode(corpus.text_blocks(valid, notify), text.vocabulary)
+    held = corpus.encode(corpus.text_blocks(valid, notify), text.vocabulary) if valid else None
     if held is not None and not len(held):
         raise DataError("Expected text to validate on, but it is empty. Leave out --valid.")
     if run.progress:

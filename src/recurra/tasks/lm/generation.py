@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recurra.errors import RecurraError
 from recurra.tasks.lm.scorer import LogProbabilities, Scorer
-from recurra.tasks.lm.vocabulary import UNKNOWN, Vocabulary
+from recurra.tasks.lm.vocabulary import UNKNOWN, Ids, Vocabulary
 from recurra.tasks.shared.settings import check_whole
 
 # What would command a terminal, reorder a line, or fail to be written as UTF-8.
@@ -60,19 +60,17 @@ def _nucleus(weights: NDArray[np.float32], share: float) -> NDArray[np.float32]:
     last = totals.searchsorted(share * totals[-1])
     kept = weights > falling[last]
     kept[np.flatnonzero(weights == falling[last])[: last + 1 - np.count_nonzero(kept)]] = True
-    return weights * kept
+    return np.where(kept, weights, np.float32(0))
 
 
-def speakable(vocabulary: Vocabulary) -> NDArray[np.intp]:
+def speakable(vocabulary: Vocabulary) -> Ids:
     """The tokens that may be generated. `<unk>` is one only if the training text held it."""
     allowed = np.array([not _UNSAFE.search(token) for token in vocabulary.tokens])
     allowed[UNKNOWN] = vocabulary.marked
     return np.flatnonzero(allowed)
 
 
-def draw(
-    scorer: Scorer[Any], state: Any, allowed: NDArray[np.intp], sampling: Sampling
-) -> Iterator[int]:
+def draw(scorer: Scorer[Any], state: Any, allowed: Ids, sampling: Sampling) -> Iterator[int]:
     """The tokens after `state`, without end. Each is computed only when it is asked for."""
     rng = np.random.default_rng(sampling.seed)
     while True:

@@ -15,8 +15,6 @@ from recurra.nn import Recurrent
 from recurra.tasks.lm.recipe import Recipe
 from recurra.tasks.shared.dropout import dropout
 
-_SPREAD, _SCALE, _RECURRENT_SHARE = 0.5, 2.0, 0.5
-
 
 class Network(nn.Module):
     """An embedding, recurrent layers, and a softmax over the same embedding.
@@ -29,11 +27,10 @@ class Network(nn.Module):
         super().__init__()
         graph = cell.trace(recipe.embedding, recipe.hidden)
         self.dropout, self._narrowness = recipe.dropout, recipe.embedding / recipe.hidden
-        # The layers want inputs of about unit size, and the softmax much smaller weights.
-        self.scale = _SCALE / recipe.embedding**0.5
+        self.scale = recipe.scale
         self.state_widths = [width for _, width in graph.states]
         self.embedding = nn.Embedding(len(frequencies), recipe.embedding, sparse=recipe.samples > 0)
-        nn.init.normal_(self.embedding.weight, std=_SPREAD)
+        nn.init.normal_(self.embedding.weight, std=recipe.spread)
         feeds_back = bool(with_recurrent_dropout(graph).masks)
         self.recurrent = Recurrent(
             cell,
@@ -41,7 +38,7 @@ class Network(nn.Module):
             recipe.hidden,
             recipe.layers,
             dropout=recipe.dropout / 2,
-            recurrent_dropout=recipe.dropout * _RECURRENT_SHARE * feeds_back,
+            recurrent_dropout=recipe.dropout / 2 if feeds_back else 0.0,
         )
         self.projection = (
             nn.Linear(graph.output_width, recipe.embedding, bias=False)

@@ -27,9 +27,6 @@ from recurra.training import Carried, Group, Options, Run, Step, Validation, see
 
 # The end of a run draws more tokens for the softmax, which makes its gradient less noisy.
 _LATE, _LATE_FACTOR = 0.85, 3
-# Most rows of a large table are seldom read, and must move far when they are.
-_TABLE_RATE, _LARGE_TABLE_RATE = 2.0, 12.0
-_AVERAGE, _FINAL_RATE = 0.1, 0.15
 _VALIDATION_STREAMS, _MOST_LOGITS = 16, 2**22
 
 
@@ -89,11 +86,12 @@ class LanguageTask:
             minutes=recipe.minutes,
             seed=self._seed,
             learning_rate=recipe.learning_rate,
-            betas=(0.9, 0.99),
+            betas=(0.9, 0.995),
             warmup=0.03,
             clip=1.0,
-            average=_AVERAGE,
-            final_rate=_FINAL_RATE,
+            # Averaging does the end of the decay's work, and regularises too.
+            average=0.1,
+            final_rate=0.3,
             validate_every=recipe.validate_every,
         )
 
@@ -136,8 +134,8 @@ class LanguageTask:
         return Validation(-mean, {"valid loss": mean, "perplexity": perplexity(mean)})
 
     def groups(self) -> Sequence[Group]:
-        table, decay = self.model.embedding.weight, self._recipe.weight_decay
-        rate = _LARGE_TABLE_RATE if self._samplers else _TABLE_RATE
+        (table,) = self.model.embedding.parameters()
+        rate, decay = self._recipe.embedding_rate, self._recipe.weight_decay
         rest = [p for p in self.model.parameters() if p is not table]
         return [
             Group([table], rate, decay / rate),
