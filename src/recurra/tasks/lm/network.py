@@ -26,26 +26,25 @@ class Network(nn.Module):
     def __init__(self, cell: Cell, recipe: Recipe, frequencies: NDArray[np.float64]) -> None:
         super().__init__()
         graph = cell.trace(recipe.embedding, recipe.hidden)
-        self.dropout, self._narrowness = recipe.dropout, recipe.embedding / recipe.hidden
+        self._dropout, self._narrowness = 0.0, recipe.embedding / recipe.hidden
         self.scale = recipe.scale
         self.state_widths = [width for _, width in graph.states]
         self.embedding = nn.Embedding(len(frequencies), recipe.embedding, sparse=recipe.samples > 0)
         nn.init.normal_(self.embedding.weight, std=recipe.spread)
-        feeds_back = bool(with_recurrent_dropout(graph).masks)
-        self.recurrent = Recurrent(
-            cell,
-            recipe.embedding,
-            recipe.hidden,
-            recipe.layers,
-            dropout=recipe.dropout / 2,
-            recurrent_dropout=recipe.dropout / 2 if feeds_back else 0.0,
-        )
+        self._feeds_back = bool(with_recurrent_dropout(graph).masks)
+        self.recurrent = Recurrent(cell, recipe.embedding, recipe.hidden, recipe.layers)
         self.projection = (
             nn.Linear(graph.output_width, recipe.embedding, bias=False)
             if graph.output_width != recipe.embedding
             else nn.Identity()
         )
         self.bias = nn.Parameter(torch.tensor(np.log(frequencies), dtype=torch.float32))
+
+    def set_dropout(self, rate: float) -> None:
+        """Drop `rate` of the inputs and outputs, and half that between layers and between steps."""
+        self._dropout = rate
+        self.recurrent.dropout = rate / 2
+        self.recurrent.recurrent_dropout = rate / 2 if self._feeds_back else 0.0
 
     def forward(
         self, ids: Tensor, states: Sequence[Tensor] = (), rng: np.random.Generator | None = None
@@ -59,9 +58,9 @@ class Network(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """What the softmax reads, [time, batch, embedding], and the last states."""
         # A narrow embedding has nothing to spare, so it loses less.
-        inputs = dropout(embedded, self.dropout * self._narrowness, rng)
+        inputs = dropout(embedded, self._dropout * self._narrowness, rng)
         outputs, last = self.recurrent(inputs, bare(states) if states else None)
-        outputs = self.projection(dropout(outputs, self.dropout, rng)) * self.scale
+        outputs = self.projection(dropout(outputs, self._dropout, rng)) * self.scale
         return outputs, [last] if isinstance(last, Tensor) else list(last)
 
     def export(self) -> tuple[dict[str, Any], dict[str, NDArray[np.float32]]]:

@@ -146,4 +146,4 @@ def _passes(settings: Settings, affordable: float) -> float:
 
 def _dropout(weights_a_token: float, passes: float) -> float:
     """None for text that is seen once, and more the better the network could learn it by heart."""
-    return round(min(0.5, 0.085 * math.log1p(weights_a_token * max(passes - 1, 0))), 2)
+    return round(min(0.5, 0.095 * math.log1p(weights_a_token * max(passes - 1, 0))), 2)

@@ -27,6 +27,8 @@ from recurra.training import Carried, Group, Options, Run, Step, Validation, see
 
 # The end of a run draws more tokens for the softmax, which makes its gradient less noisy.
 _LATE, _LATE_FACTOR = 0.85, 3
+# Early on there is nothing to overfit, and noise can keep a faint, distant cue from being found.
+_DROPOUT_RISE = 0.5
 _VALIDATION_STREAMS, _MOST_LOGITS = 16, 2**22
 
 
@@ -100,6 +102,7 @@ class LanguageTask:
         return Streams(len(self._ids), self._recipe.batch, self._recipe.window, offset)
 
     def loss(self, batch: Sequence[Window], step: Step) -> tuple[Tensor, float]:
+        self.model.set_dropout(self._recipe.dropout * min(1, step.progress / _DROPOUT_RISE))
         tokens = gather(self._ids, batch, self._recipe.window)
         # A prompt starts from no state after a line end, so that must be practised now and then.
         keep = [
