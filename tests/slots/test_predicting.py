@@ -74,16 +74,6 @@ def test_a_batch_gives_the_results_of_single_sentences():
         assert numbers(alone) == pytest.approx(numbers(together), abs=1e-5)
 
 
-def test_a_long_list_on_two_threads_keeps_its_order(monkeypatch):
-    monkeypatch.setattr("recurra.kernels.cpu.threads.available", lambda: 2)
-    texts = [f"fly from Oslo to city{number} on Monday" for number in range(500)]
-    together = travel_model().predict(texts)
-    assert [prediction.text for prediction in together] == texts
-    for prediction in together[::50]:
-        alone = travel_model().predict(prediction.text)
-        assert prediction.confidence == pytest.approx(alone.confidence, abs=1e-5)
-
-
 def test_empty_texts_keep_their_places():
     results = travel_model().predict(["", "   ", "fly to oslo", "?!"])
     assert [result.text for result in results] == ["", "   ", "fly to oslo", "?!"]

@@ -31,15 +31,22 @@ def complain(message: str) -> None:
     sys.stderr.write(f"Error: {lines}\n")
 
 
-def print_json(records: Iterable[dict[str, Any]]) -> None:
-    """Print one object a line, in UTF-8 whatever the locale."""
+def json_line(record: dict[str, Any]) -> str:
+    """An object on one line, which no reader of lines would cut and no terminal obey."""
+    line = _encode(record)
+    return line if line.isprintable() else _CONTROL.sub(lambda m: f"\\u{ord(m[0]):04x}", line)
+
+
+def print_in_utf8() -> None:
+    """JSON is in UTF-8 whatever the locale."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    for record in records:
-        line = _encode(record)
-        if not line.isprintable():
-            line = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
-        sys.stdout.write(line + "\n")
+
+
+def print_json(records: Iterable[dict[str, Any]]) -> None:
+    """Print one object a line."""
+    print_in_utf8()
+    sys.stdout.writelines(json_line(record) + "\n" for record in records)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> list[str]:

@@ -4,8 +4,8 @@ import inspect
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -13,11 +13,9 @@ import typer
 
 from recurra.cli import lines, tree
 from recurra.cli.model_options import ScopeThreshold, given, refuse
-from recurra.cli.output import complain, print_json, task_module
+from recurra.cli.output import complain, print_in_utf8, print_json
 from recurra.cli.process import collect_rarely
 from recurra.errors import RecurraError
-
-_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 
 
 def _option(*names: str, task: str, metavar: str | None = None, help: str) -> Any:
@@ -63,6 +61,8 @@ def predict(
 ) -> None:
     """Give a model's answer for each input: slots, fillers, a text, a translation or labels."""
     from recurra.api import load
+    from recurra.cli.answering import Answerer
+    from recurra.cli.workers import Workers
 
     loaded = load(model)
     options = given(tokens=tokens, now=now, timezone=timezone, top=top, beam=beam)
@@ -72,9 +72,7 @@ def predict(
     if scope_threshold is not None:
         refuse(["scope_threshold"] * (loaded.task != "slots"), loaded.task)
         loaded = loaded.with_scope_threshold(scope_threshold)
-    run = partial(loaded.predict, **options)
-    describe = task_module(loaded.task).describe_prediction
-    run([])  # A bad option is one error, not one for each line.
+    loaded.predict([], **options)  # A bad option is one error, not one for each line.
     batches: Iterable[list[str]] = [inputs or []]
     if not inputs:
         if sys.stdin is None:
@@ -86,31 +84,29 @@ def predict(
         batches = lines.batches(stream, encoding, loaded.max_characters)
         if loaded.task == "tree":
             batches = tree.join_lines(batches, loaded.max_characters)
-    number, failed = 1, False
-    for texts in batches:
-        for text, answer in zip(texts, _answers(run, texts), strict=True):
-            if isinstance(answer, RecurraError):
-                failed = True
-                complain(f"{'input' if inputs else 'line'} {number}: {answer}")
+    if as_json:
+        print_in_utf8()
+    answer = Answerer(loaded, options, as_json)
+    with Workers(answer) if loaded.task == "slots" else nullcontext(answer) as run:
+        answered = (zip(texts, run(texts), strict=True) for texts in batches)
+        if not _print(answered, as_json=as_json, from_lines=not inputs):
+            raise typer.Exit(1)
+
+
+def _print(
+    batches: Iterable[Iterable[tuple[str, str | RecurraError]]], *, as_json: bool, from_lines: bool
+) -> bool:
+    """Print each batch of inputs' answers as it comes, and say whether all had one."""
+    number, complete = 1, True
+    for batch in batches:
+        for text, answer in batch:
+            if isinstance(answer, str):
+                sys.stdout.write(answer + "\n")
+            else:
+                complete = False
+                complain(f"{'line' if from_lines else 'input'} {number}: {answer}")
                 if as_json:
                     print_json([{"line": number, "error": str(answer)}])
-            elif as_json:
-                print_json([answer.to_json()])
-            else:
-                print("\n".join(describe(answer)))
-            number += 1 if inputs else 1 + text.count("\n")
+            number += 1 + from_lines * text.count("\n")
         sys.stdout.flush()
-    if failed:
-        raise typer.Exit(1)
-
-
-def _answers(run: Callable[[list[str]], Sequence[Any]], texts: list[str]) -> Sequence[Any]:
-    """A prediction or an error for each text. One bad text costs the others nothing."""
-    try:
-        if any(map(_NOT_TEXT.search, texts)):
-            raise RecurraError("Expected text, but got other bytes. Use --encoding, or UTF-8.")
-        return run(texts)
-    except RecurraError as error:
-        if len(texts) == 1:
-            return [error]
-        return [answer for text in texts for answer in _answers(run, [text])]
+    return complete

@@ -7,15 +7,13 @@ none is left (`Code.tickets`). So the result never depends on how many threads r
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _forked = False
+_limit = sys.maxsize
 
 
 def _note_fork() -> None:
@@ -33,9 +31,19 @@ def available() -> int:
         return 1
     if "torch" in sys.modules:
         return int(sys.modules["torch"].get_num_threads())
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cpus or 1, _limit)
+
+
+@contextmanager
+def at_most(count: int) -> Iterator[None]:
+    """Leave the other CPUs to other processes within the block, unless PyTorch is loaded."""
+    global _limit
+    before, _limit = _limit, count
+    try:
+        yield
+    finally:
+        _limit = before
 
 
 @cache
@@ -60,17 +68,6 @@ def run(function: Callable[[int], None], argument: int, threads: int) -> None:
         parallel(function, argument, threads, 0)
     else:
         _run_on_pool(function, argument, threads)
-
-
-def in_turns(job: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """The result for each item, of a job that is part Python and part kernels.
-
-    Kernels release the interpreter's lock, so one thread runs them while the other runs Python.
-    """
-    if len(items) < 2 or available() < 2:
-        return list(map(job, items))
-    with ThreadPoolExecutor(2, thread_name_prefix="recurra-turns") as pair:
-        return list(pair.map(job, items))
 
 
 @cache

@@ -1,15 +1,13 @@
 """A trained slot model, which predicts without PyTorch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from itertools import chain
 from typing import NamedTuple, Self, overload
 
 import numpy as np
 
 from recurra.errors import RecurraError
-from recurra.kernels.cpu import threads
 from recurra.kernels.cpu.crf_decoder import Decoder, Decoding
 from recurra.modelfile import ModelFile
 from recurra.tasks.shared.model import Model
@@ -27,8 +25,8 @@ TASK = "slots"
 OUT_OF_SCOPE = "out_of_scope"
 
 _RANKED = 10
-# A batch of this many characters stays in the cache, and bounds the memory of a long list.
-_BATCH_CHARACTERS = 4096
+# A batch of this many tokens stays in the cache, and bounds the memory of a long list.
+_BATCH_TOKENS = 1024
 
 
 class Reading(NamedTuple):
@@ -118,14 +116,14 @@ class SlotModel(Model):
         clock = moment(now, timezone) if needs_clock else None
         if isinstance(text, str) or not isinstance(text, Iterable):
             return self._predict([self.read(text)], tokens, clock)[0]
-        batches = threads.in_turns(
-            lambda texts: self._predict(list(map(self.read, texts)), tokens, clock), _batched(text)
-        )
-        return list(chain.from_iterable(batches))
+        batches = _batched(map(self.read, text))
+        return [each for batch in batches for each in self._predict(batch, tokens, clock)]
 
     def read(self, text: str) -> Reading:
         """The model's view of a text."""
-        every = tokenize(_checked(text))
+        if not isinstance(text, str):
+            raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
+        every = tokenize(text)
         tokens = self.features.readable(text, every)
         words = [token.word for token in tokens]
         rows = self.features.rows(words, self.features.patterns.marks(text, tokens))
@@ -211,22 +209,17 @@ def _labels(file: ModelFile) -> list[Label]:
     return labels
 
 
-def _checked(text: object) -> str:
-    if not isinstance(text, str):
-        raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
-    return text
-
-
-def _batched(texts: Iterable[str]) -> list[list[str]]:
-    batches: list[list[str]] = []
-    size = _BATCH_CHARACTERS
-    for text in map(_checked, texts):
-        if size >= _BATCH_CHARACTERS:
-            batches.append([])
-            size = 0
-        batches[-1].append(text)
-        size += len(text) + 1
-    return batches
+def _batched(readings: Iterable[Reading]) -> Iterator[list[Reading]]:
+    batch: list[Reading] = []
+    size = 0
+    for reading in readings:
+        batch.append(reading)
+        size += len(reading.words) + 1
+        if size >= _BATCH_TOKENS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _softmax(scores: Floats) -> Floats:
