@@ -4,7 +4,7 @@ from recurra.errors import DataError
 from recurra.tasks.shared.source import Source
 from recurra.tasks.tree import brackets
 from recurra.tasks.tree.brackets import Tree, labelled_trees, one_tree
-from recurra.tasks.tree.sentences import flat_tree
+from recurra.tasks.tree.sentences import flat_tree, is_sentence
 from recurra.tasks.tree.treebank import labels_of, read
 from support.corpora import CORPORA, needs_corpora
 
@@ -63,6 +63,11 @@ def test_labels_are_told_from_words(text, words, nodes):
 def test_a_plain_sentence_is_cut_as_treebanks_are():
     words = ("It", "'s", "well-made", ",", "is", "n't", "it", "?", "好", "看")
     assert flat_tree("It's well-made, isn't it? 好看") == ((-1, *[0] * 10), (None,) * 11, words)
+    assert list(map(is_sentence, ["(Almost) perfect.", " (a b)", "(a b) c)"])) == [
+        True,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,14 @@ _ITEM = re.compile(r"[()]|[^\s()]+(?:[\xa0\u2007\u202f][^\s()]+)*")
 _ASIDE = re.compile(r"(?:#|;|\*x\*).*|<[^<>\n]*>")
 _TAG = re.compile(r"[!-`{-~]+")  # ASCII without small letters, as in NP-SBJ, PRP$ or 3
 _ESCAPES = {
-    "-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}",
-    "\\/": "/", "\\*": "*",
+    "-LRB-": "(",
+    "-RRB-": ")",
+    "-LSB-": "[",
+    "-RSB-": "]",
+    "-LCB-": "{",
+    "-RCB-": "}",
+    "\\/": "/",
+    "\\*": "*",
 }
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)), re.IGNORECASE | re.ASCII)
 _IN_A_WORD = "A bracket in a word is written -LRB- or -RRB-."

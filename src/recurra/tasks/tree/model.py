@@ -12,7 +12,7 @@ from recurra.tasks.tree.brackets import Tree, one_tree
 from recurra.tasks.tree.lexicon import Lexicon
 from recurra.tasks.tree.network import Network, Ranking, Sizes
 from recurra.tasks.tree.prediction import Node, Prediction
-from recurra.tasks.tree.sentences import flat_tree
+from recurra.tasks.tree.sentences import flat_tree, is_sentence
 from recurra.tasks.tree.treebank import MAX_LABELS
 from recurra.text.vectors import Vectors
 
@@ -39,7 +39,7 @@ class TreeModel(Model):
         )
 
     @overload
-    def predict(self, text: str, *, top: int | None = None) -> Prediction: ...
+    def predict(self, text: str, *, top: int | None = None) -> Prediction: ...  # type: ignore[overload-overlap]
 
     @overload
     def predict(self, text: Iterable[str], *, top: int | None = None) -> list[Prediction]: ...
@@ -59,8 +59,8 @@ class TreeModel(Model):
         predictions = []
         for given, tree in zip(texts, trees, strict=True):
             nodes = self._nodes(tree, next(rankings), bool(top)) if tree.words else ()
-            root = (nodes[0].label, nodes[0].confidence) if nodes else (None, 0.0)
-            predictions.append(Prediction(given, tree.words, *root, nodes))
+            label, confidence = (nodes[0].label, nodes[0].confidence) if nodes else (None, 0.0)
+            predictions.append(Prediction(given, tree.words, label, confidence, nodes))
         return predictions[0] if isinstance(text, str) else predictions
 
     def read(self, text: str) -> Tree:
@@ -72,8 +72,7 @@ class TreeModel(Model):
                 f"Expected a tree of at most {self.max_characters:,} characters, but this one has "
                 "more. Split it."
             )
-        is_tree = text.lstrip().startswith("(")
-        return one_tree(text, set(self.labels)) if is_tree else flat_tree(text)
+        return flat_tree(text) if is_sentence(text) else one_tree(text, set(self.labels))
 
     def _nodes(self, tree: Tree, ranking: Ranking, ranked: bool) -> tuple[Node, ...]:
         nodes = []

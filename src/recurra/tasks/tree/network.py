@@ -16,6 +16,8 @@ from recurra.tasks.tree.lexicon import Features, Lexicon
 
 _INPUT_DROPOUT = 0.4
 _OUTPUT_DROPOUT = 0.3
+# Pretrained vectors have a mean square of 1, which would drown the learnt embeddings.
+_VECTOR_SCALE = 0.5
 _SCORED_NODES = 4_000
 
 
@@ -48,7 +50,7 @@ class Network(nn.Module):
             torch.as_tensor(array, device=device) for array in features
         )
         learnt = self.words(numbers) + self.pieces(pieces, offsets).index_select(0, distinct)
-        x = torch.cat([learnt, 0.5 * vectors.index_select(0, distinct)], dim=1)
+        x = torch.cat([learnt, _VECTOR_SCALE * vectors.index_select(0, distinct)], dim=1)
         x = nn.functional.dropout(x, _INPUT_DROPOUT, self.training)
         outputs, _ = self.encoder(x, joined_parents(trees))
         scores: Tensor = self.classifier(

@@ -10,6 +10,13 @@ _WORD = regex.compile(
     r"\w+?(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|\w+(?:[-.]\w+)*|\.\.\.|--|(?!\s)\X",
     regex.IGNORECASE,
 )
+_OPENING_ASIDE = regex.compile(r"\([^()]*\)\s*[^\s()]")
+
+
+def is_sentence(text: str) -> bool:
+    """Whether `text` is not meant as a tree. `(Almost) perfect.` is a sentence."""
+    text = text.strip()
+    return not text.startswith("(") or bool(_OPENING_ASIDE.match(text) and not text.endswith(")"))
 
 
 def flat_tree(text: str) -> Tree:

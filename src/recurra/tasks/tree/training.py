@@ -25,18 +25,17 @@ from recurra.tasks.tree.treebank import labels_of
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step, Validation
 
-_EMBEDDING = 64
-_BATCH_NODES = 1_200
-_FEWEST_BATCHES = 16
-_STEPS = 2_500
-_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 60
+_EMBEDDING, _HIDDEN = 64, 128
+# About 30 sentences a batch, or fewer where an epoch would have too few batches.
+_BATCH_NODES, _FEWEST_BATCHES = 1_200, 16
+# By default a run takes about this many steps, whatever the size of the data.
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 2_500, 5, 60
 _UNLABELLED = -1
 _ROOT_WEIGHT = 2.0
-_TABLE_RATE = 5.0
-_DECAY = 0.05
-_TABLE_DECAY = 0.02
+_RATE, _DECAY = 4e-3, 0.2
+_TABLE_RATE, _TABLE_DECAY = 2.0, 0.1
 # A word seen n times is hidden with the chance 1 / (1 + n / this), so the unknown word is learnt.
-_RARE = 0.5
+_RARE = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +63,7 @@ def train(
     if run.progress:
         notify(f"Learning {len(labels):,} labels from {len(trees):,} trees{held}.")
     lexicon = _lexicon(trees, settings, notify)
-    sizes = Sizes(_EMBEDDING, settings.hidden or 128, settings.layers or 1)
+    sizes = Sizes(_EMBEDDING, settings.hidden or _HIDDEN, settings.layers or 1)
     with training.seeded(settings.seed):
         network = Network(cell, sizes, lexicon, len(labels))
     task = TreeTask(network, cell, labels, trees, valid)
@@ -122,7 +121,8 @@ class TreeTask:
         found = evaluate(self.network, self._labels, self._valid)
         scores = {"root": found.root_accuracy, "nodes": found.node_accuracy}
         shown = {name: score for name, score in scores.items() if score is not None}
-        return Validation(sum(shown.values()), shown)
+        # Roots are few, so at full weight their noise would choose the epoch.
+        return Validation(found.node_accuracy + (found.root_accuracy or 0) / 4, shown)
 
     def groups(self) -> list[Group]:
         network = self.network
@@ -163,7 +163,7 @@ def _options(settings: Settings, trees: Sequence[Tree]) -> Options:
         epochs=epochs,
         minutes=settings.minutes,
         seed=settings.seed,
-        learning_rate=4e-3 if settings.learning_rate is None else settings.learning_rate,
+        learning_rate=_RATE if settings.learning_rate is None else settings.learning_rate,
         warmup=0.05,
         average=0.1,
     )

@@ -48,7 +48,7 @@ def labels_of(trees: Sequence[Tree]) -> list[str]:
         raise DataError(
             f"Expected at most {MAX_LABELS:,} labels, which are not words of the text, but "
             f"brackets start with {len(labels):,} different ones, such as {examples}. Start each "
-            f"bracket with its label, or with {NO_LABEL} if it has none: (3 ({NO_LABEL} very good))."
+            f"bracket with its label, or with {NO_LABEL} for none: (3 ({NO_LABEL} very good))."
         )
     return labels
 
