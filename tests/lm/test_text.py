@@ -86,6 +86,12 @@ def test_a_text_that_marks_unknown_words_keeps_its_rare_ones():
     assert found.vocabulary.marked
 
 
+def test_a_stray_marker_changes_nothing():
+    found, _ = read(text() + "Zoe Yan <unk>\n")
+    assert tokens(found)[-4:] == ["<unk>", "<unk>", "<unk>", "\n"]
+    assert not found.vocabulary.marked
+
+
 def test_typed_capitals_fall_back_to_lower_case():
     vocabulary = Vocabulary(Units("word"), ["\n", "<unk>", "may", "May", "france"])
     assert vocabulary.encode("May France Peru").tolist() == [3, 4, UNKNOWN]

@@ -64,7 +64,7 @@ def _nucleus(weights: NDArray[np.float32], share: float) -> NDArray[np.float32]:
 
 
 def speakable(vocabulary: Vocabulary) -> Ids:
-    """The tokens that may be generated. `<unk>` is one only if the training text held it."""
+    """The tokens that may be generated. `<unk>` is one only if the text was written with it."""
     allowed = np.array([not _UNSAFE.search(token) for token in vocabulary.tokens])
     allowed[UNKNOWN] = vocabulary.marked
     return np.flatnonzero(allowed)

@@ -23,7 +23,7 @@ _FEWEST_TOKENS_TO_PRUNE = 2_000
 class Vocabulary:
     """Token 0 is the line end. Token 1 is any unknown token, and also the word `<unk>` itself.
 
-    The rest follow by falling frequency. `marked` says that the training text held `<unk>`.
+    The rest follow by falling frequency. `marked` says that the text wrote rare words as `<unk>`.
     """
 
     def __init__(self, units: Units, tokens: Sequence[str], *, marked: bool = False) -> None:
@@ -37,9 +37,11 @@ class Vocabulary:
     def from_counts(cls, units: Units, counts: Mapping[str, int], size: int = DEFAULT_SIZE) -> Self:
         """The commonest tokens. Those seen once are left out, to teach where unknown ones occur.
 
-        A text that holds `<unk>` teaches that by itself, so it keeps its rare words.
+        A text that writes most of its rare words as `<unk>` teaches that by itself, and keeps the
+        rest. A stray `<unk>` among many rare words does not.
         """
-        marked = MARKER in counts
+        rare = sum(count == 1 for token, count in counts.items() if token != MARKER)
+        marked = counts.get(MARKER, 0) >= max(rare, 1)
         least = 1 if marked or sum(counts.values()) < _FEWEST_TOKENS_TO_PRUNE else 2
         kept = [
             token

@@ -20,7 +20,7 @@ class Settings:
         layers: The network's depth.
         hidden: The units of each layer and direction.
         epochs: Passes over the data.
-        minutes: The time that training must fit. Alone, it is used in full.
+        minutes: The time that training must fit. Alone, it is used as far as that helps.
         seed: The source of the first weights, the batches and their variations.
         learning_rate: The rate at the end of the warm-up.
     """
