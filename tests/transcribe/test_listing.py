@@ -20,7 +20,8 @@ def write(root, files):
 
 
 def test_paths_are_relative_to_the_list_and_texts_are_tidied(tmp_path):
-    lines = f'a b.png\t"cafe\u0301"  au\u00a0lait\textra\r\n\r\nin\\c.png\t北京\0\r\n{tmp_path}/d.png\tx'
+    lines = 'a b.png\t"cafe\u0301"  au\u00a0lait\textra\r\n\r\nin\\c.png\t北京\0\r\n'
+    lines += f"{tmp_path}/d.png\tx"
     write(tmp_path, {"set/list.tsv": lines.encode("utf-8-sig")})
     wanted = [("set/a b.png", '"café" au lait'), ("set/in/c.png", "北京"), ("d.png", "x")]
     assert read(tmp_path, tmp_path / "set/list.tsv") == (wanted, [])
