@@ -14,6 +14,11 @@ def test_a_list_as_tatoeba_saves_it(tmp_path):
     assert [pair[:2] for pair in pairs] == [("Hi.", "嗨。"), ('"Run', "跑！")]
 
 
+def test_accents_are_composed_and_widths_are_kept():
+    (pair,) = corpus.read(Source([("a", "cafe\u0301，１")]), pytest.fail)
+    assert pair.right == "caf\u00e9，１"
+
+
 def test_pairs_that_cannot_be_used_are_named(tmp_path):
     path, notices = tmp_path / "a.tsv", []
     path.write_text(f"a\t\nb\t{'x' * 1000}\nc\t{'x' * 1001}\nd\t \n")

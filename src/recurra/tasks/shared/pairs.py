@@ -1,19 +1,18 @@
 """Lists of `left<TAB>right` lines: recordings with their words, sentences with translations."""
 
+import re
 import reprlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from recurra.errors import DataError
+from recurra.tasks.shared.columns import find_header, unquoted, were_quoted
 from recurra.tasks.shared.source import Notify, Source
 from recurra.text.files import read_text
 
-# A header has one of these over each of its first two columns.
-_LEFT_HEADS = {"path", "file", "filename", "file name", "image", "audio", "wav", "source", "src"}
-_RIGHT_HEADS = {"text", "label", "sentence", "transcript", "transcription"}
-_RIGHT_HEADS |= {"target", "tgt", "trg", "translation"}
-_MOST_TITLE_LINES = 5
+_NUMBERED = re.compile(r'"?[0-9]+"?\t[^\t]*\t\s*\S')
+_FEWEST_NUMBERED = 3
 
 
 class Pair(NamedTuple):
@@ -31,8 +30,8 @@ class Pair(NamedTuple):
 def read_pairs(source: Source, names: tuple[str, str], notify: Notify) -> list[Pair]:
     """The pairs of each list in turn. An item may also be a pair itself.
 
-    Lines are split at tabs only, with no quoting. Further columns, blank lines, a header and a
-    title above it are passed over. `names` say in messages what the two columns hold.
+    Lines are split at tabs only, whatever their quotes. Further columns, blank lines, a header
+    and a title above it are passed over. `names` say what the two columns hold.
     """
     pairs: list[Pair] = []
     for number, item in enumerate(source.items, 1):
@@ -58,28 +57,42 @@ def _read_list(
     file = read_text(path, encoding=encoding)
     for notice in file.notices:
         notify(notice)
-    rows = [
-        (number, [cell.strip() for cell in line.split("\t", 2)[:2]])
-        for number, line in enumerate(file.lines(), 1)
-        if line.strip()
-    ]
-    if header := _header(rows):
-        notify(f"{path}:{rows[header - 1][0]}: taken for the header, so the list starts below it.")
-    folder = path.parent
-    for number, cells in rows[header:]:
-        if len(cells) < 2 or not cells[0]:
-            found = "has no tab" if len(cells) < 2 else f"has no {names[0]}"
+    rows = [(number, line) for number, line in enumerate(file.lines(), 1) if line.strip()]
+    lines = [line for _, line in rows]
+    above, left, right = find_header(lines, names)
+    if left == 0 and _are_numbered(lines[above:], lines[above - 1] if above else ""):
+        raise DataError(
+            f"{path}: expected {'<TAB>'.join(names)}, but every line starts with a number and has "
+            f"more columns. Name them all in a header, such as {'<TAB>'.join(['id', *names])}."
+        )
+    if above:
+        notify(
+            f"{path}:{rows[above - 1][0]}: taken for the header, with the {names[0]} in column "
+            f"{left + 1} and the {names[1]} in column {right + 1}."
+        )
+        del rows[:above]
+    cells: list[str] = []
+    for number, line in rows:
+        found = line.split("\t")
+        if len(found) <= max(left, right) or not found[left].strip():
+            lacks = "tab" if len(found) < 2 else names[len(found) <= right]
             raise DataError(
-                f"{path}:{number}: expected {'<TAB>'.join(names)}, but the line {found}: "
-                f"{reprlib.repr(' '.join(cells))}. Only a tab separates the columns."
+                f"{path}:{number}: expected {'<TAB>'.join(names)}, but the line has no {lacks}: "
+                f"{reprlib.repr(line.strip())}. Only a tab separates the columns."
             )
-        yield Pair(cells[0], cells[1], f"{path}:{number}", folder)
+        cells += found[left].strip(), found[right].strip()
+    if were_quoted(cells):
+        notify(f"{path}: has a spreadsheet's quotes round its cells, so those are taken off.")
+        cells = list(map(unquoted, cells))
+    folder = path.parent
+    for (number, _), first, second in zip(rows, cells[::2], cells[1::2], strict=True):
+        yield Pair(first, second, f"{path}:{number}", folder)
 
 
-def _header(rows: list[tuple[int, list[str]]]) -> int:
-    """How many rows stand above the data. Only titles, of one cell each, may precede a header."""
-    for count, (_, cells) in enumerate(rows[: _MOST_TITLE_LINES + 1], 1):
-        if len(cells) == 2 and cells[1]:
-            left, right = (cell.casefold().replace("_", " ") for cell in cells)
-            return count if left in _LEFT_HEADS and right in _RIGHT_HEADS else 0
-    return 0
+def _are_numbered(lines: list[str], header: str) -> bool:
+    """Row numbers without a name, as Tatoeba and R write them, would be learnt as the sources."""
+    return (
+        len(lines) >= _FEWEST_NUMBERED
+        and header.count("\t") < lines[0].count("\t")
+        and all(map(_NUMBERED.match, lines))
+    )

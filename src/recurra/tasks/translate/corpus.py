@@ -2,6 +2,7 @@
 
 import hashlib
 import reprlib
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,7 +32,8 @@ def read(source: Source, notify: Notify) -> list[Pair]:
         elif not (as_source(pair.left) and as_source(pair.right)):
             reason = "an empty side; give each source its translation"
         else:
-            kept.append(pair)
+            # Accents that macOS stored apart would be learnt and scored as other letters.
+            kept.append(pair._replace(right=unicodedata.normalize("NFC", pair.right)))
             continue
         left_out.setdefault(reason, []).append(pair)
     for reason, (first, *others) in left_out.items():
