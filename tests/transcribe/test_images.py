@@ -56,6 +56,8 @@ FORMS = {
     "cmyk tiff": lambda: saved(LINE.convert("CMYK"), "TIFF"),
     "fax": lambda: saved(LINE.convert("1", dither=Image.Dither.NONE), "TIFF", compression="group4"),
     "colour": lambda: saved(ImageOps.colorize(LINE, "navy", "khaki")),
+    "red on green": lambda: saved(ImageOps.colorize(LINE, "red", "green")),
+    "with alpha": lambda: saved(ImageOps.colorize(LINE, "red", "green").convert("RGBA")),
     "palette": lambda: saved(ImageOps.colorize(LINE, "darkred", "white").quantize(16)),
     "transparent palette": lambda: saved(INK.point(lambda v: v > 127).convert("P"), transparency=0),
     "black on nothing": lambda: bare(0, 0, 0),
@@ -154,6 +156,7 @@ def test_what_is_no_file_is_refused(tmp_path):
         (tmp_path / "gone.png", r"gone\.png: cannot be read: No such file"),
         (tmp_path, "expected a file, but this is a folder"),
         ("", "Expected a file's path or its bytes"),
+        (io.BytesIO(saved(LINE)), "Expected a file's path or its bytes"),
         (LINE, "Expected a file's path or its bytes"),
     ):
         with pytest.raises(DataError, match=message):

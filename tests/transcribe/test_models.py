@@ -184,4 +184,4 @@ def test_the_commands(tmp_path, capsys, task):
     sample.write_text("not a sample")
     code, _, err = command(capsys, "train", task, data, *options)
     assert code == 1
-    assert f"{sample}: expected a" in err
+    assert f"{data}:1: {sample}: expected a" in err

@@ -1,5 +1,6 @@
 """Sound files of every kind, as channels at one rate."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -16,6 +17,7 @@ MAX_SAMPLES = 2**26  # Of all channels together.
 
 _UNKNOWN_LENGTH = 2**62
 _DITHER = 2.5 / 2**15  # Editors fill 16-bit silence with noise of a step or two.
+_MOST_TAG_BYTES = 2048
 
 
 def read_rate(file: BinaryIO) -> int:
@@ -28,6 +30,7 @@ def read_channels(file: BinaryIO, rate: int) -> list[NDArray[np.float32]]:
     with _open(file) as sound:
         _check_length(sound, rate)
         samples = sound.read(sound.frames, "float32", always_2d=True)
+        _check_whole(sound, file)
         given, is_float = sound.samplerate, sound.subtype in ("FLOAT", "DOUBLE")
     if not np.isfinite(samples).all():
         raise UnreadableError("the recording holds NaN or infinity. Save it again.")
@@ -67,3 +70,21 @@ def _check_length(sound: soundfile.SoundFile, rate: int) -> None:
             f"{sound.channels} channels of {seconds:.1f} s are over the limit of {MAX_SAMPLES:,} "
             "samples. Save it with one channel, at 16 kHz."
         )
+
+
+def _check_whole(sound: soundfile.SoundFile, file: BinaryIO) -> None:
+    """Decoding stops at the stated length, and what follows would be lost without a word.
+
+    A recorder that is cut off leaves a WAV of length 0. An MP3's length may be a guess from its
+    first frame, or that of the first of several that were joined.
+    """
+    if sound.frames and sound.format != "MP3":
+        return
+    read, size = file.tell(), file.seek(0, os.SEEK_END)
+    if size - read > _MOST_TAG_BYTES:
+        file.seek(-_MOST_TAG_BYTES, os.SEEK_END)
+        if b"APETAGEX" not in file.read():  # This tag comes last, and may hold a picture.
+            raise UnreadableError(
+                f"the recording's header gives {sound.frames / sound.samplerate:.1f} s, but "
+                f"{size - read:,} more bytes follow. Save it again, as WAV."
+            )

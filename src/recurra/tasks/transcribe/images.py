@@ -15,6 +15,8 @@ MAX_PIXELS = 40_000_000
 # Named, because some of Pillow's other decoders start programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _FILTERS = threading.Lock()  # Python's warning filters belong to the whole process.
+_HUE_ONLY = 4  # How many times the brightness's range a colour's must be, to be read instead.
+_FAINTEST_HUE = 64  # Below this range, it may be the grain of blank paper.
 
 
 def read_grey(file: BinaryIO) -> NDArray[np.uint8]:
@@ -58,9 +60,23 @@ def _grey(image: Image.Image) -> Image.Image:
     if image.mode == "LAB":
         return image.getchannel("L")
     if not image.has_transparency_data:
-        return image.convert("L")
-    grey, alpha = image.convert("RGBA").convert("LA").split()
+        return _shades(image)
+    image = image.convert("RGBA")
+    grey, alpha = _shades(image), image.getchannel("A")
     return Image.composite(grey, Image.new("L", image.size, _backdrop(grey, alpha)), alpha)
+
+
+def _shades(image: Image.Image) -> Image.Image:
+    """The brightness, unless ink and paper differ mostly in hue, as red on green does."""
+    grey = image.convert("L")
+    if image.mode in ("1", "L"):
+        return grey
+    colours = image.convert("RGB")
+    (darkest, lightest), *_ = ImageStat.Stat(grey).extrema
+    spans = [high - low for low, high in ImageStat.Stat(colours).extrema]
+    if max(spans) > max(_HUE_ONLY * (lightest - darkest), _FAINTEST_HUE):
+        return colours.getchannel(spans.index(max(spans)))
+    return grey
 
 
 def _backdrop(grey: Image.Image, alpha: Image.Image) -> int:

@@ -1,5 +1,6 @@
 """A trained model that reads images or hears recordings, and its file."""
 
+import io
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
@@ -46,7 +47,7 @@ class Transcriber(Model):
 
     def predict(self, inputs: Input | Iterable[Input]) -> Prediction | list[Prediction]:
         """The text of a file, given as its path or its bytes. A list gives a list."""
-        if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        if isinstance(inputs, str | bytes | io.IOBase) or not isinstance(inputs, Iterable):
             return self.predict([inputs])[0]
         files = list(inputs)
         found = decode(self._network, self._speller, map(self._front.read, files))

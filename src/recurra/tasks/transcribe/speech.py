@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from recurra.errors import DataError
 from recurra.modelfile import ModelFile
 from recurra.tasks.transcribe import audio, spectrogram
 from recurra.tasks.transcribe.distortion import Dice, Sample, Warp, joined, runs
@@ -44,9 +46,10 @@ class Speech:
         """A model must not be given frequencies that were always empty when it was trained."""
         rates = []
         for path in paths[:: len(paths) // 200 + 1]:
-            with opened(path) as file:
+            # Reading the file for training will refuse it, and knows which line of a list named it.
+            with suppress(DataError), opened(path) as file:
                 rates.append(audio.read_rate(file))
-        return cls(WIDE if median_low(rates) >= WIDE else NARROW)
+        return cls(WIDE if median_low(rates or [WIDE]) >= WIDE else NARROW)
 
     @classmethod
     def restore(cls, file: ModelFile) -> Self:
