@@ -94,6 +94,18 @@ def test_other_sites_are_let_in_only_by_name(client):
         assert shared.options("/predict", headers=asking).status_code == 200
 
 
+def test_over_plain_http_a_page_is_known_by_its_origin(client):
+    def post(origin, kind="text/plain"):
+        headers = {"origin": origin, "content-type": kind}
+        return client.post("/predict", content=b'{"text": "a"}', headers=headers)
+
+    for origin in ["http://app.test", "http://127.0.0.1", "null"]:
+        assert "--cors" in refusal(post(origin), 403)
+    assert post(client.url).status_code == 200
+    # The server's own page, behind a proxy that changes Host.
+    assert post("http://nlu.test", "application/json").status_code == 200
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

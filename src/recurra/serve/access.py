@@ -6,6 +6,7 @@ import ipaddress
 import logging
 from functools import lru_cache
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
 
 from recurra.serve.options import Options
@@ -40,8 +41,7 @@ class Access:
                 self._has_warned = True
                 _log.warning("A request was refused. %s", message)
             raise Refusal(403, message)
-        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if foreign and request.method == "POST":
+        if request.method == "POST" and _is_from_another_site(headers):
             origin = headers.get("origin", "")
             if self._origins.isdisjoint((origin, "*")):
                 raise Refusal(
@@ -86,6 +86,18 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _is_from_another_site(headers: Headers) -> bool:
+    origin = headers.get("origin")
+    if origin is None:
+        return False
+    if site := headers.get("sec-fetch-site"):
+        return site in ("cross-site", "same-site")
+    # Browsers send that header only over HTTPS and to localhost. A proxy may change Host, but our
+    # own pages send JSON, for which another site's page has to ask first.
+    is_json = headers.get("content-type", "").lower().startswith("application/json")
+    return not is_json and origin.partition("://")[2] != headers.get("host")
 
 
 @lru_cache(maxsize=16)
