@@ -43,6 +43,13 @@ def test_a_language_model_fills_blanks(language, language_file):
     assert "at most 100 items" in refusal(language.post("/predict", json=many), 422)
 
 
+def test_a_text_that_the_model_refuses_is_named(language):
+    texts = ["a ___"] * 20
+    texts[11] = "a ___ of ___"
+    message = refusal(language.post("/predict", json={"texts": texts}), 422)
+    assert message.startswith("In texts[11]: Expected one blank")
+
+
 def test_dates_count_from_the_callers_clock(tmp_path):
     with serving(write_model(tmp_path / "m.recurra", kinds={"departure": "date"})) as client:
 

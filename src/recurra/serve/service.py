@@ -7,6 +7,7 @@ from typing import Any
 
 from starlette.requests import Request
 
+from recurra.errors import RecurraError
 from recurra.serve import limits
 from recurra.serve.access import Access
 from recurra.serve.lanes import Job, LongLane, ShortLane
@@ -46,14 +47,17 @@ class Service:
         def written(records: list[Record]) -> bytes:
             return encode(list(map(convert, records)) if convert else records)[1:-1]
 
-        def turn(some: list[str]) -> bytes:
-            return written(self._answer(whole._replace(texts=some)))
+        def turn(places: slice) -> bytes:
+            try:
+                return written(self._answer(whole._replace(texts=texts[places])))
+            except RecurraError as error:
+                raise _with_place(error, whole, places) from None
 
         extra = sum(map(len, options.get("choices", ())))
         sizes = [max(len(text) + extra, _LEAST_CHARACTERS[self.task]) for text in texts]
         if sum(sizes) <= limits.SHORT_CHARACTERS:
             return written(await self._short.run(whole))
-        turns = [partial(turn, some) for some in _turns(texts, sizes)]
+        turns = [partial(turn, places) for places in _turns(sizes)]
         return b",".join(await self.long.run(request, turns))
 
     def _answer(self, job: Job) -> list[Record]:
@@ -64,10 +68,21 @@ class Service:
         return records
 
 
-def _turns(texts: list[str], sizes: list[int]) -> Iterator[list[str]]:
+def _with_place(error: RecurraError, job: Job, places: slice) -> RecurraError:
+    """Name the text that the model refuses. It is one of those at `places`."""
+    if len(job.texts) > 1:
+        for place, text in enumerate(job.texts[places], places.start):
+            try:
+                job.loaded.model.predict(text, **job.options)
+            except RecurraError as own:
+                return RecurraError(f"In texts[{place}]: {own}")
+    return error
+
+
+def _turns(sizes: list[int]) -> Iterator[slice]:
     first = total = 0
     for stop, size in enumerate(sizes, 1):
         total += size
-        if total >= _TURN_CHARACTERS or stop == len(texts):
-            yield texts[first:stop]
+        if total >= _TURN_CHARACTERS or stop == len(sizes):
+            yield slice(first, stop)
             first, total = stop, 0
