@@ -30,7 +30,8 @@ def export(
     from recurra.export.int8 import rounded
 
     as_onnx = output.suffix.lower() == ".onnx"
-    if not (as_onnx or int8):
+    # With a name such as m.tflite, a file of Recurra's would pass for another format.
+    if not (as_onnx or (int8 and output.suffix.lower() in (".recurra", model.suffix.lower()))):
         raise RecurraError(
             f"Expected -o FILE.onnx, or -o SMALL.recurra with --int8, but got -o {output}."
         )
