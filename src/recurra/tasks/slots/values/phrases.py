@@ -35,7 +35,9 @@ def read(
     `paired` says that a slot beside this one has the same kind, so may be a range's other end.
     """
     text = re.sub("^(?:on|at) |(?:'s|的)$", "", _prepared(text).strip().rstrip(".,!?。"))
-    around, unclaimed = (Context(*map(_prepared, context)) for context in (around, unclaimed))
+    # They are mostly the same, and preparing them takes longer than reading the value.
+    prepared = {side: _prepared(side) for side in {*around, *unclaimed}}
+    around, unclaimed = (Context(prepared[a], prepared[b]) for a, b in (around, unclaimed))
     try:
         if kind == "number":
             return None if neighbours.change_number(text, unclaimed) else numerals.number(text)
