@@ -6,7 +6,7 @@ import pytest
 
 from recurra.serve.rasa import from_prediction
 from support.servers import RELEASED, refusal, serving
-from support.slot_models import train, travel
+from support.slot_models import example, train, travel
 
 
 def parse(client, text):
@@ -132,11 +132,24 @@ def test_status_and_version(client):
     assert set(client.get("/version").json()) == {"version", "minimum_compatible_version"}
 
 
-@pytest.mark.parametrize("dropped", [{"intent": None}, {"slots": []}])
-def test_a_model_of_only_slots_or_only_intents_is_served(tmp_path, dropped):
-    train([{**example, **dropped} for example in travel()]).save(tmp_path / "m.recurra")
+@pytest.mark.parametrize(
+    ("changed", "intent", "values"),
+    [
+        ({"intent": None}, None, ["oslo"]),
+        ({"slots": []}, "book", []),
+        ({"intent": "only"}, "only", ["oslo"]),
+        (None, "go", ["oslo"]),
+    ],
+    ids=["no intents", "no slots", "one intent", "three examples"],
+)
+def test_degenerate_models_are_served(tmp_path, changed, intent, values):
+    three = [example("hi", "greet"), example("fly to [oslo](to)", "go"), example("bye", "bye")]
+    data = [record | changed for record in travel()] if changed else three
+    train(data).save(tmp_path / "m.recurra")
     with serving(tmp_path / "m.recurra") as client:
         answer, status = parse(client, "fly to oslo"), client.get("/status").json()
-    found = answer["intent"]["name"], [entity["value"] for entity in answer["entities"]]
-    assert found == ((None, ["oslo"]) if "intent" in dropped else ("book", []))
-    assert bool(status["intents"]) != bool(status["slots"])
+        assert client.ask(text="fly to oslo")["intent"] == intent
+        assert client.post("/explain", json={"text": "fly to oslo"}).status_code == 200
+    assert answer["intent"]["name"] == intent
+    assert [entity["value"] for entity in answer["entities"]] == values
+    assert (bool(status["intents"]), bool(status["slots"])) == (bool(intent), bool(values))

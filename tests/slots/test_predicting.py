@@ -57,6 +57,8 @@ def test_only_the_tags_decide_where_slots_end():
         "add [250](amount)[g](unit) [flour](item)",
         "订[2](amount)张[iPhone 15发布会](event)的票",
         "🚕 to [Bern](room)",
+        "İzmir'den [Bursa](room)'ya",
+        "Straße nach [Ulm](room)",
     ]
     data = [example(sentence) for sentence in sentences]
     model = train(data, hidden=32, epochs=60)
@@ -83,7 +85,11 @@ def test_empty_texts_keep_their_places():
 
 
 def test_long_texts_are_answered_or_refused_with_the_limit():
-    assert len(travel_model().predict("fly to oslo " * 1000).text) == 12_000
+    before, long, after = travel_model().predict(
+        ["fly to ulm", "fly to oslo " * 1000, "fly to rio"]
+    )
+    assert (found(before), found(after)) == ([("to", "ulm")], [("to", "rio")])
+    assert long.slots[-1].end == len(long.text) - 1 == 11_999
     with pytest.raises(TextTooLongError, match="20,000"):
         travel_model().predict("x" * 100_000)
 

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -171,6 +172,52 @@ nlu:
     assert values == ["California", "Canada"]
 
 
+def test_an_entitys_values_serve_each_of_its_slots_and_roles():
+    frames = ["from [{}](origin)", "to [{}](goal)", "to [{}](dish)", "from [{}](dish)"]
+    values = [CITIES[:3], CITIES[:3], ["soup", "rice", "dal"], ["soup", "rice", "dal"]]
+    data = [example(f.format(v)) for f, own in zip(frames, values, strict=True) for v in own]
+    for record in data[:3]:
+        record["slots"][0]["role"] = "first"
+    data = replace(
+        from_dicts(data),
+        entities={"origin": "city", "goal": "city"},
+        lookups={"city": ("Ulm", "NYC"), "dish": ("Pho", "BLT")},
+        entity_synonyms={"city": {"nyc": "New York"}},
+        synonyms={"blt": "sandwich", "ulm": "Ulm an der Donau"},
+    )
+    texts = [f"{word} {value}" for value in ("Nyc", "ULM", "Blt") for word in ("from", "to")]
+    slots = [p.slots[0] for p in train(data, epochs=40).predict(texts)]
+    assert [(slot.slot, slot.role, slot.value) for slot in slots] == [
+        ("origin", "first", "New York"),
+        ("goal", None, "New York"),
+        ("origin", "first", "Ulm an der Donau"),
+        ("goal", None, "Ulm an der Donau"),
+        *[("dish", None, "sandwich")] * 2,
+    ]
+
+
+def test_repeated_and_conflicting_sentences_are_warned_of_and_trained_on():
+    data = [example("hi", "greet"), example("hi", "greet"), example("hi", "bye")]
+    with pytest.warns(DataWarning) as warned:
+        model = train(data)
+    said = " ".join(str(warning.message) for warning in warned)
+    assert "appears twice" in said
+    assert "under two intents" in said
+    assert [ranked.intent for ranked in model.predict("hi").ranking] == ["greet", "bye"]
+
+
+def test_of_one_massive_file_training_and_scoring_each_take_their_own_rows(tmp_path):
+    rows = [("train", "hi"), ("train", "bye"), ("dev", "hi"), ("test", "secret")]
+    lines = (json.dumps({"partition": p, "utt": t, "annot_utt": t, "intent": t}) for p, t in rows)
+    (tmp_path / "all.jsonl").write_text("\n".join(lines))
+    with pytest.warns(DataWarning):
+        model = train(tmp_path / "all.jsonl", epochs=1)
+    with pytest.warns(DataWarning):
+        result = recurra.evaluate(model, tmp_path / "all.jsonl")
+    assert "secret" not in json.dumps(model.file.settings)
+    assert (result.sentences, result.intents["secret"].recall) == (1, 0)
+
+
 def test_a_boundary_inside_a_number_is_counted_and_scored_as_given():
     data = [example("看[CCTV7](channel)[4月15号](day)"), example("看[CCTV5](channel)")]
     with pytest.warns(DataWarning, match=r"cuts a word or number.*example 1"):
@@ -184,10 +231,17 @@ def test_a_text_over_the_limit_is_refused_with_its_place():
 
 
 def test_a_seed_decides_the_file_whatever_the_hash_seed(tmp_path):
-    script = "import sys, support.slot_models as m; m.train(m.travel(), epochs=2).save(sys.argv[1])"
+    script = """
+import sys, support.slot_models as m
+from recurra.tasks.slots import data, splitting
+m.train(m.travel(), epochs=2).save(sys.argv[1])
+print(splitting.hold_out([data.Example(str(n)) for n in range(5000)])[1])
+"""
     variables = {"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT / "tests")}
     command = [sys.executable, "-c", script, tmp_path / "there"]
-    subprocess.run(command, env=os.environ | variables, check=True)
+    held = subprocess.check_output(command, env=os.environ | variables, text=True)
+    assert held.count("Example") == 250
+    assert held.strip() == str(hold_out([Example(str(n)) for n in range(5000)])[1])
     train(travel(), epochs=2).save(tmp_path / "here")
     train(travel(), epochs=2, seed=1).save(tmp_path / "other")
     here, there, other = ((tmp_path / name).read_bytes() for name in ("here", "there", "other"))
@@ -250,6 +304,12 @@ def test_folds_share_out_each_intent():
     assert sorted(e.text for part in parts for e in part) == sorted(e.text for e in examples)
     with pytest.raises(recurra.RecurraError, match="from 2 folds"):
         folds(examples, 31)
+
+
+def test_copies_of_a_sentence_share_a_fold():
+    copies = [Example(form.format(n), "a") for form in ("item {}", "Item {}!") for n in range(10)]
+    numbers = [{e.text[5] for e in part} for part in folds(copies, 3)]
+    assert sum(map(len, numbers)) == 10
 
 
 def test_cross_validation_scores_each_example_once_with_a_model_that_never_saw_it():
