@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from typing import overload
+from typing import cast, overload
 
 from recurra.modelfile import ModelFile
 from recurra.tasks.shared import networks
@@ -48,7 +48,7 @@ class Transcriber(Model):
     def predict(self, inputs: Input | Iterable[Input]) -> Prediction | list[Prediction]:
         """The text of a file, given as its path or its bytes. A list gives a list."""
         if isinstance(inputs, str | bytes | io.IOBase) or not isinstance(inputs, Iterable):
-            return self.predict([inputs])[0]
+            return self.predict([cast(Input, inputs)])[0]  # Reading it refuses any other kind.
         files = list(inputs)
         found = decode(self._network, self._speller, map(self._front.read, files))
         return [
