@@ -78,3 +78,12 @@ def test_ascii_is_cut_as_the_stored_pattern_cuts_it():
     pairs = "".join(chr(a) + chr(b) for a in range(128) for b in range(128))
     for text in (pairs[:16_384], pairs[16_384:]):
         assert tokenize(text) == [(m[0].lower(), *m.span()) for m in pattern.finditer(text)]
+
+
+@given(st.text("🇹🇼🇳a \u0301\u200d\u0600\u093e", max_size=12))
+def test_flags_are_cut_as_the_pattern_says(text):
+    assert pieces(text) == regex.findall(TOKEN_PATTERN, text, regex.V1)
+
+
+def test_a_pile_of_marks_is_folded_from_its_first_thirty():
+    assert fold("a" + "\u0301\u0323" * 5000) == fold("a" + "\u0301\u0323" * 15)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import regex
 
@@ -21,7 +21,11 @@ TOKEN_PATTERN = (
     rf"{_LETTER}[{_LETTER}\p{{M}}]*|(?:\p{{Nd}}(?![\uFE0F\u20E3]))+|(?![\s\p{{Cc}}\p{{Cf}}])\X"
 )
 
-_TOKEN = regex.compile(TOKEN_PATTERN, regex.V1)
+# A flag is one grapheme, but `\X` would count back over all the flags before it.
+_FLAG = r"\p{GCB=RI}{2}(?![\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}])"
+_TOKEN = regex.compile(f"{_FLAG}|{TOKEN_PATTERN}", regex.V1)
+# No language puts more marks on a letter, and sorting them takes quadratic time.
+_PILED_MARKS = regex.compile(r"(\p{M}{30})\p{M}+")
 # The same pattern for lower-case ASCII, where it takes half the time.
 _ASCII_TOKEN = re.compile(r"[a-z]+|[0-9]+|[!-~]")
 _PUNCTUATION = regex.compile(r"[\p{P}~]+")
@@ -64,9 +68,16 @@ def fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     # NFKC puts a space before a lone accent, and a word must hold none.
-    folded = unicodedata.normalize("NFKC", word).casefold().replace(" ", "") or word
+    folded = normalised("NFKC", word).casefold().replace(" ", "") or word
     # Turkish pairs İ with i and I with ı, so all four must meet for case not to matter.
     return folded.replace("i\u0307", "i").replace("ı", "i").replace("’", "'")
+
+
+def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """`text` in a Unicode normal form, with at most 30 combining marks in a row."""
+    if len(text) > 30 and not text.isascii():
+        text = _PILED_MARKS.sub(r"\1", text)
+    return unicodedata.normalize(form, text)
 
 
 def is_punctuation(word: str) -> bool:
