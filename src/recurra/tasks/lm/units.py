@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import regex
 
-from recurra.text.tokens import is_unspaced
+from recurra.text.tokens import is_unspaced, normalised
 
 Unit = Literal["word", "char"]
 LINE_END = "\n"
@@ -15,6 +15,7 @@ LONGEST_WORD = 200
 _MARKS = r"""[.,;:!?"()\[\]{}“”„«»‹›…¿¡。，；：！？]"""
 _PIECE = regex.compile(rf"({_MARKS}*)(.*[^{_MARKS}])({_MARKS}*)", regex.V1 | regex.S)
 _WORD = regex.compile(r"\S+|\n")
+_LAST_GRAPHEME = regex.compile(r"\X\Z")
 _ATTACHED = regex.compile(r"\w[,;:!?](?!\S)|\w\.[ \t]*$|\p{Ll}{3}\. \p{Lu}", regex.M)
 _DETACHED = regex.compile(r"(?<!\S)[.,;:!?](?!\S)")
 
@@ -40,7 +41,8 @@ class Units:
         return cls("word", attached > max(len(_DETACHED.findall(sample)), len(sample) / 2000))
 
     def cut(self, text: str) -> list[str]:
-        """The tokens of `text`."""
+        """The tokens of `text`, in Unicode NFC."""
+        text = normalised("NFC", text)
         if self.unit == "char":
             return list(text)
         words: list[str] = _WORD.findall(text)
@@ -66,7 +68,9 @@ class Units:
         rest = ""
         for block in blocks:
             text, rest = rest + block, ""
-            if self.unit == "word" and text and not text[-1].isspace():
+            if self.unit == "char" and (last := _LAST_GRAPHEME.search(text[-32:])):
+                text, rest = text[: -len(last[0])], last[0]  # Its accent may be yet to come.
+            elif self.unit == "word" and text and not text[-1].isspace():
                 rest = text.rsplit(None, 1)[-1]
                 text = text[: -len(rest)]
                 rest = rest[: LONGEST_WORD + 1]  # It is unknown however long it grows.
