@@ -59,6 +59,8 @@ def test_dates_count_from_the_callers_clock(tmp_path):
         # In Beijing it is Saturday already.
         assert friday(now="2027-03-18T17:00Z") == "2027-03-19"
         assert friday(now="2027-03-19T17:00Z", timezone="Asia/Shanghai") == "2027-03-26"
+        asked = {"text": "leave NYC on friday", "now": "2027-03-19T17:00Z", "timezone": "+08:00"}
+        assert "2027-03-26" in client.post("/explain", json=asked).text
         for now in ["0001-01-01", "9999-12-31T23:59", "9999-12-31T23:59-23:00"]:
             for timezone in [None, "Asia/Shanghai", "-23:59"]:
                 fields = {"text": "leave NYC on friday", "now": now, "timezone": timezone}

@@ -1,5 +1,6 @@
 """One self-contained HTML page that shows what a model makes of one input, and why."""
 
+from datetime import datetime
 from importlib import import_module
 
 from recurra.explain.document import is_page, policy, render
@@ -12,10 +13,11 @@ TASKS = ("slots", "lm", "translate", "tree")
 """The tasks that have a page. Each has a module of its name here, whose `describe` fills it."""
 
 
-def page(model: Model, text: str) -> str:
+def page(model: Model, text: str, *, now: datetime | str | None = None) -> str:
     """The page for `text`. It needs PyTorch only if the model does, and threads may share a model.
 
-    A text that is empty, or too long to explain in a few seconds, raises an `ExplainError`.
+    A slot model's dates count from `now`. A text that is empty, or too long to explain in a few
+    seconds, raises an `ExplainError`.
     """
     if not isinstance(model, Model):
         raise ExplainError(f"Expected a model from recurra.load, but got {type(model).__name__}.")
@@ -25,5 +27,6 @@ def page(model: Model, text: str) -> str:
             "which has no page. `recurra predict` gives its answer and confidence."
         )
     check_text(text)
-    content = import_module(f"{__name__}.{model.task}").describe(model, text)
+    clock = {"now": now} if model.task == "slots" else {}
+    content = import_module(f"{__name__}.{model.task}").describe(model, text, **clock)
     return render({"task": model.task, "text": text, **content})

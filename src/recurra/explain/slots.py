@@ -1,6 +1,7 @@
 """A slot model's page: each token's slot, the intent, and what they rest on."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
@@ -19,12 +20,12 @@ _READ_AT_EVERY_TOKEN = ("projection.", "dense.", "recurrent.", "tags.", "crf.")
 _NO_WORD = "\0"
 
 
-def describe(model: SlotModel, text: str) -> dict[str, Any]:
+def describe(model: SlotModel, text: str, now: datetime | str | None = None) -> dict[str, Any]:
     reading = model.read(text)
     tensors = model.file.tensors.items()
     weights = sum(each.size for name, each in tensors if name.startswith(_READ_AT_EVERY_TOKEN))
     check_tokens(len(reading.words), weights)
-    prediction = model.predict(text)
+    prediction = model.predict(text, now=now)
 
     spans, decoded = [], np.zeros(len(reading.words), np.intp)
     for slot in prediction.slots:

@@ -67,8 +67,9 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def explanation(request: Request) -> Response:
         """The page that `recurra explain` writes."""
         access.require(request)
-        text = bodies.check(await bodies.read_object(request), bodies.Sentence).text
-        job = partial(explain.page, service.watcher.current.model, text)
+        body = bodies.check(await bodies.read_object(request), bodies.Sentence)
+        now = moment(body.now, body.timezone)
+        job = partial(explain.page, service.watcher.current.model, body.text, now=now)
         (page,) = await service.long.run(request, [job])
         return Response(page, 200, {"content-security-policy": explain.policy()}, "text/html")
 

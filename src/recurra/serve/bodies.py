@@ -80,7 +80,7 @@ class Message(_Clocked):
     message_id: Any = Field(None, description="Ignored.")
 
 
-class Sentence(Body):
+class Sentence(_Clocked):
     """The text to explain."""
 
     text: Text = Field(examples=[_EXAMPLE])

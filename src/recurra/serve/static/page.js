@@ -153,7 +153,7 @@ async function predict() {
 async function explain() {
   $("explain").disabled = true;
   try {
-    const page = await (await call("explain", { text: shown })).text();
+    const page = await (await call("explain", { text: shown, now: now() })).text();
     $("explanation").querySelector("iframe").srcdoc = page;
     $("explanation").showModal();
     complain("");
