@@ -1,12 +1,15 @@
 """The guide's worked examples, its corpora, and that its tables are those of the scripts."""
 
 import importlib
+import itertools
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+
+from recurra.cli import main
 
 ROOT = Path(__file__).parents[1]
 GUIDE = (ROOT / "docs/guide.md").read_text("utf-8")
@@ -85,3 +88,22 @@ def test_the_tables_are_what_the_scripts_print(script):
 def test_the_guide_shows_every_picture():
     shown = set(re.findall(r"\]\(guide/(.+?)\)", GUIDE))
     assert shown == {path.name for path in (ROOT / "docs/guide").iterdir()}
+
+
+def test_the_equations_are_those_of_the_cells(capsys):
+    for cell in ("elman", "lstm", "gru"):
+        with pytest.raises(SystemExit):
+            main(["cells", cell])
+    printed = re.findall(r"^ +(\w\[t\] = .*)", capsys.readouterr().out, re.MULTILINE)
+    shown = re.findall(r"^(\w\[t\] = .*?)(?:  .*)?$", GUIDE, re.MULTILINE)
+    assert len(shown) == 11
+    assert shown == printed
+
+
+def test_every_network_has_the_three_seeds_that_the_guide_claims(script):
+    read, cloze = script("results").read, script("cloze")
+    groups = [read("atis", model=model) for model in script("atis").MODELS]
+    for corpus, cell, start in itertools.product(cloze.GRAMMARS, cloze.CELLS, cloze.STARTS):
+        groups.append(read("cloze", corpus=corpus, model=cell, start=start))
+    for runs in groups:
+        assert sorted(run["seed"] for run in runs) == [0, 1, 2]

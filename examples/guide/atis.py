@@ -3,7 +3,8 @@
     python examples/guide/atis.py corpora/atis [--only gru/both] [--seeds 0]
 
 The folder holds train.jsonl, valid.jsonl and test.jsonl. The results go to
-results/atis.jsonl, from which draw.py makes the guide's table and plot.
+results/atis.jsonl, from which tables.py and draw.py make the guide's table and plot.
+Its seconds are the processor time of the training steps alone, on one thread.
 """
 
 import argparse
@@ -16,14 +17,14 @@ import results
 import torch
 
 from recurra import training
+from recurra.cells import BUILT_IN
 from recurra.tasks.slots.data import Dataset, Example, read
 from recurra.tasks.slots.evaluation import evaluate
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.training import SlotTask
 
-CELLS = ("elman", "jordan", "lstm", "peephole", "mlstm", "gru", "gru-original")
 ONE_WAY = ("elman", "jordan", "lstm", "gru")
-MODELS = ("none/token", *(f"{c}/one-way" for c in ONE_WAY), *(f"{c}/both" for c in CELLS))
+MODELS = ("none/token", *(f"{c}/one-way" for c in ONE_WAY), *(f"{c}/both" for c in BUILT_IN))
 EPOCHS = 6
 CHECKS_AN_EPOCH = 2
 

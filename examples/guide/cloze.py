@@ -2,7 +2,8 @@
 
     python examples/guide/cloze.py [--corpora france] [--models gru] [--seeds 0]
 
-The results go to results/cloze.jsonl, from which draw.py makes the guide's table and plots.
+The results go to results/cloze.jsonl, from which tables.py and draw.py make the guide's table
+and plots. The networks learn from the blank alone, not from every token as a language model does.
 """
 
 import argparse

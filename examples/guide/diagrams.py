@@ -144,13 +144,13 @@ def _gru(sheet: Sheet, left: float) -> None:
 
 
 def feedback() -> Figure:
-    """What Elman's cell, Recurra's `jordan` and Jordan's own network pass to the next step."""
+    """What Elman's cell, Recurra's `jordan` and a stricter Jordan network pass on."""
     sheet = Sheet(18, 6.6)
     word, hidden, tags = ("word", INPUT), ("hidden $h$", STATE), ("tag scores", OUTPUT)
     networks = {
         "elman": ([word, hidden, tags], 1),
         "jordan": ([word, hidden, ("output $y$", STATE), tags], 2),
-        "Jordan's network of 1986": ([("plan", INPUT), hidden, ("prediction", OUTPUT)], 2),
+        "Tags fed back (not tested)": ([word, hidden, tags], 2),
     }
     for number, (title, (boxes, source)) in enumerate(networks.items()):
         left, y = 1.4 + 6 * number, 0.6 + 1.5 * source

@@ -22,6 +22,7 @@ CELLS = {
 }
 NGRAMS = {"5-gram": {"color": FAINT, "ls": ":"}, "16-gram": {"color": INK, "ls": "--"}}
 JORDAN = {"jordan": {"color": "#d98e04", "marker": "D"}}
+CUE = 201  # Tokens before the blank, in the sentences whose gradients were measured.
 STYLE = {"axes.spines.top": False, "axes.spines.right": False, "lines.markersize": 4}
 
 
@@ -31,8 +32,11 @@ def accuracy() -> Figure:
         for model, style in (NGRAMS | CELLS).items():
             start = {"start": "remembering"} if model in CELLS else {}
             runs = results.read("cloze", corpus=corpus, model=model, **start)
-            _seeds(axes, [run["accuracy"] for run in runs], model, style)
-        axes.set(title=corpus.title(), xscale="log", ylim=(0, 104))
+            # Seeds end far apart, so their mean would be a curve that no network has.
+            for number, scores in enumerate(run["accuracy"] for run in runs):
+                label = None if number else model
+                axes.plot(list(map(int, scores)), list(scores.values()), label=label, **style)
+        axes.set(title=corpus.title(), xscale="log", xlim=(3.5, 230), ylim=(0, 104))
         axes.set_xticks([5, 10, 20, 50, 100, 200], ["5", "10", "20", "50", "100", "200"])
         axes.minorticks_off()
     return _with_legend(figure)
@@ -49,6 +53,9 @@ def gradients() -> Figure:
                 label = None if number else cell
                 axes.plot(list(map(int, norms)), relative, color=style["color"], label=label)
         axes.set(title=stage.title(), yscale="log", ylim=(1e-24, 1e3))
+        axes.set_yticks(10.0 ** np.arange(-24, 1, 4))
+        axes.axvline(CUE, color=FAINT, lw=0.8, ls=":")
+        axes.text(CUE - 2, 30, "the country", color=INK, ha="right", size=9)
     return _with_legend(figure)
 
 
@@ -62,7 +69,7 @@ def atis() -> Figure:
             runs = results.read("atis", model=f"{cell}/{way}")
             curves = [{point["epoch"]: point["slot_f1"] for point in run["valid"]} for run in runs]
             _seeds(axes, curves, cell, style)
-        axes.set(title=title, ylim=(84, 99))
+        axes.set(title=title, ylim=(82, 99), yticks=range(83, 100, 2))
     return _with_legend(figure)
 
 

@@ -9,6 +9,8 @@ from statistics import mean
 import results
 import worked
 
+from recurra.cells import BUILT_IN
+
 FEEDBACKS, STEPS = (0.45, 0.5, 0.55), (1, 10, 200)
 CONVERGED = 95
 
@@ -51,14 +53,14 @@ def longest_gap() -> str:
 
 def atis() -> str:
     ways = {"token": "one word", "one-way": "one way", "both": "both ways"}
-    models = sorted({run["model"] for run in results.read("atis")})
     rows = [
-        [f"`{model.split('/')[0]}`", name, *_atis_figures(results.read("atis", model=model))]
+        [f"`{cell}`", name, *_atis_figures(runs)]
         for way, name in ways.items()
-        for model in models
-        if model.endswith(way)
+        for cell in ("none", *BUILT_IN)
+        if (runs := results.read("atis", model=f"{cell}/{way}"))
     ]
-    header = ["Cell", "Reads", "Weights", "Test slot F1", "Epochs to converge", "Seconds"]
+    header = ["Cell", "Reads", "Weights", "Test slot F1", "Seconds an epoch"]
+    header += [f"Epochs to {CONVERGED}", f"Seconds to {CONVERGED}"]
     return markdown(header, rows, labels=2)
 
 
@@ -68,11 +70,12 @@ def _atis_figures(runs: Sequence[dict]) -> list[str]:
         next((point["epoch"] for point in run["valid"] if point["slot_f1"] >= CONVERGED), None)
         for run in runs
     ]
-    if None in epochs:
-        return [*figures, f"{len(runs) - epochs.count(None)} of {len(runs)} did", ""]
     # Every seed does the same work, so the quickest was the least disturbed by other programs.
     pace = min(run["valid"][-1]["seconds"] / run["valid"][-1]["epoch"] for run in runs)
-    return [*figures, _spread(epochs), f"{mean(epochs) * pace:.1f}"]
+    figures.append(f"{pace:.1f}")
+    if None in epochs:
+        return [*figures, f"not reached in {epochs.count(None)} of {len(runs)}", "–"]
+    return [*figures, _spread(epochs), f"{mean(epochs) * pace:.0f}"]
 
 
 def _spread(values: Sequence[float]) -> str:
