@@ -45,6 +45,13 @@ def specked():
     return saved(page)
 
 
+def ruled(line):
+    page = ImageOps.expand(line, 8, 255)
+    for top in 2, page.height - 4:
+        page.paste(0, (0, top, page.width, top + 2))
+    return saved(page)
+
+
 def noisy(image):
     grain = np.random.default_rng(0).normal(0, 6, (image.height, image.width))
     return saved(Image.fromarray((40 + 0.7 * np.asarray(image) + grain).astype(np.uint8)))
@@ -77,6 +84,7 @@ FORMS = {
     "dark label on a page": lambda: saved(ImageOps.expand(INK, 60, 255)),
     "grey scan on a page": lambda: saved(ImageOps.expand(LINE.point(lambda v: v * 0.75), 60, 255)),
     "frame": lambda: saved(ImageOps.expand(LINE, 2, 0)),
+    "ruled": lambda: ruled(LINE),
     "askew": lambda: saved(LINE.rotate(3, Image.Resampling.BICUBIC, expand=True, fillcolor=255)),
     "exif jpeg": lambda: turned(6, Image.Transpose.ROTATE_90, "JPEG"),
     "exif tiff": lambda: turned(8, Image.Transpose.ROTATE_270, "TIFF"),
@@ -109,6 +117,14 @@ def test_lossless_forms_give_the_same_picture(form):
 def test_blank_paper_says_nothing(blank):
     found = trained().predict(blank)
     assert (found.text, found.confidence) == ("", 1.0)
+
+
+def test_a_stroke_is_not_taken_for_a_rule():
+    letter = Image.new("L", (40, 50), 255)
+    letter.paste(0, (5, 5, 35, 7))
+    letter.paste(0, (18, 15, 22, 45))
+    picture = Ocr().read(saved(letter))
+    assert (picture.max(axis=1) > 64).mean() > 0.6
 
 
 def test_any_marks_give_a_picture():

@@ -16,12 +16,14 @@ _GRAIN = 0.15  # Of the ink's contrast. What is fainter is the paper's texture.
 _SPREAD = 5.2
 _SHORT = 100  # The ratio of the ink's variances, along and across, of about five letters.
 _MOST_POINTS = 200_000
+_RULE = 4  # A rule is so many times as long as the text is high, and as many times thinner.
 
 
 def line_picture(grey: Grey) -> Picture:
     ink = _ink(grey)
     if ink is None:
         return BLANK
+    _erase_rules(ink)
     left, right, middle, slope, spread = _measure(ink)
     scale = _SPREAD / spread
     columns = max(round((right - left) * scale), 1)
@@ -76,6 +78,23 @@ def _contrast(distance: Grey) -> float | None:
         return None
     marks = counts[faintest:].cumsum()
     return float(faintest + np.searchsorted(marks, 0.9 * marks[-1]))
+
+
+def _erase_rules(ink: Grey) -> None:
+    """Remove a form's lines above and below the text, which would count towards its size.
+
+    A rule stands clear of the text and runs its whole length, unlike a stroke of 三 or a dash.
+    """
+    marked = ink > 64
+    rows = marked.any(axis=1)
+    bands = np.flatnonzero(np.diff(rows)).reshape(-1, 2) + 1  # The padding closes each one.
+    height = (bands[:, 1] - bands[:, 0]).max()
+    first, last = np.flatnonzero(marked.any(axis=0))[[0, -1]]
+    if last - first < _RULE * height:
+        return
+    for top, bottom in bands[[0, -1]]:
+        if _RULE * (bottom - top) <= height and marked[top:bottom, first:last].any(axis=0).all():
+            ink[top - 1 : bottom + 1] = 0
 
 
 def _measure(ink: Grey) -> tuple[float, float, float, float, float]:
