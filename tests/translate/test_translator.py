@@ -159,6 +159,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     trained().save("m.recurra")
     source, target = pairs()[0]
     assert run("predict m.recurra --beam 2", source, "", source)[1] == f"{target}\n\n{target}\n"
+    assert run("predict m.recurra", "a" * 1001, source)[:2] == (1, f"\n{target}\n")
     answer = json.loads(run("predict m.recurra --json", source)[1])
     assert (answer["text"], answer["translation"]) == (source, target)
     scores = json.loads(run("eval m.recurra orders.tsv --json")[1])

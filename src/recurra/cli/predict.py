@@ -89,12 +89,16 @@ def predict(
     answer = Answerer(loaded, options, as_json)
     with Workers(answer) if loaded.task == "slots" else nullcontext(answer) as run:
         answered = (zip(texts, run(texts), strict=True) for texts in batches)
-        if not _print(answered, as_json=as_json, from_lines=not inputs):
+        if not _print(answered, loaded.task, as_json=as_json, from_lines=not inputs):
             raise typer.Exit(1)
 
 
 def _print(
-    batches: Iterable[Iterable[tuple[str, str | RecurraError]]], *, as_json: bool, from_lines: bool
+    batches: Iterable[Iterable[tuple[str, str | RecurraError]]],
+    task: str,
+    *,
+    as_json: bool,
+    from_lines: bool,
 ) -> bool:
     """Print each batch of inputs' answers as it comes, and say whether all had one."""
     number, complete = 1, True
@@ -107,6 +111,8 @@ def _print(
                 complain(f"{'line' if from_lines else 'input'} {number}: {answer}")
                 if as_json:
                     print_json([{"line": number, "error": str(answer)}])
+                elif task == "translate":
+                    print()  # Later translations stay on their sources' lines.
             number += 1 + from_lines * text.count("\n")
         sys.stdout.flush()
     return complete
