@@ -29,8 +29,8 @@ def available() -> int:
     """PyTorch's thread count where it is loaded, else the CPUs that this process may use."""
     if _forked:  # libgomp's workers are gone, and it would wait for them for ever
         return 1
-    if "torch" in sys.modules:
-        return int(sys.modules["torch"].get_num_threads())
+    if torch := sys.modules.get("torch"):
+        return int(torch.get_num_threads())
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cpus or 1, _limit)
 
