@@ -2,7 +2,6 @@
 
 import os
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from recurra.tasks.lm.units import Units
 from recurra.tasks.lm.vocabulary import END, UNKNOWN, Vocabulary
 from recurra.tasks.shared.source import Source
 from recurra.text import files
+from support.allocation import peak_bytes
 from support.lm_data import text
 
 PROSE = 'She said, "Go (now)!" He didn\'t, and paid 3.50 for it.\nFine - it ends.\n'
@@ -152,10 +152,7 @@ def test_one_long_line_is_never_held_in_memory(piece, tmp_path, monkeypatch):
     peaks = []
     for length in (30_000, 300_000):
         (tmp_path / "text").write_text("a a " + piece * (length // len(piece)), "utf-8")
-        tracemalloc.start()
-        read(tmp_path / "text", "word", "utf-8")
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+        peaks.append(peak_bytes(lambda: read(tmp_path / "text", "word", "utf-8")))
     assert peaks[1] < peaks[0] + 50_000
 
 

@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 import zlib
 
 import numpy as np
@@ -7,6 +6,7 @@ import pytest
 import safetensors.numpy
 
 from recurra.modelfile import ModelFile, ModelFileError, read, write
+from support.allocation import peak_bytes
 from support.corruptions import sealed
 
 
@@ -72,13 +72,12 @@ def test_inflating_is_bounded_whatever_the_file_claims(path, shape):
     bomb = np.frombuffer(zlib.compress(bytes(20_000_000), 1), np.uint8)
     record = {"format": 2, "task": "demo", "deflated": {"w": ["uint8", shape]}}
     path.write_bytes(sealed(record, {":settings": np.frombuffer(b"{}", np.uint8), "w": bomb}))
-    tracemalloc.start()
-    try:
+
+    def refuse():
         with pytest.raises(ModelFileError, match="is damaged"):
             read(path)
-        assert tracemalloc.get_traced_memory()[1] < 1_000_000
-    finally:
-        tracemalloc.stop()
+
+    assert peak_bytes(refuse) < 1_000_000
 
 
 def test_scales_cannot_broadcast_a_matrix_to_a_larger_one(path):

@@ -4,13 +4,14 @@ import os
 import pickle
 import subprocess
 import sys
-import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from recurra.modelfile import ModelFile, ModelFileError, read, write
+from support.allocation import peak_bytes
 
 
 def example():
@@ -169,18 +170,13 @@ def test_changed_weights_and_settings_fail_the_checksum(path):
 def test_random_damage_is_always_noticed_and_allocates_little(path):
     data, rng = path.read_bytes(), np.random.default_rng(0)
     places = [*range(40), *rng.integers(len(data), size=1000)]
-    tracemalloc.start()
-    try:
-        for place in places:
-            changed = bytearray(data)
-            changed[place] ^= 1 << rng.integers(8)
-            if rng.random() < 0.2:
-                changed[place : place + rng.integers(9)] = rng.bytes(rng.integers(9))
-            if changed != data:
-                refusal(path, changed)
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
-    finally:
-        tracemalloc.stop()
+    for place in places:
+        changed = bytearray(data)
+        changed[place] ^= 1 << rng.integers(8)
+        if rng.random() < 0.2:
+            changed[place : place + rng.integers(9)] = rng.bytes(rng.integers(9))
+        if changed != data:
+            assert peak_bytes(partial(refusal, path, changed)) < 2_000_000
 
 
 @pytest.mark.parametrize(
