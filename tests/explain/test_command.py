@@ -29,7 +29,9 @@ def run(tmp_path, capsys, monkeypatch):
 
 def test_it_writes_the_page_and_replaces_an_earlier_one(run, tmp_path):
     (tmp_path / "page.html").touch()
-    assert run() == (0, "Wrote page.html (0.1 MB). Open it in a browser.\n")
+    code, message = run()
+    assert code == 0
+    assert re.fullmatch(r"Wrote page.html \([\d.]+ kB\). Open it in a browser.\n", message)
     assert run("fly to 台北 🎉")[0] == 0
     assert (tmp_path / "page.html").read_text("utf-8") == page(travel_model(), "fly to 台北 🎉")
 

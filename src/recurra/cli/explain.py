@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
 from recurra.cli.output import plain
 from recurra.errors import RecurraError
@@ -35,6 +36,4 @@ def explain(
     html = page(load(model), text).encode()
     with replacing(output) as stream:
         stream.write(html)
-    print(
-        f"Wrote {plain(output)} ({len(html) / 1e6:.1f} MB). Open it in a browser.", file=sys.stderr
-    )
+    print(f"Wrote {plain(output)} ({decimal(len(html))}). Open it in a browser.", file=sys.stderr)

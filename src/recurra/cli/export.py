@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
 from recurra.cli.output import plain
 from recurra.errors import RecurraError
@@ -47,4 +48,4 @@ def export(
     else:
         to_int8(loaded, output)
         note = f"{model.stat().st_size / output.stat().st_size:.1f} times smaller"
-    print(plain(f"Wrote {output} ({output.stat().st_size / 1e6:.2f} MB): {note}."), file=sys.stderr)
+    print(plain(f"Wrote {output} ({decimal(output.stat().st_size)}): {note}."), file=sys.stderr)

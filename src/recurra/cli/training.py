@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 from recurra.cli.model_options import given
 from recurra.cli.output import plain
@@ -31,5 +32,5 @@ def run(task: str, data: object, output: str, **options: Any) -> None:
     from recurra.training import is_leader
 
     if is_leader():
-        size, seconds = Path(output).stat().st_size / 1e6, time.perf_counter() - started
-        print(f"Wrote {plain(output)} ({size:.1f} MB) in {seconds:.0f} s.", file=sys.stderr)
+        size, seconds = Path(output).stat().st_size, time.perf_counter() - started
+        print(f"Wrote {plain(output)} ({decimal(size)}) in {seconds:.0f} s.", file=sys.stderr)
