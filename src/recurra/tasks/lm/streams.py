@@ -47,4 +47,4 @@ class Streams(Sequence[list[Window]]):
 def gather(ids: Ids, batch: Sequence[Window], window: int) -> NDArray[np.int64]:
     """The tokens [window + 1, len(batch)]. Each row holds the targets of the row before it."""
     positions = np.add.outer(np.arange(-1, window), [each.start for each in batch])
-    return ids[positions % len(ids)].astype(np.int64)
+    return np.asarray(ids[positions % len(ids)], np.int64)
