@@ -14,6 +14,7 @@ _GRAIN = 0.15  # Of the ink's contrast. What is fainter is the paper's texture.
 # The ink's standard deviation in height, in rows of the picture. Ascenders and descenders reach
 # about 2.8 of them. Unlike the ink's bounding box, it hardly depends on which letters occur.
 _SPREAD = 5.2
+_MARKED = 64  # Of 255. Fainter ink does not count towards where the line is.
 _SHORT = 100  # The ratio of the ink's variances, along and across, of about five letters.
 _MOST_POINTS = 200_000
 _RULE = 4  # A rule is so many times as long as the text is high, and as many times thinner.
@@ -85,7 +86,7 @@ def _erase_rules(ink: Grey) -> None:
 
     A rule stands clear of the text and runs its whole length, unlike a stroke of 三 or a dash.
     """
-    marked = ink > 64
+    marked = ink > _MARKED
     rows = marked.any(axis=1)
     bands = np.flatnonzero(np.diff(rows)).reshape(-1, 2) + 1  # The padding closes each one.
     height = (bands[:, 1] - bands[:, 0]).max()
@@ -99,7 +100,7 @@ def _erase_rules(ink: Grey) -> None:
 
 def _measure(ink: Grey) -> tuple[float, float, float, float, float]:
     """The line's ends, its middle at column 0, its slope, and the ink's spread about it."""
-    marked = np.flatnonzero(ink > 64)
+    marked = np.flatnonzero(ink > _MARKED)
     marked = marked[:: len(marked) // _MOST_POINTS + 1]
     weights = ink.ravel()[marked].astype(np.float64)
     y, x = np.array(np.divmod(marked, ink.shape[1])) + 0.5
