@@ -27,7 +27,7 @@ class Answerer:
             predictions = self.model.predict(texts, **self.options)
         except RecurraError as error:
             if len(texts) == 1:
-                return [RecurraError(str(error))]
+                return [RecurraError(str(error))]  # A subclass might not survive pickling.
             return [answer for text in texts for answer in self([text])]
         if self.as_json:
             return [json_line(prediction.to_json()) for prediction in predictions]
