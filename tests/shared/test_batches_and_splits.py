@@ -1,6 +1,6 @@
 import numpy as np
 
-from recurra.tasks.shared.batching import shuffled_batches, sorted_batches
+from recurra.tasks.shared.batching import filled_batches, shuffled_batches, sorted_batches
 from recurra.tasks.shared.splitting import hold_out
 
 LENGTHS = [*np.random.default_rng(0).integers(1, 60, 500).tolist(), 900]
@@ -28,3 +28,11 @@ def test_a_sorted_file_is_split_at_random_and_copies_stay_together():
     assert not {n // 2 for n in kept} & {n // 2 for n in held}
     assert {n // 500 for n in held} == {0, 1, 2, 3}
     assert hold_out(range(99), str)[1] == []
+
+
+def test_a_batch_is_filled_in_order_and_lazily():
+    words = iter(["ab", "c", "defg", "h"])
+    batches = filled_batches(words, len, 3)
+    assert (next(batches), next(words)) == (["ab", "c"], "defg")
+    assert list(batches) == [["h"]]
+    assert list(filled_batches([], len, 3)) == []

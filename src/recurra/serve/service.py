@@ -1,6 +1,6 @@
 """The state that the routes share, and where each prediction runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from recurra.serve.metrics import Metrics
 from recurra.serve.options import Options
 from recurra.serve.responses import Record, encode
 from recurra.serve.watching import Watcher
+from recurra.tasks.shared.batching import filled_batches
 
 # A long request gives up its turn after about this much text.
 _TURN_CHARACTERS = 4000
@@ -47,9 +48,9 @@ class Service:
         def written(records: list[Record]) -> bytes:
             return encode(list(map(convert, records)) if convert else records)[1:-1]
 
-        def turn(places: slice) -> bytes:
+        def turn(places: list[int]) -> bytes:
             try:
-                return written(self._answer(whole._replace(texts=texts[places])))
+                return written(self._answer(whole._replace(texts=[texts[n] for n in places])))
             except RecurraError as error:
                 raise _with_place(error, whole, places) from None
 
@@ -57,7 +58,8 @@ class Service:
         sizes = [max(len(text) + extra, _LEAST_CHARACTERS[self.task]) for text in texts]
         if sum(sizes) <= limits.SHORT_CHARACTERS:
             return written(await self._short.run(whole))
-        turns = [partial(turn, places) for places in _turns(sizes)]
+        batches = filled_batches(range(len(texts)), sizes.__getitem__, _TURN_CHARACTERS)
+        turns = [partial(turn, places) for places in batches]
         return b",".join(await self.long.run(request, turns))
 
     def _answer(self, job: Job) -> list[Record]:
@@ -68,21 +70,12 @@ class Service:
         return records
 
 
-def _with_place(error: RecurraError, job: Job, places: slice) -> RecurraError:
+def _with_place(error: RecurraError, job: Job, places: list[int]) -> RecurraError:
     """Name the text that the model refuses. It is one of those at `places`."""
     if len(job.texts) > 1:
-        for place, text in enumerate(job.texts[places], places.start):
+        for place in places:
             try:
-                job.loaded.model.predict(text, **job.options)
+                job.loaded.model.predict(job.texts[place], **job.options)
             except RecurraError as own:
                 return RecurraError(f"In texts[{place}]: {own}")
     return error
-
-
-def _turns(sizes: list[int]) -> Iterator[slice]:
-    first = total = 0
-    for stop, size in enumerate(sizes, 1):
-        total += size
-        if total >= _TURN_CHARACTERS or stop == len(sizes):
-            yield slice(first, stop)
-            first, total = stop, 0

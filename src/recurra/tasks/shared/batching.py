@@ -1,8 +1,11 @@
-"""Batches of examples of similar length, so that little work goes into padding."""
+"""Cutting examples into batches: of similar lengths, to spare padding, or just as they come."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 # Lengths are blurred by this factor before sorting, so that batches differ from epoch to epoch.
 _BLUR = 0.1
@@ -19,6 +22,20 @@ def shuffled_batches(lengths: Sequence[int], size: int, seed: int, epoch: int) -
 def sorted_batches(lengths: Sequence[int], size: int) -> list[list[int]]:
     """Batches for predicting, shortest first."""
     return _cut(sorted(range(len(lengths)), key=lengths.__getitem__), lengths, size)
+
+
+def filled_batches(items: Iterable[T], cost: Callable[[T], int], size: int) -> Iterator[list[T]]:
+    """`items` in their order, read lazily. A batch ends once its items cost `size` or more."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        total += cost(item)
+        if total >= size:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
 
 
 def _cut(order: Iterable[int], lengths: Sequence[int], size: int) -> list[list[int]]:

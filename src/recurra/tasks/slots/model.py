@@ -1,6 +1,6 @@
 """A trained slot model, which predicts without PyTorch."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import NamedTuple, Self, overload
@@ -10,6 +10,7 @@ import numpy as np
 from recurra.errors import RecurraError
 from recurra.kernels.cpu.crf_decoder import Decoder, Decoding
 from recurra.modelfile import ModelFile
+from recurra.tasks.shared.batching import filled_batches
 from recurra.tasks.shared.model import Model
 from recurra.tasks.slots.calibration import Calibration
 from recurra.tasks.slots.features import Features
@@ -116,7 +117,7 @@ class SlotModel(Model):
         clock = moment(now, timezone) if needs_clock else None
         if isinstance(text, str) or not isinstance(text, Iterable):
             return self._predict([self.read(text)], tokens, clock)[0]
-        batches = _batched(map(self.read, text))
+        batches = filled_batches(map(self.read, text), lambda r: len(r.words) + 1, _BATCH_TOKENS)
         return [each for batch in batches for each in self._predict(batch, tokens, clock)]
 
     def read(self, text: str) -> Reading:
@@ -207,19 +208,6 @@ def _labels(file: ModelFile) -> list[Label]:
             raise file.invalid("each of its labels should have a slot, a role and a group")
         labels.append(Label(label["slot"], label["role"], label["group"]))
     return labels
-
-
-def _batched(readings: Iterable[Reading]) -> Iterator[list[Reading]]:
-    batch: list[Reading] = []
-    size = 0
-    for reading in readings:
-        batch.append(reading)
-        size += len(reading.words) + 1
-        if size >= _BATCH_TOKENS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _softmax(scores: Floats) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from recurra.tasks.shared.batching import filled_batches
 from recurra.tasks.transcribe.network import Network, ctc_losses
 from recurra.tasks.transcribe.picture import Picture
 from recurra.tasks.transcribe.spelling import Speller
@@ -36,7 +37,7 @@ class Prediction:
 
 
 def decode(network: Network, speller: Speller, pictures: Iterable[Picture]) -> Iterator[Prediction]:
-    for batch in _batches(pictures):
+    for batch in filled_batches(pictures, lambda picture: len(picture) + 16, _BATCH_COLUMNS):
         found = iter(_decode_batch(network, speller, [p for p in batch if len(p)]))
         yield from (next(found) if len(picture) else Prediction("", 1.0) for picture in batch)
 
@@ -52,14 +53,3 @@ def _decode_batch(network: Network, speller: Speller, pictures: list[Picture]) -
         loss = float(ctc_losses(scores, [len(scores)], [speller.labels(text)]))
         predictions.append(Prediction(unicodedata.normalize("NFC", text), math.exp(-max(loss, 0))))
     return predictions
-
-
-def _batches(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
-    batch, columns = [], 0
-    for picture in pictures:
-        batch.append(picture)
-        columns += len(picture) + 16
-        if columns >= _BATCH_COLUMNS:
-            yield batch
-            batch, columns = [], 0
-    yield batch
