@@ -31,7 +31,9 @@ def test_it_writes_the_page_and_replaces_an_earlier_one(run, tmp_path):
     (tmp_path / "page.html").touch()
     code, message = run()
     assert code == 0
-    assert re.fullmatch(r"Wrote page.html \([\d.]+ kB\). Open it in a browser.\n", message)
+    size = (tmp_path / "page.html").stat().st_size / 1000
+    assert 50 <= size < 150
+    assert message == f"Wrote page.html ({size:.1f} kB). Open it in a browser.\n"
     assert run("fly to 台北 🎉")[0] == 0
     assert (tmp_path / "page.html").read_text("utf-8") == page(travel_model(), "fly to 台北 🎉")
 

@@ -43,6 +43,7 @@ def test_each_export_may_replace_an_earlier_one(export, tmp_path):
         ("m.recurra -o m.recurra --int8", "would replace m.recurra, its source"),
         ("m.recurra -o link.onnx", "would replace m.recurra, its source"),
         ("m.recurra -o other.recurra --int8", "is not an earlier export"),
+        ("m.recurra -o notes.recurra --int8", "is not an earlier export"),
         ("m.recurra -o data.csv --int8", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
         ("m.recurra -o m.tflite --int8", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
         ("m.recurra -o theirs.onnx", "is not an earlier export"),
@@ -57,6 +58,7 @@ def test_a_mistake_changes_no_file(export, tmp_path, arguments, message):
     modelfile.write("other.recurra", replace(travel_model().file, task="lm"))
     modelfile.write("small.recurra", replace(travel_model().file, int8=True))
     (tmp_path / "data.csv").write_text("text,intent\nhello there,greet\n")
+    (tmp_path / "notes.recurra").write_text("not a model\n")
     (tmp_path / "theirs.onnx").write_bytes(b"\x08\x08\x12\x07pytorch")
     (tmp_path / "link.onnx").symlink_to("m.recurra")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

@@ -73,7 +73,11 @@ def test_an_accent_is_the_same_apart_from_its_letter(units):
     assert units.cut("un cafe\u0301, 한") == units.cut("un café, \u1112\u1161\u11ab")
 
 
-@given(st.text('ab\u0301 ,."\n', max_size=30), st.integers(1, 9), st.sampled_from(EVERY_UNIT))
+# Over 30 accents in a row are cut short, so the texts that have accents stop there.
+TEXTS = st.text('ab ,."\n', max_size=40) | st.text('ab\u0301 ,."\n', max_size=30)
+
+
+@given(TEXTS, st.integers(1, 9), st.sampled_from(EVERY_UNIT))
 def test_blocks_may_end_anywhere(text, size, units):
     blocks = [text[start : start + size] for start in range(0, len(text), size)]
     assert [token for cut in units.cut_blocks(blocks) for token in cut] == units.cut(text)
