@@ -19,7 +19,7 @@ from onnx.utils import Extractor
 
 import recurra
 from recurra.export import to_onnx
-from recurra.export.slots import slot_inputs, slot_moves
+from recurra.export.onnx.program import slot_inputs, slot_moves
 from recurra.kernels.cpu.crf_decoder import Decoder
 from recurra.tasks.slots.data import read
 from recurra.tasks.slots.labels import inside_tag, to_runs

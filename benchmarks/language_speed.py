@@ -18,8 +18,7 @@ from recurra.cli.process import keep_freed_memory
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings
 from recurra.tasks.lm.training import LanguageTask
-from recurra.tasks.lm.units import Units
-from recurra.tasks.lm.vocabulary import END, MARKER, Vocabulary
+from recurra.tasks.lm.vocabulary import END, MARKER, Units, Vocabulary
 from recurra.training import Step
 from recurra.training.optimizer import Optimizer
 

@@ -15,11 +15,10 @@ from torch import nn
 from recurra import training
 from recurra.cells import find_tree_cell
 from recurra.cli.process import keep_freed_memory
-from recurra.tasks.shared.networks import KeptCell
-from recurra.tasks.shared.source import Source
-from recurra.tasks.tree import treebank
-from recurra.tasks.tree.lexicon import Lexicon
-from recurra.tasks.tree.network import Network, Sizes
+from recurra.tasks.base import Source
+from recurra.tasks.networks import KeptCell
+from recurra.tasks.tree import data
+from recurra.tasks.tree.network import Lexicon, Network, Sizes
 from recurra.tasks.tree.training import TreeTask
 
 SIZES = Sizes(embedding=64, hidden=128, layers=1)
@@ -64,8 +63,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     keep_freed_memory()
-    trees = treebank.read(Source([arguments.treebank]), print)[: arguments.trees]
-    labels, nodes = treebank.labels_of(trees), sum(len(tree.parents) for tree in trees)
+    trees = data.read(Source([arguments.treebank]), print)[: arguments.trees]
+    labels, nodes = data.labels_of(trees), sum(len(tree.parents) for tree in trees)
     lexicon = Lexicon.learn((word for tree in trees for word in tree.words), None)
     cell = KeptCell.of("tree-lstm", find_tree_cell)
     networks = {}

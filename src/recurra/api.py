@@ -15,8 +15,7 @@ from recurra.errors import RecurraError
 from recurra.extras import needing
 from recurra.modelfile import ModelFile
 from recurra.tasks import TASKS
-from recurra.tasks.shared.model import Model
-from recurra.tasks.shared.source import Notify, Source
+from recurra.tasks.base import Model, Notify, Source
 
 StrPath = str | os.PathLike[str]
 Data = object

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from recurra.kernels.cpu.crf import CRFError
 from recurra.kernels.cpu.crf_decoder import Decoder
-from recurra.kernels.cpu.crf_layout import CRFError
 from support.crf import (
     Scores,
     assert_close,

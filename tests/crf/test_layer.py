@@ -6,7 +6,7 @@ import torch
 import torchcrf
 from torch.nn.utils.rnn import pad_sequence
 
-from recurra.kernels.cpu.crf_layout import CRFError
+from recurra.kernels.cpu.crf import CRFError
 from recurra.nn.crf import CRF
 from support.crf import assert_close, bio
 

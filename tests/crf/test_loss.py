@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from recurra.kernels.cpu import crf_decoder, crf_loss, jit, threads
+from recurra.kernels.cpu.crf import CRFError, Layout
 from recurra.kernels.cpu.crf_decoder import Decoder
-from recurra.kernels.cpu.crf_layout import CRFError, Layout
 from recurra.kernels.cpu.crf_loss import Likelihood
 from recurra.kernels.cpu.target import AVX512, NEON
 from support.crf import assert_close, bio_scores, every_path, normal, random_problem, recursion

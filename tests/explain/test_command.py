@@ -92,7 +92,7 @@ def test_other_tasks_and_other_objects_are_refused(monkeypatch):
 
 def test_it_needs_no_pytorch(run):
     script = (
-        "import sys, recurra, recurra.explain, recurra.explain.lm\n"
+        "import sys, recurra, recurra.explain, recurra.tasks.lm.explain\n"
         "recurra.explain.page(recurra.load('travel.recurra'), 'leave oslo')\n"
         "assert 'torch' not in sys.modules"
     )

@@ -70,7 +70,7 @@ def test_a_mistake_changes_no_file(export, tmp_path, arguments, message):
 
 def test_only_onnx_needs_the_extra(export, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "recurra.export.writing", raising=False)
-    monkeypatch.delattr("recurra.export.writing", raising=False)
+    monkeypatch.delitem(sys.modules, "recurra.export.onnx", raising=False)
+    monkeypatch.delattr("recurra.export.onnx", raising=False)
     assert 'pip install ".[onnx]"' in export("m.recurra", "-o", "m.onnx")[1]
     assert export("m.recurra", "-o", "small.recurra", "--int8")[0] == 0

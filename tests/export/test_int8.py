@@ -7,7 +7,7 @@ import pytest
 import recurra
 from recurra.export import ExportError, to_int8
 from recurra.export.int8 import rounded
-from recurra.modelfile.quantising import quantise
+from recurra.modelfile.quantisation import quantise
 from recurra.tasks.slots.model import SlotModel
 from recurra.text.vectors import Vectors
 from support.slot_models import found, travel, travel_model

@@ -6,8 +6,9 @@ from onnx.reference import ReferenceEvaluator
 
 import recurra.nn
 from recurra.cells import BUILT_IN
-from recurra.export import ExportError, recurrent, to_onnx
-from recurra.export.standard_cells import recognise
+from recurra.export import ExportError, to_onnx
+from recurra.export.onnx import recurrent
+from recurra.export.onnx.standard_cells import recognise
 from recurra.graph import cell, layer_norm, log, sigmoid, tanh
 from recurra.graph.interpreter import interpret
 from recurra.graph.stacks import bare

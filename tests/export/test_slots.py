@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import recurra
-from recurra.export import ExportError, slots, to_int8, to_onnx
-from recurra.export.slots import slot_inputs
+from recurra.export import ExportError, to_int8, to_onnx
+from recurra.export.onnx import program
+from recurra.export.onnx.program import slot_inputs
 from recurra.tasks.slots.augmentation import Encoded
 from recurra.tasks.slots.network import Batch
 from recurra.tasks.slots.settings import Settings
@@ -162,9 +163,9 @@ def test_a_wrong_export_fails_its_check(path, monkeypatch):
         moves = right(model)
         return moves._replace(start=moves.start + 30 * (np.arange(len(moves.start)) == 1))
 
-    right = slots.slot_moves
+    right = program.slot_moves
     to_onnx(rich_model(), path.with_name("right.onnx"))
-    monkeypatch.setattr(slots, "slot_moves", turned)
+    monkeypatch.setattr(program, "slot_moves", turned)
     with pytest.raises(ExportError, match=r"nothing was written: on the text .* other slots"):
         to_onnx(rich_model(), path)
     assert not path.exists()

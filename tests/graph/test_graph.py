@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from recurra.graph import CellError, storing
+from recurra.graph import CellError, serialisation
 from recurra.graph.derivatives import differentiate
 from recurra.graph.interpreter import NUMPY, evaluate, interpret
 from recurra.graph.nodes import Builder, Node
@@ -67,8 +67,8 @@ def test_recurrent_dropout_masks_products_but_not_the_memory():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_graph_survives_json(name):
-    text = json.dumps(storing.to_json(GRAPHS[name]), allow_nan=False)
-    restored = storing.from_json(json.loads(text))
+    text = json.dumps(serialisation.to_json(GRAPHS[name]), allow_nan=False)
+    restored = serialisation.from_json(json.loads(text))
     assert restored == GRAPHS[name]
     assert equations(restored) == equations(GRAPHS[name])
 
@@ -77,13 +77,13 @@ def test_a_damaged_graph_is_refused_or_still_sound():
     draw, refused = random.Random(0), 0
     replacements = [None, -1, 0, 1, 3, 4, 7, 10**12, 1.5, True, "", "add", "h", "nan", [], [0], {}]
     for _ in range(1500):
-        data = storing.to_json(GRAPHS[draw.choice(NAMES)])
+        data = serialisation.to_json(GRAPHS[draw.choice(NAMES)])
         holder, key = data, draw.choice([*data, *["nodes"] * 8])
         while isinstance(holder[key], list) and holder[key] and draw.random() < 0.9:
             holder, key = holder[key], draw.randrange(len(holder[key]))
         holder[key] = draw.choice(replacements)
         try:
-            graph = storing.from_json(data)
+            graph = serialisation.from_json(data)
         except CellError:
             refused += 1
             continue

@@ -8,9 +8,9 @@ import pytest
 
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
+from recurra.kernels.buffers import Kind
 from recurra.kernels.cpu import kernel, memory
 from recurra.kernels.cpu.target import host
-from recurra.kernels.stages import Kind
 from support.cells import graphs
 
 GUARD = np.float32(-12345)

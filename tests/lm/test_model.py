@@ -13,8 +13,8 @@ import pytest
 import recurra
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFileError
-from recurra.tasks.lm import cloze
-from recurra.tasks.lm.generation import Sampling
+from recurra.tasks.lm import decoding
+from recurra.tasks.lm.decoding import Sampling
 from recurra.tasks.lm.model import LanguageModel
 from support.lm_data import SPOKEN, text, trained
 
@@ -60,7 +60,7 @@ def test_choices_may_have_any_length(model):
 @pytest.mark.parametrize("budget", [20_000, 1])
 @pytest.mark.parametrize(("country", "language"), SPOKEN.items())
 def test_both_sides_of_the_blank_count(country, language, budget, monkeypatch):
-    monkeypatch.setattr(cloze, "_TOKENS_A_STAGE", budget)
+    monkeypatch.setattr(decoding, "_TOKENS_A_STAGE", budget)
     line = f"Max grew up in {country} and for that reason now speaks fluent {language}"
     for word in (country, language):
         assert ranking(trained(), line.replace(word, "___"), top=1)[word] > 0.9
@@ -102,7 +102,7 @@ def test_scores_are_causal(model):
 
 
 def test_perplexity_is_over_every_token_and_line_end(model, monkeypatch):
-    monkeypatch.setattr("recurra.tasks.lm.corpus._BLOCK", 5)
+    monkeypatch.setattr("recurra.tasks.lm.data._BLOCK", 5)
     scores = model.evaluate("Ann grew\r\n\r\nZoe <unk> up")
     assert (scores.tokens, scores.unknown_rate, scores.marked_rate) == (8, 25, 12.5)
     whole = probability(model, "Ann grew\n\nZoe <unk> up\n")

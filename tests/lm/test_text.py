@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recurra.errors import RecurraError
-from recurra.tasks.lm import corpus
-from recurra.tasks.lm.streams import Streams, gather
-from recurra.tasks.lm.units import Units
-from recurra.tasks.lm.vocabulary import END, UNKNOWN, Vocabulary
-from recurra.tasks.shared.source import Source
+from recurra.tasks.base import Source
+from recurra.tasks.lm import data as corpus
+from recurra.tasks.lm.data import Streams, gather
+from recurra.tasks.lm.vocabulary import END, UNKNOWN, Units, Vocabulary
 from recurra.text import files
 from support.allocation import peak_bytes
 from support.lm_data import text

@@ -10,15 +10,15 @@ import torch
 import recurra
 from recurra.cells import BUILT_IN, find
 from recurra.errors import RecurraError
-from recurra.tasks.lm import corpus, recipe
-from recurra.tasks.lm.sampled_softmax import Sampler, sampled_loss
+from recurra.tasks.lm import data, recipe
+from recurra.tasks.lm.network import Sampler, sampled_loss
 from recurra.tasks.lm.settings import Settings
 from recurra.tasks.lm.training import LanguageTask
 from recurra.training import Step
 from support.every_task import train_twice
 from support.lm_data import text, trained
 
-TEXT = corpus.read_corpus([text(40)])
+TEXT = data.read_corpus([text(40)])
 OWN_CELL = f"{Path(__file__).parents[2]}/examples/my_cells.py:mogrifier"
 
 
@@ -40,8 +40,8 @@ def step(number=0):
     ],
 )
 def test_the_predictor_scores_as_the_network_does(cell, embedding, layers, monkeypatch):
-    monkeypatch.setattr("recurra.tasks.lm.recurrent._MOST_TOKENS", 7)
-    monkeypatch.setattr("recurra.tasks.lm.recurrent._MOST_LOGITS", 100)
+    monkeypatch.setattr("recurra.tasks.lm.scorer._MOST_TOKENS", 7)
+    monkeypatch.setattr("recurra.tasks.lm.scorer._MOST_LOGITS", 100)
     made = task(cell, embedding=embedding, layers=layers)
     ids = TEXT.ids[:30].astype(int)
     with torch.no_grad():  # In float64 the layer runs as PyTorch operations, not as kernels.
@@ -64,7 +64,7 @@ def test_the_state_is_carried_from_window_to_window():
 
 def test_validation_is_what_eval_reports():
     valid = text(20, seed=1)
-    made = task(valid=corpus.encode([valid], TEXT.vocabulary))
+    made = task(valid=data.encode([valid], TEXT.vocabulary))
     with torch.no_grad():
         found = made.validate().scores["valid loss"]
     assert found == pytest.approx(made.finished.evaluate(valid).loss, rel=1e-5)

@@ -10,7 +10,7 @@ import recurra
 from recurra import modelfile
 from recurra.modelfile import ModelFileError
 from recurra.tasks.slots.model import SlotModel
-from recurra.tasks.slots.patterns import PatternError, Patterns
+from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.text.tokens import tokenize
 from support.slot_models import travel_model
 
@@ -128,7 +128,7 @@ def test_a_malformed_or_huge_regex_is_refused(pattern):
 
 
 def test_a_runaway_regex_is_stopped(monkeypatch):
-    monkeypatch.setattr("recurra.tasks.slots.patterns._SECONDS", 0.02)
+    monkeypatch.setattr("recurra.tasks.slots.regexes._SECONDS", 0.02)
     text = "a" * 60 + "!"
     with pytest.raises(PatternError, match="'code' was still matching"):
         Patterns({"code": ["(a|aa)+$"]}).marks(text, tokenize(text))

@@ -12,12 +12,12 @@ import recurra
 from recurra.api import DataWarning
 from recurra.tasks.slots.augmentation import Encoded
 from recurra.tasks.slots.bag import terms
-from recurra.tasks.slots.bag_fitting import fit_bag
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.data import Example, from_dicts
+from recurra.tasks.slots.holdout import folds, hold_out
+from recurra.tasks.slots.intent_svm import fit_bag
 from recurra.tasks.slots.network import Batch
 from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.splitting import folds, hold_out
 from recurra.tasks.slots.training import SlotTask
 from recurra.training import Step
 from support.slot_models import CITIES, ROOT, example, found, train, travel, travel_model

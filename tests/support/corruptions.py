@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 
 from recurra.graph.nodes import LEAVES, POINTWISE, REDUCTIONS
-from recurra.modelfile import compact
+from recurra.modelfile import format
 
 NUMBERS = [-1, 0, 1, 2, 3, 255, 10**4, 10**6, 2**31, 10**12, 2**64, 10**400, 0.5, 1e-40, 1e300]
 JUNK = [
@@ -52,7 +52,7 @@ def corrupted(file, seed):
     record, tensors = {"format": 1 + file.int8, "task": file.task}, file.tensors
     if file.int8:
         with np.errstate(all="ignore"):
-            record["deflated"], tensors = compact.pack(json.dumps(file.settings), tensors)
+            record["deflated"], tensors = format.pack(json.dumps(file.settings), tensors)
         if kind == "header":
             note = (
                 _damage_json(record["deflated"], draw)

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from recurra.errors import DataError
-from recurra.tasks.transcribe import spectrogram
+from recurra.tasks.transcribe import speech
 from recurra.tasks.transcribe.speech import Speech
 from support.speech_data import say, trained, write_data
 
@@ -74,7 +74,7 @@ def test_what_lies_above_the_models_rate_does_not_fold_into_it():
 def test_long_pauses_are_shortened():
     word = say("up")
     picture = Speech(8000).read(saved(np.concatenate([word, np.zeros(400_000), word])))
-    assert len(picture) <= 2 * (len(Speech(8000).read(saved(word))) + spectrogram.PAUSE + 3)
+    assert len(picture) <= 2 * (len(Speech(8000).read(saved(word))) + speech.PAUSE + 3)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from recurra.errors import DataError
-from recurra.tasks.shared.source import Source
-from recurra.tasks.transcribe.listing import read_entries
+from recurra.tasks.base import Source
+from recurra.tasks.transcribe.data import read_entries
 
 
 def read(root, *items):

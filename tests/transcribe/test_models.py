@@ -17,13 +17,12 @@ from recurra.cells import find
 from recurra.cli import main
 from recurra.errors import DataError
 from recurra.modelfile import ModelFileError
-from recurra.tasks.transcribe.distortion import Dice, Sample
+from recurra.tasks.transcribe.augmentation import Dice, Sample
 from recurra.tasks.transcribe.model import Transcriber
 from recurra.tasks.transcribe.network import Network, Shape
 from recurra.tasks.transcribe.ocr import Ocr
-from recurra.tasks.transcribe.picture import HEIGHT, frames_needed
+from recurra.tasks.transcribe.picture import HEIGHT, Strip, frames_needed
 from recurra.tasks.transcribe.speech import Speech
-from recurra.tasks.transcribe.strip import Strip
 from support import ocr_data, speech_data
 
 TASKS = {"ocr": ocr_data, "speech": speech_data}

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
+from recurra.tasks.transcribe.ctc import Speller, closed_vocabulary
 from recurra.tasks.transcribe.metrics import score
 from recurra.tasks.transcribe.network import ctc_losses
 from recurra.tasks.transcribe.picture import frames_needed
-from recurra.tasks.transcribe.spelling import Speller, closed_vocabulary
 
 
 def every_text(scores, alphabet):

@@ -3,10 +3,9 @@ import torch
 from torch.nn.functional import cross_entropy, linear
 
 from recurra.cells import find
-from recurra.tasks.translate.decoding import translate
-from recurra.tasks.translate.loss import smoothed_loss
-from recurra.tasks.translate.network import Network, Shape
-from recurra.tasks.translate.units import END, UNKNOWN
+from recurra.tasks.translate.beam_search import translate
+from recurra.tasks.translate.network import Network, Shape, smoothed_loss
+from recurra.tasks.translate.subwords import END, UNKNOWN
 from support.comparison import assert_close
 
 SOURCES = [[2, 3, 4, 5, 6, END], [4, END], [6, 2, 2, END]]

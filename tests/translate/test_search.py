@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 import torch
 
-from recurra.tasks.translate.search import beam_search
+from recurra.tasks.translate.beam_search import beam_search
 
 END, OTHERS = 1, (0, 2, 3)
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recurra.tasks.translate.units import END, UNKNOWN, Units, as_source
+from recurra.tasks.translate.subwords import END, UNKNOWN, Units, as_source
 
 TEXTS = [
     "你好，世界！他说：“（好）”……１２３",
@@ -43,7 +43,7 @@ def test_learning_is_repeatable_and_silent(capfd):
 
 
 def test_a_character_outside_the_sample_is_still_a_unit(monkeypatch):
-    monkeypatch.setattr("recurra.tasks.translate.units._SAMPLE", 20)
+    monkeypatch.setattr("recurra.tasks.translate.subwords._SAMPLE", 20)
     assert UNKNOWN not in Units.learn(["ab ab"] * 20 + ["ab 猫"]).encode("猫")
 
 

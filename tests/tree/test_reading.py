@@ -1,11 +1,17 @@
 import pytest
 
 from recurra.errors import DataError
-from recurra.tasks.shared.source import Source
-from recurra.tasks.tree import brackets
-from recurra.tasks.tree.brackets import Tree, labelled_trees, one_tree
-from recurra.tasks.tree.sentences import flat_tree, is_sentence
-from recurra.tasks.tree.treebank import labels_of, read
+from recurra.tasks.base import Source
+from recurra.tasks.tree import data
+from recurra.tasks.tree.data import (
+    Tree,
+    flat_tree,
+    is_sentence,
+    labelled_trees,
+    labels_of,
+    one_tree,
+    read,
+)
 from support.corpora import CORPORA, needs_corpora
 
 PENN = """*x* A notice (of 1995) *x*
@@ -88,7 +94,7 @@ def test_a_mistake_names_its_file_and_line(tmp_path, line, message):
 
 
 def test_the_limit_of_size(monkeypatch):
-    monkeypatch.setattr(brackets, "MAX_NODES", 5)
+    monkeypatch.setattr(data, "MAX_NODES", 5)
     assert len(one_tree("(1 (1 a) (1 b) (1 c) (1 d))", {"1"}).parents) == 5
     for text in ("(a b c d e)", "(" * 100):
         with pytest.raises(DataError, match="limit of 5 nodes"):

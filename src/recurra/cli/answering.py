@@ -6,7 +6,7 @@ from typing import Any
 
 from recurra.cli.output import json_line, task_module
 from recurra.errors import RecurraError
-from recurra.tasks.shared.model import Model
+from recurra.tasks.base import Model
 
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 

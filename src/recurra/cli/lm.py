@@ -10,8 +10,8 @@ from recurra.cli import reading, training
 from recurra.cli.output import plain, table
 
 if TYPE_CHECKING:
-    from recurra.tasks.lm.evaluation import Evaluation
-    from recurra.tasks.lm.prediction import Prediction
+    from recurra.tasks.lm.metrics import Evaluation
+    from recurra.tasks.lm.model import Prediction
 
 
 def train(

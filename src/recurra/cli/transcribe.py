@@ -10,8 +10,8 @@ from recurra.cli import reading, training
 from recurra.cli.output import plain, table
 
 if TYPE_CHECKING:
-    from recurra.tasks.transcribe.decoding import Prediction
     from recurra.tasks.transcribe.metrics import Evaluation
+    from recurra.tasks.transcribe.model import Prediction
 
 Data = Annotated[
     list[Path],

@@ -11,7 +11,7 @@ from recurra.cli.output import plain, table
 
 if TYPE_CHECKING:
     from recurra.tasks.translate.metrics import Evaluation
-    from recurra.tasks.translate.prediction import Translation
+    from recurra.tasks.translate.model import Translation
 
 
 def train(

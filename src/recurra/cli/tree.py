@@ -11,8 +11,8 @@ from recurra.cli import reading, training
 from recurra.cli.output import plain, table
 
 if TYPE_CHECKING:
-    from recurra.tasks.tree.evaluation import Evaluation
-    from recurra.tasks.tree.prediction import Prediction
+    from recurra.tasks.tree.metrics import Evaluation
+    from recurra.tasks.tree.model import Prediction
 
 # Past this depth a number stands for the indent, which would make the output quadratic.
 _DEEPEST_INDENT = 30

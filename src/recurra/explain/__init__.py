@@ -5,7 +5,7 @@ from importlib import import_module
 
 from recurra.explain.document import is_page, policy, render
 from recurra.explain.limits import ExplainError, check_text
-from recurra.tasks.shared.model import Model
+from recurra.tasks.base import Model
 
 __all__ = ["TASKS", "ExplainError", "is_page", "page", "policy"]
 
@@ -28,5 +28,5 @@ def page(model: Model, text: str, *, now: datetime | str | None = None) -> str:
         )
     check_text(text)
     clock = {"now": now} if model.task == "slots" else {}
-    content = import_module(f"{__name__}.{model.task}").describe(model, text, **clock)
+    content = import_module(f"recurra.tasks.{model.task}.explain").describe(model, text, **clock)
     return render({"task": model.task, "text": text, **content})

@@ -22,6 +22,6 @@ def to_onnx(
     The file is written only once ONNX Runtime has repeated the source's results on several shapes.
     """
     with needing("onnx", "Exporting to ONNX"):
-        from recurra.export import writing
+        from recurra.export import onnx
 
-    writing.write(source, path, lengths=lengths, state=state)
+    onnx.write(source, path, lengths=lengths, state=state)

@@ -11,8 +11,8 @@ from recurra.export.destination import check_destination
 from recurra.export.errors import ExportError
 from recurra.modelfile import ModelFile
 from recurra.modelfile.atomic import StrPath
-from recurra.modelfile.quantising import Floats, dequantise, is_matrix, quantise
-from recurra.tasks.shared.model import Model
+from recurra.modelfile.quantisation import Floats, dequantise, is_matrix, quantise
+from recurra.tasks.base import Model
 
 _SHRINKAGE = 3
 # The largest integer in a row of pretrained vectors, from the finest choice to the coarsest.

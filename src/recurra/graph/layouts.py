@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
-from recurra.graph import storing
+from recurra.graph import serialisation
 from recurra.graph.nodes import Graph
 
 # Each parameter's name, and the weights that are stacked along its first axis.
@@ -34,7 +34,7 @@ class Layout:
                 places[name] = position, slice(rows, rows + graph.weights[name][0])
                 rows += graph.weights[name][0]
             shapes[parameter] = (rows, *graph.weights[names[0]][1:])
-        return cls(graph, shapes, places, json.dumps([storing.to_json(graph), table]))
+        return cls(graph, shapes, places, json.dumps([serialisation.to_json(graph), table]))
 
     @cached_property
     def offsets(self) -> dict[str, tuple[int, int]]:
@@ -55,4 +55,4 @@ class Layout:
 @lru_cache(maxsize=64)
 def from_key(key: str) -> Layout:
     graph, table = json.loads(key)
-    return Layout.of(storing.from_json(graph), table)
+    return Layout.of(serialisation.from_json(graph), table)

@@ -8,10 +8,10 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
-from recurra.graph.checking import check
 from recurra.graph.mistakes import error_at, reporting_mistakes_in
 from recurra.graph.nodes import Builder, CellError, Graph
 from recurra.graph.tracing import Operand, Trace, Value, Weights, Width
+from recurra.graph.validation import check
 
 Equations = Callable[..., Any]
 

@@ -8,9 +8,9 @@ from numbers import Real
 from types import FrameType
 from typing import Any, NoReturn
 
-from recurra.graph.checking import MAX_NODES
 from recurra.graph.mistakes import fail, is_users
 from recurra.graph.nodes import Builder, Label, Node
+from recurra.graph.validation import MAX_NODES
 
 _MATRIX_LETTERS = "WUVPQRST"
 

@@ -19,8 +19,8 @@ from functools import lru_cache
 from recurra.graph.derivatives import differentiate, zeros
 from recurra.graph.nodes import Builder, Graph, Node, ancestry
 from recurra.graph.printing import variables
-from recurra.kernels.ordering import Carried, order
-from recurra.kernels.stages import Buffer, Kind, Pass, Product, Reduction, View, WeightGradient
+from recurra.kernels.buffers import Buffer, Kind, Pass, Product, Reduction, View, WeightGradient
+from recurra.kernels.schedule import Carried, order
 
 _KINDS = {"input": Kind.INPUT, "mask": Kind.SEQUENCE, "vector": Kind.VECTOR}
 # Computing these again costs less than writing them to memory and reading them back.

@@ -1,9 +1,8 @@
 """The one file format of every model: safetensors, with settings and a checksum in its header."""
 
 from recurra.modelfile.atomic import check_writable, replacing
-from recurra.modelfile.contents import ModelFile
-from recurra.modelfile.errors import ModelFileError
-from recurra.modelfile.storage import FORMAT, read, stored_size, write
+from recurra.modelfile.contents import ModelFile, ModelFileError
+from recurra.modelfile.format import FORMAT, read, stored_size, write
 
 __all__ = [
     "FORMAT",

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from recurra.modelfile.errors import ModelFileError
+from recurra.modelfile.contents import ModelFileError
 
 StrPath = str | os.PathLike[str]
 

@@ -10,7 +10,12 @@ from typing import Any, TypeVar, get_args, get_origin, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from recurra.modelfile.errors import ModelFileError
+from recurra.errors import RecurraError
+
+
+class ModelFileError(RecurraError):
+    """A model file cannot be read, cannot be written, or does not hold what its task needs."""
+
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+from recurra.kernels.cpu.crf import CRFError, Floats, sentence_bounds
 from recurra.kernels.cpu.crf_decoder import Decoder
-from recurra.kernels.cpu.crf_layout import CRFError, Floats, sentence_bounds
 from recurra.kernels.cpu.crf_loss import Likelihood
 
 Integers = Tensor | NDArray[np.integer[Any]] | Sequence[int]

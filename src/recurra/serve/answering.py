@@ -13,7 +13,7 @@ from recurra.serve.access import unauthenticated
 from recurra.serve.openapi import operation
 from recurra.serve.responses import Refusal, encode, json_response
 from recurra.serve.service import Service
-from recurra.tasks.lm.prediction import Prediction as Fillers
+from recurra.tasks.lm.model import Prediction as Fillers
 from recurra.tasks.slots.prediction import Prediction
 from recurra.tasks.slots.values import moment
 

@@ -15,7 +15,7 @@ from recurra.serve.metrics import Metrics
 from recurra.serve.options import Options
 from recurra.serve.responses import Record, encode
 from recurra.serve.watching import Watcher
-from recurra.tasks.shared.batching import filled_batches
+from recurra.tasks.batching import filled_batches
 
 # A long request gives up its turn after about this much text.
 _TURN_CHARACTERS = 4000

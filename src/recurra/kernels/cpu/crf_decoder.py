@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recurra.kernels.cpu.crf_layout import (
+from recurra.kernels.cpu.crf import (
     ARRIVAL,
     FILTERED,
     MARGINAL,
@@ -18,12 +18,13 @@ from recurra.kernels.cpu.crf_layout import (
     Floats,
     Integers,
     Layout,
+    Passes,
+    scalar,
     sentence_bounds,
     tag_count,
     token_records,
     transition_table,
 )
-from recurra.kernels.cpu.crf_passes import Passes, scalar
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.memory import address

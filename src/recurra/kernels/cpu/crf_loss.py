@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recurra.kernels.cpu import threads
-from recurra.kernels.cpu.crf_layout import (
+from recurra.kernels.cpu.crf import (
     ARRIVAL,
     FILTERED,
     MARGINAL,
@@ -22,14 +22,16 @@ from recurra.kernels.cpu.crf_layout import (
     Floats,
     Integers,
     Layout,
+    Passes,
+    add_to,
     aligned,
     integers,
+    scalar,
     sentence_bounds,
     tag_count,
     token_records,
     transition_table,
 )
-from recurra.kernels.cpu.crf_passes import Passes, add_to, scalar
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.memory import address

@@ -9,13 +9,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
+from recurra.kernels.buffers import WeightGradient, ceiling
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.memory import Memory
+from recurra.kernels.cpu.products import TILE_ROWS, panel_width, tile
 from recurra.kernels.cpu.sweeps import token_buffers
-from recurra.kernels.cpu.tiles import TILE_ROWS, panel_width, tile
 from recurra.kernels.cpu.values import Int, Pointer
-from recurra.kernels.rounding import ceiling
-from recurra.kernels.stages import WeightGradient
 
 # The argument is a table of int64: these, then each direction's addresses of the gradients.
 WORK, WORKER, SCRATCH, TAPE, GRADIENTS, DIRECTIONS, TOKENS, TARGETS = range(8)

@@ -11,6 +11,7 @@ import numpy as np
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.kernels.batches import Batch, pack
+from recurra.kernels.buffers import CALLERS, Kind, ceiling
 from recurra.kernels.cpu import gradients, memory, threads
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
@@ -19,8 +20,6 @@ from recurra.kernels.cpu.packing import emit_packing
 from recurra.kernels.cpu.sweeps import emit_sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.plan import Plan, plan_inference, plan_training
-from recurra.kernels.rounding import ceiling
-from recurra.kernels.stages import CALLERS, Kind
 
 # The address of a library's array, or None unless it is this many contiguous float32 numbers.
 Locate = Callable[[Any, int], int | None]

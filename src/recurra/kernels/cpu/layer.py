@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recurra.errors import ShapeError
-from recurra.graph import storing
+from recurra.graph import serialisation
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import CellError, Graph
 from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
@@ -104,7 +104,7 @@ class NumpyLayer:
     def export(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         """The layer as JSON data and named arrays."""
         description = {
-            "layers": [storing.to_json(graph) for graph in self.graphs],
+            "layers": [serialisation.to_json(graph) for graph in self.graphs],
             "bidirectional": self.bidirectional,
             "batch_first": self.batch_first,
         }
@@ -115,7 +115,7 @@ class NumpyLayer:
         """The layer that `export` gave these for. Anything else is a `CellError`."""
         match description:
             case {"layers": [*layers], "bidirectional": bool(both), "batch_first": bool(first)}:
-                graphs = [storing.from_json(layer) for layer in layers]
+                graphs = [serialisation.from_json(layer) for layer in layers]
                 return cls(graphs, weights, bidirectional=both, batch_first=first)
         raise CellError("the stored layer needs `layers`, `bidirectional` and `batch_first`")
 

@@ -20,11 +20,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recurra.kernels.buffers import Buffer, Kind, Pass, Product, round_up
+from recurra.kernels.cpu.products import LINE, panel_width
 from recurra.kernels.cpu.target import Target
-from recurra.kernels.cpu.tiles import LINE, panel_width
 from recurra.kernels.plan import Plan
-from recurra.kernels.rounding import round_up
-from recurra.kernels.stages import Buffer, Kind, Pass, Product
 
 Floats = NDArray[np.float32]
 

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+from recurra.kernels.buffers import Kind, Pass, Product, ceiling
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.memory import Memory, products
-from recurra.kernels.cpu.tiles import panel_width
+from recurra.kernels.cpu.products import panel_width
 from recurra.kernels.cpu.values import Int, Pointer, Vector
-from recurra.kernels.rounding import ceiling
-from recurra.kernels.stages import Kind, Pass, Product
 
 # The argument is a table of int64: these, then each direction's addresses of the weights.
 WORK, DIRECTIONS, PACKED, WEIGHTS = range(4)

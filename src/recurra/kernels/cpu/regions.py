@@ -3,10 +3,10 @@
 import operator
 from collections.abc import Callable, Mapping
 
+from recurra.kernels.buffers import Reduction, Region, View
 from recurra.kernels.cpu import functions
 from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.values import Pointer, Vector
-from recurra.kernels.stages import Reduction, Region, View
 
 _OPERATIONS: Mapping[str, Callable[..., Vector]] = {
     "neg": operator.neg,

@@ -6,12 +6,12 @@ from functools import cache, partial
 from typing import Any
 
 from recurra.graph.nodes import Node
+from recurra.kernels.buffers import CALLERS, Buffer, Kind, Pass, Product, Region, Stage, View, views
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.memory import BLOCK_ROWS, Memory, tape_rows
 from recurra.kernels.cpu.products import Shape, product_function
 from recurra.kernels.cpu.regions import emit_reduction, emit_region
 from recurra.kernels.cpu.values import Int, Pointer
-from recurra.kernels.stages import CALLERS, Buffer, Kind, Pass, Product, Region, Stage, View, views
 
 # The argument is a table of int64: these, then the address of each of the caller's buffers.
 (

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from recurra.kernels.buffers import Buffer, Kind, Pass, Product, Region, Stage, View
 from recurra.kernels.plan import Plan
-from recurra.kernels.stages import Buffer, Kind, Pass, Product, Region, Stage, View
 
 
 def without_copies(plan: Plan) -> Plan:

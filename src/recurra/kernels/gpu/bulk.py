@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recurra.kernels.buffers import Kind, Product, Reduction, Region, Stage, View, ceiling
 from recurra.kernels.gpu.memory import Memory, Place, power_of_two
 from recurra.kernels.gpu.pointwise import emit_region
 from recurra.kernels.gpu.source import Source
 from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
-from recurra.kernels.rounding import ceiling
-from recurra.kernels.stages import Kind, Product, Reduction, Region, Stage, View
 
 Tensors = Mapping[Any, Tensor]
 # Takes the call's tensors, its tokens and its directions.

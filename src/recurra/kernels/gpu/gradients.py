@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from recurra.graph.layouts import Layout
+from recurra.kernels.buffers import Buffer, View, WeightGradient
 from recurra.kernels.gpu.bulk import Tensors, window
 from recurra.kernels.gpu.memory import GRADIENTS, Memory, Place
-from recurra.kernels.stages import Buffer, View, WeightGradient
 
 _Term = tuple[View, ...]
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from recurra.graph.layouts import Layout, from_key
+from recurra.kernels.buffers import CALLERS, Kind, Pass, ceiling
 from recurra.kernels.gpu import bulk
 from recurra.kernels.gpu.aliases import without_copies
 from recurra.kernels.gpu.gradients import Gradients
@@ -19,8 +20,6 @@ from recurra.kernels.gpu.tiling import Tiling
 from recurra.kernels.gpu.tokens import Tokens
 from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
 from recurra.kernels.plan import Plan, plan_inference, plan_training
-from recurra.kernels.rounding import ceiling
-from recurra.kernels.stages import CALLERS, Kind, Pass
 
 _MOST_PROGRAMS = 65535  # along a grid's second axis
 

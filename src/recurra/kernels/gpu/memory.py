@@ -6,9 +6,8 @@ tensor [tokens, directions, width]. STEP buffers have no memory: they are regist
 
 from typing import NamedTuple
 
+from recurra.kernels.buffers import Buffer, Kind, Pass, Product, View, round_up, views
 from recurra.kernels.plan import Plan
-from recurra.kernels.rounding import round_up
-from recurra.kernels.stages import Buffer, Kind, Pass, Product, View, views
 
 # Rows and buffers start on multiples of this many numbers, for the sake of wide loads.
 ALIGNMENT = 16

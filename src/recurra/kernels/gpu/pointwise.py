@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+from recurra.kernels.buffers import Region, View
 from recurra.kernels.gpu.source import Source
-from recurra.kernels.stages import Region, View
 
 _OPERATIONS = {
     "neg": "-{}",

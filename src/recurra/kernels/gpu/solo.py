@@ -7,10 +7,10 @@ counts. Plain float32 arithmetic on one row has less of it than the matrix units
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from recurra.kernels.buffers import Pass, Product, Reduction
 from recurra.kernels.gpu.memory import Memory, power_of_two
 from recurra.kernels.gpu.sweeps import Sweep
 from recurra.kernels.gpu.weights import Panel, Weights
-from recurra.kernels.stages import Pass, Product, Reduction
 
 
 @dataclass(frozen=True)

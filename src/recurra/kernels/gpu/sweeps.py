@@ -9,11 +9,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
 
+from recurra.kernels.buffers import Kind, Pass, Product, Reduction, Region, View
 from recurra.kernels.gpu.memory import Memory
 from recurra.kernels.gpu.pointwise import emit_region, filled
 from recurra.kernels.gpu.source import Source
 from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
-from recurra.kernels.stages import Kind, Pass, Product, Reduction, Region, View
 
 TABLE = "table"
 NUMBERS = (

@@ -9,12 +9,11 @@ take turns: a member can be at most one step ahead of one that is still reading.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from recurra.kernels.buffers import Pass, Product, Reduction, Region, ceiling, round_up
 from recurra.kernels.gpu.memory import Memory, power_of_two
 from recurra.kernels.gpu.pointwise import filled
 from recurra.kernels.gpu.sweeps import Sweep
 from recurra.kernels.gpu.weights import Panel, Weights
-from recurra.kernels.rounding import ceiling, round_up
-from recurra.kernels.stages import Pass, Product, Reduction, Region
 
 EXCHANGE = "exchange"  # int32 [teams, directions, words], zero at the launch
 _LINE = 32  # words in a cache line, so that counters do not disturb each other

@@ -8,9 +8,9 @@ from math import prod
 from typing import NamedTuple
 
 from recurra.graph.layouts import Layout
+from recurra.kernels.buffers import ceiling, round_up
 from recurra.kernels.gpu.memory import ALIGNMENT
 from recurra.kernels.gpu.source import Source
-from recurra.kernels.rounding import ceiling, round_up
 
 MATRICES, VECTORS = "matrices", "vectors"
 _SIDE = 32  # of the square that one program copies

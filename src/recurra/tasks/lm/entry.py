@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from recurra.errors import DataError
 from recurra.modelfile import ModelFile
-from recurra.tasks.lm import corpus, evaluation, ngram
+from recurra.tasks.base import Notify, Source
+from recurra.tasks.lm import data as corpus
+from recurra.tasks.lm import metrics, ngram
 from recurra.tasks.lm.model import TASK, LanguageModel
 from recurra.tasks.lm.settings import Settings
-from recurra.tasks.shared.source import Notify, Source
 
 if TYPE_CHECKING:
     from recurra.training import Run
@@ -47,9 +48,9 @@ def train(
         model.save(run.output)
     if held is not None and run.progress:
         loss = -float(model.scorer.read(model.scorer.start(), held)[0].mean(dtype=float))
-        notify(f"valid loss {loss:.2f}  perplexity {evaluation.perplexity(loss):.2f}")
+        notify(f"valid loss {loss:.2f}  perplexity {metrics.perplexity(loss):.2f}")
     return model
 
 
-def evaluate(model: LanguageModel, data: Source, notify: Notify) -> evaluation.Evaluation:
-    return evaluation.evaluate(model.scorer, model.vocabulary, corpus.text_blocks(data, notify))
+def evaluate(model: LanguageModel, data: Source, notify: Notify) -> metrics.Evaluation:
+    return metrics.evaluate(model.scorer, model.vocabulary, corpus.text_blocks(data, notify))

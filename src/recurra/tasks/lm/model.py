@@ -4,6 +4,7 @@ import math
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any, overload
@@ -12,17 +13,36 @@ import numpy as np
 
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
-from recurra.tasks.lm import cloze, evaluation, generation
-from recurra.tasks.lm.corpus import string_blocks, with_plain_line_ends
+from recurra.tasks.base import Model, check_whole
+from recurra.tasks.lm import decoding, metrics
+from recurra.tasks.lm.data import string_blocks, with_plain_line_ends
 from recurra.tasks.lm.ngram import NgramScorer
-from recurra.tasks.lm.prediction import Filler, Prediction
-from recurra.tasks.lm.recurrent import RecurrentScorer
-from recurra.tasks.lm.scorer import Scorer
-from recurra.tasks.lm.units import LINE_END
-from recurra.tasks.lm.vocabulary import END, UNKNOWN, Ids, Vocabulary
-from recurra.tasks.shared.model import Model
-from recurra.tasks.shared.settings import check_whole
+from recurra.tasks.lm.scorer import RecurrentScorer, Scorer
+from recurra.tasks.lm.vocabulary import END, LINE_END, UNKNOWN, Ids, Vocabulary
 from recurra.text.tokens import check_length
+
+
+@dataclass(frozen=True)
+class Filler:
+    """What may stand in the blank. `unknown` says that it holds a token the model does not know."""
+
+    text: str
+    probability: float
+    unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The fillers for a text's blank, best first, and the text's tokens that were `unknown`."""
+
+    text: str
+    ranking: list[Filler]
+    unknown: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `recurra predict --json` prints."""
+        return asdict(self)
+
 
 TASK = "lm"
 MAX_FILLERS = 1000
@@ -87,10 +107,10 @@ class LanguageModel(Model):
         and `top_p` the fewest that have that probability. Without a `seed` each call differs.
         """
         check_whole("length", length, 0, MAX_LENGTH)
-        sampling = generation.Sampling(temperature, top_k, top_p, seed)
+        sampling = decoding.Sampling(temperature, top_k, top_p, seed)
         units, tokens = self.vocabulary.units, self.vocabulary.tokens
         typed = units.cut(_checked(prompt))
-        drawn = generation.draw(self.scorer, self._after(typed), self._speakable, sampling)
+        drawn = decoding.draw(self.scorer, self._after(typed), self._speakable, sampling)
 
         def pieces(previous: str) -> Iterator[str]:
             for number in islice(drawn, length):
@@ -99,13 +119,13 @@ class LanguageModel(Model):
 
         return pieces(typed[-1] if prompt[-1:].strip() else LINE_END)
 
-    def evaluate(self, text: str) -> evaluation.Evaluation:
+    def evaluate(self, text: str) -> metrics.Evaluation:
         """The perplexity of a text of any length, with a last line end added if it has none."""
-        return evaluation.evaluate(self.scorer, self.vocabulary, string_blocks(text))
+        return metrics.evaluate(self.scorer, self.vocabulary, string_blocks(text))
 
     @cached_property
     def _speakable(self) -> Ids:
-        return generation.speakable(self.vocabulary)
+        return decoding.speakable(self.vocabulary)
 
     def _after(self, tokens: Sequence[str]) -> Any:
         start = self.scorer.start()
@@ -137,7 +157,7 @@ class LanguageModel(Model):
             candidates = np.append(END, candidates)
             shares = np.exp(self.scorer.next(state)[candidates], dtype=np.float64)
         else:
-            candidates, shares = cloze.search(self.scorer, state, after, candidates, top)
+            candidates, shares = decoding.search(self.scorer, state, after, candidates, top)
         best = np.argsort(-shares, kind="stable")[:top]
         spell = self.vocabulary.units.spell
         return [Filler(spell(tokens[candidates[n]]), float(shares[n])) for n in best]
@@ -148,7 +168,7 @@ class LanguageModel(Model):
         unknown = [sum(bool(vocabulary.unknown([token])) for token in tokens) for tokens in cut]
         handicap = math.log(max(len(vocabulary), _FEWEST_UNKNOWN_KINDS))
         ids = list(map(vocabulary.typed, cut))
-        shares = cloze.weigh(self.scorer, state, after, ids, [n * handicap for n in unknown])
+        shares = decoding.weigh(self.scorer, state, after, ids, [n * handicap for n in unknown])
         fillers = map(Filler, choices, shares.tolist(), map(bool, unknown))
         return sorted(fillers, key=lambda filler: -filler.probability)
 

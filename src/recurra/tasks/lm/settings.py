@@ -3,10 +3,9 @@
 from dataclasses import dataclass, fields
 
 from recurra.errors import RecurraError
-from recurra.tasks.lm.units import Unit
-from recurra.tasks.lm.vocabulary import DEFAULT_SIZE, MAX_SIZE
-from recurra.tasks.shared import settings as shared
-from recurra.tasks.shared.settings import check_whole
+from recurra.tasks import base as shared
+from recurra.tasks.base import check_whole
+from recurra.tasks.lm.vocabulary import DEFAULT_SIZE, MAX_SIZE, Unit
 
 _FOR_BOTH_KINDS = ("unit", "vocabulary", "ngram", "seed", "minutes")
 

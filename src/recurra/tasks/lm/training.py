@@ -11,18 +11,16 @@ from torch import Tensor, nn
 
 from recurra import training
 from recurra.cells import find_sequence_cell
-from recurra.graph import Cell, storing
+from recurra.graph import Cell, serialisation
 from recurra.modelfile import ModelFile
-from recurra.tasks.lm.corpus import Corpus, frequencies, hold_out
-from recurra.tasks.lm.evaluation import perplexity
+from recurra.tasks.base import Notify
+from recurra.tasks.lm.data import Corpus, Streams, Window, frequencies, gather, hold_out
+from recurra.tasks.lm.metrics import perplexity
 from recurra.tasks.lm.model import TASK, LanguageModel
-from recurra.tasks.lm.network import Network
+from recurra.tasks.lm.network import Network, Sampler, sampled_loss
 from recurra.tasks.lm.recipe import Recipe, fit
-from recurra.tasks.lm.sampled_softmax import Sampler, sampled_loss
 from recurra.tasks.lm.settings import Settings
-from recurra.tasks.lm.streams import Streams, Window, gather
 from recurra.tasks.lm.vocabulary import END, Ids, Vocabulary
-from recurra.tasks.shared.source import Notify
 from recurra.training import Carried, Group, Options, Run, Step, Validation, seeded
 
 # The end of a run draws more tokens for the softmax, which makes its gradient less noisy.
@@ -151,7 +149,7 @@ class LanguageTask:
         return {
             "the text": [zlib.crc32(self._ids.data), len(self._ids), self._vocabulary.tokens],
             "the validation text": self._valid is not None and zlib.crc32(self._valid.data),
-            "the cell": storing.to_json(self._cell.trace(recipe.embedding, recipe.hidden)),
+            "the cell": serialisation.to_json(self._cell.trace(recipe.embedding, recipe.hidden)),
             **asdict(recipe),
         }
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared.source import Notify, Source
+from recurra.tasks.base import Notify, Source
 from recurra.tasks.slots import data as files
 from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.settings import Settings

@@ -15,7 +15,7 @@ from typing import Any, Self
 import regex
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.slots.patterns import PatternError, Patterns
+from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.text.tokens import TOKEN_PATTERN, Token, is_punctuation, is_unspaced
 
 LONGEST_VALUE = 24

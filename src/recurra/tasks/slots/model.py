@@ -10,8 +10,8 @@ import numpy as np
 from recurra.errors import RecurraError
 from recurra.kernels.cpu.crf_decoder import Decoder, Decoding
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared.batching import filled_batches
-from recurra.tasks.shared.model import Model
+from recurra.tasks.base import Model
+from recurra.tasks.batching import filled_batches
 from recurra.tasks.slots.calibration import Calibration
 from recurra.tasks.slots.features import Features
 from recurra.tasks.slots.labels import Label, Run, inside_tag, legal_moves, tag_count, to_runs

@@ -15,12 +15,12 @@ from torch.nn import functional
 
 from recurra.cells import find_sequence_cell
 from recurra.nn import CRF, Recurrent
-from recurra.tasks.shared.dropout import dropout
 from recurra.tasks.slots.augmentation import Encoded
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.labels import legal_moves, shared_traits, tag_count
 from recurra.tasks.slots.settings import Settings
 from recurra.text.vectors import Vectors
+from recurra.training.dropout import dropout
 
 WIDTH = 96
 _INITIAL_SPREAD = 0.2

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from random import Random
 
-from recurra.tasks.slots.bag_fitting import fit_bag
 from recurra.tasks.slots.corpus import Sentence
+from recurra.tasks.slots.intent_svm import fit_bag
 from recurra.tasks.slots.scope import Scope, is_strange, steps
 
 _FOLDS = 5

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from recurra.tasks.shared import settings
+from recurra.tasks import base
 from recurra.tasks.slots.scope import DEFAULT_THRESHOLD, check_threshold
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(settings.Settings):
+class Settings(base.Settings):
     """The defaults suit anything from a few examples to tens of thousands.
 
     Attributes:

@@ -13,17 +13,17 @@ from torch import Tensor
 from recurra import training
 from recurra.modelfile import ModelFile
 from recurra.tasks.slots.augmentation import Augmenter
-from recurra.tasks.slots.bag_fitting import fit_bag
 from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, tokens_of
 from recurra.tasks.slots.data import Dataset, Example
 from recurra.tasks.slots.evaluation import evaluate, outcomes
+from recurra.tasks.slots.holdout import folds, hold_out
+from recurra.tasks.slots.intent_svm import fit_bag
 from recurra.tasks.slots.metrics import Evaluation, Outcome, score
 from recurra.tasks.slots.model import TASK, SlotModel
 from recurra.tasks.slots.network import Batch, SlotNetwork
 from recurra.tasks.slots.scope_fitting import fit_scope
 from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.splitting import folds, hold_out
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.values import check_kinds
 from recurra.text import vectors

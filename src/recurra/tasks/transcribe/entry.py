@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared.source import Notify, Source
+from recurra.tasks.base import Notify, Source
 from recurra.tasks.transcribe.metrics import Evaluation
 from recurra.tasks.transcribe.model import Transcriber
 

@@ -1,14 +1,47 @@
-"""What differs between reading and listening."""
+"""What differs between reading and listening, and opening the files of either."""
 
-from collections.abc import Sequence
+import io
+import os
+import reprlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, BinaryIO, ClassVar, Protocol, Self
 
+from recurra.errors import DataError
 from recurra.modelfile import ModelFile
-from recurra.tasks.transcribe.distortion import Dice, Sample
-from recurra.tasks.transcribe.inputs import Input
-from recurra.tasks.transcribe.picture import Picture
-from recurra.tasks.transcribe.strip import Strip
+from recurra.tasks.transcribe.augmentation import Dice, Sample
+from recurra.tasks.transcribe.picture import Picture, Strip
+
+Input = str | os.PathLike[str] | bytes
+"""A file's path, or its contents."""
+
+
+class UnreadableError(DataError):
+    """Why a file gives no picture. `opened` puts the file's name before it."""
+
+
+@contextmanager
+def opened(given: Input) -> Iterator[BinaryIO]:
+    if not isinstance(given, str | os.PathLike | bytes) or given == "":
+        raise DataError(f"Expected a file's path or its bytes, but got {reprlib.repr(given)}.")
+    try:
+        with io.BytesIO(given) if isinstance(given, bytes) else _open(Path(given)) as file:
+            yield file
+    except UnreadableError as error:
+        name = f"The {len(given):,} bytes given" if isinstance(given, bytes) else os.fspath(given)
+        raise DataError(f"{name}: {error}") from None
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        # The decoders seek, and opening a pipe that nobody writes to would never return.
+        if path.exists() and not path.is_file():
+            raise UnreadableError("expected a file, but this is a folder, a pipe or a device.")
+        return path.open("rb")
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise UnreadableError(f"cannot be read: {reason}. Check the path.") from None
 
 
 class FrontEnd(Protocol):

@@ -1,24 +1,65 @@
 """A trained model that reads images or hears recordings, and its file."""
 
 import io
+import math
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, replace
-from typing import cast, overload
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, cast, overload
+
+import torch
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared import networks
-from recurra.tasks.shared.model import Model
-from recurra.tasks.shared.settings import MAX_HIDDEN, MAX_LAYERS
-from recurra.tasks.shared.source import Notify, Source
-from recurra.tasks.transcribe.corpus import read_pictures
-from recurra.tasks.transcribe.decoding import Prediction, decode
-from recurra.tasks.transcribe.front_end import FrontEnd, front_end
-from recurra.tasks.transcribe.inputs import Input
-from recurra.tasks.transcribe.listing import read_entries
+from recurra.tasks import networks
+from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS, Model, Notify, Source
+from recurra.tasks.batching import filled_batches
+from recurra.tasks.transcribe.ctc import MAX_WORD_LENGTH, MAX_WORDS, Speller
+from recurra.tasks.transcribe.data import read_entries, read_pictures
+from recurra.tasks.transcribe.front_end import FrontEnd, Input, front_end
 from recurra.tasks.transcribe.metrics import Evaluation, score
-from recurra.tasks.transcribe.network import Network, Shape
-from recurra.tasks.transcribe.spelling import MAX_WORD_LENGTH, MAX_WORDS, Speller
+from recurra.tasks.transcribe.network import Network, Shape, ctc_losses
+from recurra.tasks.transcribe.picture import Picture, Strip
+
+_BATCH_COLUMNS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """What one image or recording says.
+
+    Attributes:
+        text: In NFC, with one space between words. Empty for blank paper or silence.
+        confidence: The network's probability of exactly this text, over all its alignments.
+        path: The file, unless its bytes were given.
+    """
+
+    text: str
+    confidence: float
+    path: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `recurra predict --json` prints."""
+        return asdict(self)
+
+
+def decode(network: Network, speller: Speller, pictures: Iterable[Picture]) -> Iterator[Prediction]:
+    for batch in filled_batches(pictures, lambda picture: len(picture) + 16, _BATCH_COLUMNS):
+        found = iter(_decode_batch(network, speller, [p for p in batch if len(p)]))
+        yield from (next(found) if len(picture) else Prediction("", 1.0) for picture in batch)
+
+
+@torch.no_grad()
+def _decode_batch(network: Network, speller: Speller, pictures: list[Picture]) -> list[Prediction]:
+    if not pictures:
+        return []
+    strip = Strip.of(pictures)
+    predictions = []
+    for scores in network(strip).cpu().split(strip.lengths):
+        text = speller.text(scores.numpy())
+        loss = float(ctc_losses(scores, [len(scores)], [speller.labels(text)]))
+        predictions.append(Prediction(unicodedata.normalize("NFC", text), math.exp(-max(loss, 0))))
+    return predictions
 
 
 class Transcriber(Model):

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from recurra.graph import Cell
 from recurra.nn import Recurrent
-from recurra.tasks.shared.dropout import dropout
-from recurra.tasks.transcribe.picture import HEIGHT, STRIDE
-from recurra.tasks.transcribe.strip import Strip
+from recurra.tasks.transcribe.picture import HEIGHT, STRIDE, Strip
+from recurra.training.dropout import dropout
 
 _CHANNELS = 16, 32, 64
 _FEATURES = 128

@@ -1,28 +1,161 @@
-"""The front end for recordings."""
+"""The front end for recordings: from a file to a log-mel spectrogram without long pauses."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from statistics import median_low
-from typing import Any, ClassVar, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 import numpy as np
+import soundfile
+import soxr
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
 from recurra.errors import DataError
 from recurra.modelfile import ModelFile
-from recurra.tasks.transcribe import audio, spectrogram
-from recurra.tasks.transcribe.distortion import Dice, Sample, Warp, joined, runs
-from recurra.tasks.transcribe.inputs import Input, opened
-from recurra.tasks.transcribe.picture import HEIGHT, Picture
-from recurra.tasks.transcribe.spectrogram import DECIBELS, PAUSE
-from recurra.tasks.transcribe.spelling import closed_vocabulary
-from recurra.tasks.transcribe.strip import Strip
+from recurra.tasks.transcribe.augmentation import Dice, Sample, Warp, joined, runs
+from recurra.tasks.transcribe.ctc import closed_vocabulary
+from recurra.tasks.transcribe.front_end import Input, UnreadableError, opened
+from recurra.tasks.transcribe.picture import BLANK, HEIGHT, Picture, Strip, from_levels, near
+
+MAX_SECONDS = 120
+MAX_SAMPLES = 2**26  # Of all channels together.
+
+_UNKNOWN_LENGTH = 2**62
+_DITHER = 2.5 / 2**15  # Editors fill 16-bit silence with noise of a step or two.
+_MOST_TAG_BYTES = 2048
+
+
+def read_rate(file: BinaryIO) -> int:
+    with _open(file) as sound:
+        return int(sound.samplerate)
+
+
+def read_channels(file: BinaryIO, rate: int) -> list[NDArray[np.float32]]:
+    """Each channel at `rate`, with the loudest sample near 1. Silence has no channels."""
+    with _open(file) as sound:
+        _check_length(sound, rate)
+        samples = sound.read(sound.frames, "float32", always_2d=True)
+        _check_whole(sound, file)
+        given, is_float = sound.samplerate, sound.subtype in ("FLOAT", "DOUBLE")
+    if not np.isfinite(samples).all():
+        raise UnreadableError("the recording holds NaN or infinity. Save it again.")
+    peak = max(samples.max(initial=0), -samples.min(initial=0))
+    if peak <= (0 if is_float else _DITHER):
+        return []
+    channels = (channel / peak for channel in samples.T)
+    # An offset would start and end with a click.
+    return [soxr.resample(channel - channel.mean(), given, rate) for channel in channels]
+
+
+@contextmanager
+def _open(file: BinaryIO) -> Iterator[soundfile.SoundFile]:
+    try:
+        with soundfile.SoundFile(file) as sound:
+            yield sound
+    except (soundfile.SoundFileError, TypeError) as error:
+        reason = str(getattr(error, "error_string", error)).rstrip(".")
+        raise UnreadableError(
+            f"expected a WAV, FLAC, OGG or MP3 recording, but it cannot be decoded ({reason}). "
+            "Save it as WAV."
+        ) from None
+
+
+def _check_length(sound: soundfile.SoundFile, rate: int) -> None:
+    """By the header, before any sample is decoded."""
+    if sound.frames >= _UNKNOWN_LENGTH:
+        raise UnreadableError("the recording does not state its length. Save it again.")
+    seconds = sound.frames / sound.samplerate
+    if seconds > MAX_SECONDS:
+        raise UnreadableError(
+            f"the recording lasts {seconds:,.1f} s, and the limit is {MAX_SECONDS} s. "
+            "Cut it into shorter ones."
+        )
+    if seconds * max(sound.samplerate, rate) * sound.channels > MAX_SAMPLES:
+        raise UnreadableError(
+            f"{sound.channels} channels of {seconds:.1f} s are over the limit of {MAX_SAMPLES:,} "
+            "samples. Save it with one channel, at 16 kHz."
+        )
+
+
+def _check_whole(sound: soundfile.SoundFile, file: BinaryIO) -> None:
+    """Decoding stops at the stated length, and what follows would be lost without a word.
+
+    A recorder that is cut off leaves a WAV of length 0. An MP3's length may be a guess from its
+    first frame, or that of the first of several that were joined.
+    """
+    if sound.frames and sound.format != "MP3":
+        return
+    read, size = file.tell(), file.seek(0, os.SEEK_END)
+    if size - read > _MOST_TAG_BYTES:
+        file.seek(-_MOST_TAG_BYTES, os.SEEK_END)
+        if b"APETAGEX" not in file.read():  # This tag comes last, and may hold a picture.
+            raise UnreadableError(
+                f"the recording's header gives {sound.frames / sound.samplerate:.1f} s, but "
+                f"{size - read:,} more bytes follow. Save it again, as WAV."
+            )
+
+
+Floats = NDArray[np.float32]
+
+COLUMNS_A_SECOND = 125  # A frame is then 32 ms, and fast speech has 50 ms for each letter.
+DECIBELS = 64  # From a picture's 0 to its 1.
+PAUSE = 24  # The quiet columns that are kept on each side of a sound, for its weak consonants.
+
+_WINDOW = 3  # In columns.
+_LOWEST = 80  # Hertz.
+_HIGHEST = 0.45  # Of the rate. Above it, resamplers and codecs all cut off differently.
+
+
+def sound_picture(channels: Sequence[Floats], rate: int) -> Picture:
+    if not channels or not len(channels[0]):
+        return BLANK
+    # Powers are added and not samples, which would cancel between channels out of phase.
+    power = mel_power(channels[0], rate)
+    for channel in channels[1:]:
+        power += mel_power(channel, rate)
+    if not power.any():
+        return BLANK
+    return from_levels(levels(power)[near(_sounding(power), PAUSE)])
+
+
+def mel_power(samples: Floats, rate: int) -> Floats:
+    """[columns, HEIGHT] of the samples' first difference, which lifts the weak high bands."""
+    hop = rate // COLUMNS_A_SECOND
+    padded = np.diff(np.pad(samples, (hop + 1, 2 * hop)))
+    windows = sliding_window_view(padded, _WINDOW * hop)[::hop]
+    spectra = np.fft.rfft(windows * np.hanning(_WINDOW * hop).astype(np.float32), 4 * hop)
+    return np.asarray(abs(spectra) ** 2 @ _mel_filters(rate, 4 * hop), np.float32)
+
+
+def levels(power: Floats) -> Floats:
+    """1 for the highest power, and 0 for `DECIBELS` below it."""
+    scaled: Floats = 1 + 10 / DECIBELS * np.log10(power / power.max() + 1e-12)
+    return scaled
+
+
+def _sounding(power: Floats) -> NDArray[np.bool_]:
+    """The columns that stand 6 dB above the room's noise, or are near the loudest."""
+    loudness = np.convolve(power.sum(axis=1), np.ones(5))[2:-2]
+    room = np.percentile(loudness, 10)
+    return loudness >= np.clip(4 * room, 1e-5 * loudness.max(), 0.03 * loudness.max())
+
+
+@cache
+def _mel_filters(rate: int, size: int) -> Floats:
+    """Triangles [frequencies, HEIGHT], evenly spaced in the logarithm of 700 + hertz."""
+    corners = np.geomspace(700 + _LOWEST, 700 + _HIGHEST * rate, HEIGHT + 2) - 700
+    hertz = np.fft.rfftfreq(size, 1 / rate)
+    triangles = [np.interp(hertz, corners[band : band + 3], [0, 1, 0]) for band in range(HEIGHT)]
+    return np.stack(triangles, axis=1).astype(np.float32)
+
 
 NARROW, WIDE = 8000, 16000
 
@@ -48,7 +181,7 @@ class Speech:
         for path in paths[:: len(paths) // 200 + 1]:
             # Reading the file for training will refuse it, and knows which line of a list named it.
             with suppress(DataError), opened(path) as file:
-                rates.append(audio.read_rate(file))
+                rates.append(read_rate(file))
         return cls(WIDE if median_low(rates or [WIDE]) >= WIDE else NARROW)
 
     @classmethod
@@ -62,7 +195,7 @@ class Speech:
 
     def read(self, given: Input) -> Picture:
         with opened(given) as file:
-            return spectrogram.sound_picture(audio.read_channels(file, self.rate), self.rate)
+            return sound_picture(read_channels(file, self.rate), self.rate)
 
     def vocabulary(self, texts: Sequence[str]) -> list[str]:
         return closed_vocabulary(texts)
@@ -129,4 +262,4 @@ def _colours(dice: Dice, count: int, decibels: float) -> NDArray[np.float64]:
 @cache
 def _white_noise(rate: int) -> Tensor:
     samples = np.random.default_rng(0).standard_normal(16 * rate, np.float32)
-    return torch.from_numpy(spectrogram.levels(spectrogram.mel_power(samples, rate))[2:-2])
+    return torch.from_numpy(levels(mel_power(samples, rate))[2:-2])

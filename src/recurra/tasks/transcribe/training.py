@@ -11,21 +11,19 @@ from torch import Tensor
 from recurra import modelfile, training
 from recurra.errors import DataError
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared import settings as shared
-from recurra.tasks.shared.batching import shuffled_batches
-from recurra.tasks.shared.networks import KeptCell
-from recurra.tasks.shared.source import Notify, Source
-from recurra.tasks.shared.splitting import hold_out
-from recurra.tasks.transcribe.corpus import Corpus, Stored
-from recurra.tasks.transcribe.decoding import decode
-from recurra.tasks.transcribe.distortion import Dice
+from recurra.tasks import base as shared
+from recurra.tasks.base import Notify, Source
+from recurra.tasks.batching import shuffled_batches
+from recurra.tasks.holdout import hold_out
+from recurra.tasks.networks import KeptCell
+from recurra.tasks.transcribe.augmentation import Dice
+from recurra.tasks.transcribe.ctc import Speller
+from recurra.tasks.transcribe.data import Corpus, Stored, read_entries
 from recurra.tasks.transcribe.front_end import front_end
-from recurra.tasks.transcribe.listing import read_entries
 from recurra.tasks.transcribe.metrics import score
-from recurra.tasks.transcribe.model import Transcriber, model_file
+from recurra.tasks.transcribe.model import Transcriber, decode, model_file
 from recurra.tasks.transcribe.network import Network, Shape, ctc_losses
-from recurra.tasks.transcribe.spelling import Speller
-from recurra.tasks.transcribe.strip import Strip
+from recurra.tasks.transcribe.picture import Strip
 from recurra.training import Group, Options, Run, Step, Validation
 
 _HIDDEN = 128

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared.source import Notify, Source
-from recurra.tasks.translate import corpus
+from recurra.tasks.base import Notify, Source
+from recurra.tasks.translate import data as corpus
 from recurra.tasks.translate.model import Translator
 
 if TYPE_CHECKING:

@@ -2,21 +2,52 @@
 
 import math
 from collections.abc import Iterable
-from typing import overload
+from dataclasses import asdict, dataclass
+from typing import Any, overload
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared import networks
-from recurra.tasks.shared.model import Model
-from recurra.tasks.shared.settings import MAX_HIDDEN, MAX_LAYERS, check_whole
-from recurra.tasks.translate.corpus import MAX_CHARACTERS, MOST_GROWTH
-from recurra.tasks.translate.decoding import translate
+from recurra.tasks import networks
+from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS, Model, check_whole
+from recurra.tasks.translate.beam_search import translate
+from recurra.tasks.translate.data import MAX_CHARACTERS, MOST_GROWTH
 from recurra.tasks.translate.network import Network, Shape
-from recurra.tasks.translate.prediction import Alignment, Translation
-from recurra.tasks.translate.units import END, Units, as_source
+from recurra.tasks.translate.subwords import END, Units, as_source
 from recurra.text.tokens import TextTooLongError
+
+
+@dataclass(frozen=True)
+class Translation:
+    """`confidence` is the geometric mean of the probabilities of the translation's units."""
+
+    text: str
+    translation: str
+    confidence: float
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Where the decoder's last layer looked as it wrote each unit of a translation.
+
+    `source` and `target` are the units' texts. A space belongs to the unit after it, and the
+    last is the end mark, `</s>`. `weights` is [target, source], and each row adds up to 1.
+    `probabilities` has one for each unit of the target.
+    """
+
+    text: str
+    translation: str
+    source: tuple[str, ...]
+    target: tuple[str, ...]
+    weights: NDArray[np.float32]
+    probabilities: tuple[float, ...]
+
 
 BEAM, MAX_BEAM = 5, 64
 

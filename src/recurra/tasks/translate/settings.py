@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from recurra.errors import RecurraError
-from recurra.tasks.shared import settings as shared
+from recurra.tasks import base as shared
 from recurra.tasks.translate.network import Shape
-from recurra.tasks.translate.units import MOST_MERGES
+from recurra.tasks.translate.subwords import MOST_MERGES
 from recurra.training import Options
 
 # The scale that the defaults were chosen at: this width, for so many units and minutes or epochs.

@@ -9,19 +9,18 @@ from torch import Tensor
 
 from recurra import training
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared import networks
-from recurra.tasks.shared.batching import shuffled_batches
-from recurra.tasks.shared.pairs import Pair
-from recurra.tasks.shared.source import Notify
-from recurra.tasks.shared.splitting import shuffled_groups
-from recurra.tasks.translate.corpus import Corpus, fingerprint, split
-from recurra.tasks.translate.decoding import translate
-from recurra.tasks.translate.loss import smoothed_loss
+from recurra.tasks import networks
+from recurra.tasks.base import Notify
+from recurra.tasks.batching import shuffled_batches
+from recurra.tasks.holdout import shuffled_groups
+from recurra.tasks.pairs import Pair
+from recurra.tasks.translate.beam_search import translate
+from recurra.tasks.translate.data import Corpus, fingerprint, split
 from recurra.tasks.translate.metrics import Scorer
 from recurra.tasks.translate.model import Translator
-from recurra.tasks.translate.network import Network
+from recurra.tasks.translate.network import Network, smoothed_loss
 from recurra.tasks.translate.settings import Settings, plan
-from recurra.tasks.translate.units import UNKNOWN, as_source
+from recurra.tasks.translate.subwords import UNKNOWN, as_source
 from recurra.training import Group, Run, Step, Validation
 
 _SMOOTHING = 0.1

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared.source import Notify, Source
-from recurra.tasks.tree import evaluation, training
+from recurra.tasks.base import Notify, Source
+from recurra.tasks.tree import metrics, training
+from recurra.tasks.tree.data import read
 from recurra.tasks.tree.model import TreeModel
-from recurra.tasks.tree.treebank import read
 from recurra.training import Run
 
 
@@ -28,8 +28,8 @@ def train(
     return training.train(trees, read(valid, notify) if valid else None, chosen, run, notify)
 
 
-def evaluate(model: TreeModel, data: Source, notify: Notify) -> evaluation.Evaluation:
-    result = evaluation.evaluate(model.network, model.labels, read(data, notify))
+def evaluate(model: TreeModel, data: Source, notify: Notify) -> metrics.Evaluation:
+    result = metrics.evaluate(model.network, model.labels, read(data, notify))
     if unknown := sorted(result.labels.keys() - set(model.labels)):
         count = sum(result.labels[label].count for label in unknown)
         notify(

@@ -1,20 +1,63 @@
 """A trained tree model, and its file."""
 
 from collections.abc import Iterable, Sequence
-from typing import overload
+from dataclasses import dataclass
+from typing import Any, overload
 
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
-from recurra.tasks.shared import networks
-from recurra.tasks.shared.model import Model
-from recurra.tasks.shared.settings import MAX_LAYERS, check_whole
-from recurra.tasks.tree.brackets import Tree, one_tree
-from recurra.tasks.tree.lexicon import Lexicon
-from recurra.tasks.tree.network import Network, Ranking, Sizes
-from recurra.tasks.tree.prediction import Node, Prediction
-from recurra.tasks.tree.sentences import flat_tree, is_sentence
-from recurra.tasks.tree.treebank import MAX_LABELS
+from recurra.tasks import networks
+from recurra.tasks.base import MAX_LAYERS, Model, check_whole
+from recurra.tasks.tree.data import MAX_LABELS, Tree, flat_tree, is_sentence, one_tree
+from recurra.tasks.tree.network import Lexicon, Network, Ranking, Sizes
 from recurra.text.vectors import Vectors
+
+
+@dataclass(frozen=True)
+class Node:
+    """A bracket or a word of the input.
+
+    Attributes:
+        parent: Its parent's position among the nodes, or None for the root.
+        start: The position of its first word.
+        end: The position after its last word.
+        label: The best label.
+        confidence: That label's probability.
+        given: The label that the input had, which the model does not read.
+        ranking: With `top`, the best labels and their probabilities.
+    """
+
+    parent: int | None
+    start: int
+    end: int
+    label: str
+    confidence: float
+    given: str | None = None
+    ranking: tuple[tuple[str, float], ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        ranking = [{"label": label, "confidence": chance} for label, chance in self.ranking]
+        fields = vars(self) | {"ranking": ranking}
+        return {name: value for name, value in fields.items() if name != "ranking" or ranking}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`label` and `confidence` are the root's. Empty text has no label and no nodes.
+
+    `nodes` are in reading order: the root first, and each before its children. One without
+    children is the word `words[start]`.
+    """
+
+    text: str
+    words: tuple[str, ...]
+    label: str | None
+    confidence: float
+    nodes: tuple[Node, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"words": list(self.words), "nodes": [n.to_json() for n in self.nodes]}
+
 
 TASK = "tree"
 

@@ -12,16 +12,14 @@ from torch import Tensor, nn
 from recurra import modelfile, training
 from recurra.cells import find_tree_cell
 from recurra.graph import Cell
-from recurra.tasks.shared import settings as shared
-from recurra.tasks.shared.networks import KeptCell
-from recurra.tasks.shared.source import Notify
-from recurra.tasks.shared.splitting import hold_out
-from recurra.tasks.tree.brackets import Tree
-from recurra.tasks.tree.evaluation import evaluate
-from recurra.tasks.tree.lexicon import UNKNOWN, Lexicon, tokens_of
+from recurra.tasks import base as shared
+from recurra.tasks.base import Notify
+from recurra.tasks.holdout import hold_out
+from recurra.tasks.networks import KeptCell
+from recurra.tasks.tree.data import Tree, labels_of
+from recurra.tasks.tree.metrics import evaluate
 from recurra.tasks.tree.model import TreeModel, contents
-from recurra.tasks.tree.network import Network, Sizes, by_nodes
-from recurra.tasks.tree.treebank import labels_of
+from recurra.tasks.tree.network import UNKNOWN, Lexicon, Network, Sizes, by_nodes, tokens_of
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step, Validation
 

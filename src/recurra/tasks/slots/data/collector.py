@@ -12,7 +12,7 @@ from pathlib import Path
 from recurra.tasks.slots.data.example import DataError, Dataset, Example, Kind, Partition, Span
 from recurra.tasks.slots.data.messages import printable, quote
 from recurra.tasks.slots.data.options import ReadOptions
-from recurra.tasks.slots.patterns import PatternError, Patterns
+from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.text.files import TextFile, TextFileError, read_standard_input, read_text
 
 MAX_NAME = 200

@@ -1,0 +1,157 @@
+"""Running an export on ONNX Runtime beside its source, on several shapes, before it is written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from random import Random
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import ArrayLike, NDArray
+
+from recurra.export.errors import ExportError
+from recurra.export.onnx.crf import Moves
+from recurra.export.onnx.program import slot_inputs, slot_moves
+from recurra.export.onnx.recurrent import named_inputs
+from recurra.graph.stacks import as_tuple, bare
+from recurra.kernels.cpu.crf_decoder import Decoder
+from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.tasks.slots.labels import Run, to_tags
+from recurra.tasks.slots.model import SlotModel
+
+Arrays = Mapping[str, NDArray[Any]]
+Runner = Callable[[Arrays], Arrays]
+Draw = Callable[..., NDArray[Any]]
+
+# Of an array's scale. Rounding gives about a hundredth of this, and a wrong gate a hundred times.
+TOLERANCE = 1e-3
+
+# The lengths of each batch's sequences. They are short, since a cell may well be chaotic.
+_BATCHES = ([1], [7, 3], [2, 9, 0, 9, 5], [0, 0])
+
+
+def runner(content: bytes) -> Runner:
+    """A function from the named inputs of an ONNX model to its named outputs."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    # ONNX Runtime's errors have no common base but Exception.
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise _failure(f"ONNX Runtime cannot load it: {error}") from error
+    names = [output.name for output in session.get_outputs()]
+
+    def run(inputs: Arrays) -> Arrays:
+        try:
+            return dict(zip(names, session.run(names, inputs), strict=True))
+        except Exception as error:
+            raise _failure(f"ONNX Runtime cannot run it: {error}") from error
+
+    return run
+
+
+def check_cases(run: Runner, case: Callable[[Draw, list[int]], tuple[Arrays, Arrays]]) -> None:
+    """`case` draws inputs for sequences of some lengths, and gives the source's results too."""
+    rng = np.random.default_rng(0)
+    for lengths in _BATCHES:
+        # A cell with a threshold can tip on a rounding error, and one with a logarithm needs
+        # positive numbers. A wrong export fails on every draw.
+        for draw in (rng.standard_normal, rng.random, rng.random):
+            given, expected = case(draw, lengths)
+            problem = next(_differences(run(given), expected), None)
+            if not problem and all(np.isfinite(array).all() for array in expected.values()):
+                break
+        if problem:
+            raise _failure(f"on sequences of the lengths {lengths}, {problem}")
+
+
+def check_crf(run: Runner, moves: Moves) -> None:
+    rng, decoder = np.random.default_rng(0), Decoder(*moves)
+    for lengths in _BATCHES:
+        emissions = rng.standard_normal((max(lengths), len(lengths), len(moves.start)), np.float32)
+        tags = run({"emissions": emissions, "lengths": np.array(lengths, np.int64)})["tags"]
+        for number, length in enumerate(lengths):
+            own = emissions[:length, number]
+            if not _is_as_good(moves, own, tags[:length, number], decoder.viterbi(own)):
+                raise _failure(f"on sequences of the lengths {lengths}, it misses the best path")
+
+
+def check_slots(run: Runner, model: SlotModel) -> None:
+    random, moves, vocabulary = Random(0), slot_moves(model), model.features.vocabulary
+    # Listed values make sure that there are slots to find.
+    phrases = [*vocabulary.words, *chain.from_iterable(vocabulary.lists.values()), "qzx", "7"]
+    phrases = [phrase[:100] for phrase in phrases]
+    for lengths in (*_BATCHES, [20, 1, 12]):
+        texts = [" ".join(random.choices(phrases, k=length)) for length in lengths]
+        found = run(slot_inputs(model, texts))
+        for number, text in enumerate(texts):
+            for problem in _slot_differences(model, moves, text, found, number):
+                raise _failure(f"on the text {text[:60]!r}, {problem}")
+
+
+def layer_case(
+    layer: NumpyLayer, with_lengths: bool, with_state: bool, draw: Draw, lengths: list[int]
+) -> tuple[Arrays, Arrays]:
+    """Random inputs of an export, and the layer's results for them."""
+    graph, count = layer.graphs[0], len(layer.graphs) * (1 + layer.bidirectional)
+    leading = (len(lengths), max(lengths)) if layer.batch_first else (max(lengths), len(lengths))
+    inputs = {name: draw((*leading, width), np.float32) for name, width in named_inputs(graph)}
+    initial = {
+        f"initial_{name}": draw((count, len(lengths), width), np.float32)
+        for name, width in (graph.states if with_state else ())
+    }
+    ragged = {"lengths": np.array(lengths, np.int64)} if with_lengths else {}
+    state = bare(list(initial.values())) if initial else None
+    output, last = layer(bare(list(inputs.values())), state, **ragged)
+    finals = zip(graph.states, as_tuple("states", last, graph.states), strict=True)
+    expected = {"output": output} | {f"final_{name}": final for (name, _), final in finals}
+    return inputs | initial | ragged, expected
+
+
+def _slot_differences(
+    model: SlotModel, moves: Moves, text: str, found: Arrays, number: int
+) -> Iterator[str]:
+    reading, prediction = model.read(text), model.predict(text)
+    scores = model.scorer([reading.words], reading.rows).tags
+    actual: dict[str, Any] = {"scores": found["scores"][number, : len(scores)]}
+    expected: dict[str, Any] = {"scores": scores}
+    if prediction.ranking:
+        ranked = [model.intents.index(each.intent) for each in prediction.ranking]
+        actual["intents"] = found["intents"][number, ranked]
+        expected["intents"] = [each.confidence for each in prediction.ranking]
+    own = found["slots"][:, 0] == number
+    runs = [Run(label, first, stop) for _, first, stop, label in found["slots"][own].tolist()]
+    path, best = to_tags(runs, len(scores)), Decoder(*moves).viterbi(scores).tolist()
+    if path == best:
+        actual["confidences"] = found["confidences"][own]
+        expected["confidences"] = [slot.confidence for slot in prediction.slots]
+    yield from _differences(actual, expected)
+    if not _is_as_good(moves, scores, path, best):
+        yield "it finds other slots"
+
+
+def _is_as_good(moves: Moves, scores: NDArray[Any], path: ArrayLike, best: ArrayLike) -> bool:
+    """Whether two paths score the same. Rounding may break a tie either way."""
+
+    def total(tags: NDArray[Any]) -> float:
+        steps = moves.transitions[tags[:-1], tags[1:]], moves.start[tags[:1]], moves.end[tags[-1:]]
+        return float(np.concatenate([scores[range(len(tags)), tags], *steps]).sum(dtype=float))
+
+    return total(np.asarray(path, int)) >= total(np.asarray(best, int)) - TOLERANCE
+
+
+def _differences(actual: Mapping[str, Any], expected: Mapping[str, Any]) -> Iterator[str]:
+    for name, wanted in expected.items():
+        if np.shape(actual[name]) != np.shape(wanted):
+            yield f"{name} has the shape {np.shape(actual[name])} for {np.shape(wanted)}"
+            continue
+        scale = np.abs(wanted).max(initial=1, where=np.isfinite(wanted))
+        if not np.allclose(actual[name], wanted, 0, TOLERANCE * scale, equal_nan=True):
+            yield f"{name} differs from the source's by more than {TOLERANCE:g} of its scale"
+
+
+def _failure(reason: str) -> ExportError:
+    return ExportError(
+        f"The export failed its check, so nothing was written: {reason}. If the source's own "
+        "results are finite and steady, this is a fault in Recurra: please report it."
+    )

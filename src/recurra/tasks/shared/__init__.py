@@ -1,1 +1,0 @@
-"""What the tasks have in common: settings, sources of data, splits, batches and stored networks."""

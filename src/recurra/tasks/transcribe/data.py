@@ -1,0 +1,175 @@
+"""Which files say what, and the samples made of them, kept on disk to bound the memory."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from recurra.errors import DataError
+from recurra.tasks.base import Notify, Source
+from recurra.tasks.pairs import Pair, read_pairs
+from recurra.tasks.transcribe.augmentation import Sample
+from recurra.tasks.transcribe.ctc import tidy
+from recurra.tasks.transcribe.front_end import FrontEnd
+from recurra.tasks.transcribe.picture import HEIGHT, Picture, frames, frames_needed
+from recurra.text.files import read_text
+
+_TRUTH = ".gt.txt"
+_STAGES = (".bin", ".nrm")  # OCRopus and Kraken keep the text of `a.bin.png` in `a.gt.txt`.
+
+
+class Entry(NamedTuple):
+    """`place` is the list and line that named the file, and is empty for a folder's."""
+
+    path: Path
+    text: str
+    place: str = ""
+
+    def about(self, message: str) -> str:
+        return f"{self.place}: {message}" if self.place else message
+
+
+def read_entries(source: Source, suffixes: Sequence[str], notify: Notify) -> list[Entry]:
+    """The entries of lists, of folders, of files with these `suffixes`, and of Python pairs."""
+
+    def kind(item: object) -> str:
+        if not isinstance(item, str | os.PathLike):
+            return "list"
+        path = Path(item)
+        return "folder" if path.is_dir() else "file" if path.suffix.lower() in suffixes else "list"
+
+    entries: list[Entry] = []
+    for name, items in groupby(source.items, kind):
+        part = Source(list(items), source.encoding)
+        if name == "list":
+            entries += map(_listed, read_pairs(part, ("path", "text"), notify))
+        elif name == "file":
+            entries += _beside(part.paths, source.encoding, notify)
+        else:
+            for folder in part.paths:
+                entries += _in_folder(folder, suffixes, source.encoding, notify)
+    if not entries:
+        raise DataError("Expected a list of path<TAB>text or a folder, but got no data.")
+    return entries
+
+
+def _listed(pair: Pair) -> Entry:
+    path = pair.folder / pair.left
+    if "\\" in pair.left and not os.path.lexists(path):  # A list that was written on Windows.
+        path = pair.folder / pair.left.replace("\\", "/")
+    return Entry(path, tidy(pair.right), pair.place)
+
+
+def _in_folder(
+    folder: Path, suffixes: Sequence[str], encoding: str | None, notify: Notify
+) -> list[Entry]:
+    files = list(_visible_files(folder))
+    truths = _truths(files)
+    found = {path: _truth_of(path, truths) for path in files if path.suffix.lower() in suffixes}
+    if not any(found.values()):
+        raise DataError(
+            f"{folder}: expected files such as a{suffixes[0]} with their text in a{_TRUTH} beside "
+            "them, but there are none. For a list, give the list's own path."
+        )
+    unlabelled = [path for path, truth in found.items() if truth is None]
+    unused = sorted(set(truths.values()) - set(found.values()))
+    for paths, lack in ((unlabelled, f"no {_TRUTH} beside it"), (unused, "no file to go with")):
+        if paths:
+            more = f", like {len(paths) - 1:,} more" if len(paths) > 1 else ""
+            notify(f"{paths[0]}: has {lack}, so it is left out{more}.")
+    return [_labelled(path, truth, encoding, notify) for path, truth in found.items() if truth]
+
+
+def _beside(paths: Sequence[Path], encoding: str | None, notify: Notify) -> Iterator[Entry]:
+    folders = {path.parent for path in paths}
+    truths = _truths([file for folder in folders for file in folder.glob("*")])
+    for path in paths:
+        if (truth := _truth_of(path, truths)) is None:
+            raise DataError(
+                f"{path}: expected its text in {path.stem}{_TRUTH} beside it, but there is no such "
+                "file. Write one, or give a list of path<TAB>text."
+            )
+        yield _labelled(path, truth, encoding, notify)
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise DataError(f"{error.filename}: cannot be read: {error.strerror}.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _truths(files: Sequence[Path]) -> dict[Path, Path]:
+    """The files of text, by their paths less the ending, which may be in either case."""
+    found = (file for file in files if file.name.lower().endswith(_TRUTH))
+    return {file.parent / file.name[: -len(_TRUTH)]: file for file in found}
+
+
+def _truth_of(path: Path, truths: dict[Path, Path]) -> Path | None:
+    stem = path.with_suffix("")
+    names = [path, stem, *([stem.with_suffix("")] if stem.suffix in _STAGES else [])]
+    return next((truths[name] for name in names if name in truths), None)
+
+
+def _labelled(path: Path, truth: Path, encoding: str | None, notify: Notify) -> Entry:
+    file = read_text(truth, encoding=encoding)
+    for notice in file.notices:
+        notify(notice)
+    return Entry(path, tidy(file.text))
+
+
+class Stored(NamedTuple):
+    """A sample whose picture starts at `offset` in the corpus's file, and has this `digest`."""
+
+    text: str
+    offset: int
+    columns: int
+    digest: str
+
+
+class Corpus:
+    """Pictures end to end in `file`, which is empty at first."""
+
+    def __init__(self, front: FrontEnd, file: IO[bytes]) -> None:
+        self.front, self._file = front, file
+
+    def add(self, entries: Iterable[Entry], notify: Notify) -> list[Stored]:
+        """Read the files, and keep those that can be learnt from."""
+        kept = []
+        for entry, picture in read_pictures(self.front, entries):
+            if fault := _fault(picture, entry.text):
+                notify(entry.about(f"{entry.path}: {fault}, so it is left out."))
+                continue
+            digest = hashlib.blake2b(picture.tobytes(), digest_size=8).hexdigest()
+            kept.append(Stored(entry.text, self._file.seek(0, 2), len(picture), digest))
+            self._file.write(picture.tobytes())
+        return kept
+
+    def sample(self, stored: Stored) -> Sample:
+        self._file.seek(stored.offset)
+        pixels = np.frombuffer(self._file.read(stored.columns * HEIGHT), np.uint8)
+        return Sample(pixels.reshape(-1, HEIGHT), stored.text)
+
+
+def read_pictures(front: FrontEnd, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Picture]]:
+    for entry in entries:
+        try:
+            yield entry, front.read(entry.path)
+        except DataError as error:
+            raise DataError(entry.about(str(error))) from None
+
+
+def _fault(picture: Picture, text: str) -> str | None:
+    if not text:
+        return "has no text"
+    has, needs = frames(len(picture)), frames_needed(text)
+    if has >= needs:
+        return None
+    detail = f"has {has} frames of the {needs} needed" if has else "is blank"
+    return f"is too short for its text (it {detail})"

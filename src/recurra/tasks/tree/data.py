@@ -1,0 +1,265 @@
+"""Trees from brackets, files and plain sentences. Nothing recurses, so any depth is read."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+
+from recurra.errors import DataError
+from recurra.tasks.base import Notify, Source
+from recurra.text.files import TextFile, read_text
+from recurra.text.tokens import check_length, is_unspaced, tokenize
+
+MAX_NODES = 100_000
+NO_LABEL = "_"
+
+# A no-break space between two characters is part of their word.
+_ITEM = re.compile(r"[()]|[^\s()]+(?:[\xa0\u2007\u202f][^\s()]+)*")
+# Comments, and the markup and notices that treebanks have between their trees.
+_ASIDE = re.compile(r"(?:#|;|\*x\*).*|<[^<>\n]*>")
+_TAG = re.compile(r"[!-`{-~]+")  # ASCII without small letters, as in NP-SBJ, PRP$ or 3
+_ESCAPES = {
+    "-LRB-": "(",
+    "-RRB-": ")",
+    "-LSB-": "[",
+    "-RSB-": "]",
+    "-LCB-": "{",
+    "-RCB-": "}",
+    "\\/": "/",
+    "\\*": "*",
+}
+_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)), re.IGNORECASE | re.ASCII)
+_IN_A_WORD = "A bracket in a word is written -LRB- or -RRB-."
+
+
+class Tree(NamedTuple):
+    """Nodes in reading order: the root first, and each node before its children."""
+
+    parents: tuple[int, ...]  # -1 for the root
+    labels: tuple[str | None, ...]
+    words: tuple[str, ...]  # one for each node without children
+
+    def spans(self) -> list[tuple[int, int]]:
+        """Each node's first word, and the one after its last."""
+        inner = set(self.parents)
+        starts, seen = [], 0
+        for node in range(len(self.parents)):
+            starts.append(seen)
+            seen += node not in inner
+        ends = [start + 1 for start in starts]
+        for node in range(len(self.parents) - 1, 0, -1):
+            ends[self.parents[node]] = max(ends[self.parents[node]], ends[node])
+        return list(zip(starts, ends, strict=True))
+
+
+class BracketError(DataError):
+    """Text that is not a tree. `offset` is where in the text the mistake shows."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+@dataclass
+class _Nest:
+    """A tree's brackets and atoms in reading order, before an atom is called a label or a word."""
+
+    parents: list[int] = field(default_factory=list)
+    atoms: list[str | None] = field(default_factory=list)  # None for a bracket
+    offsets: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)  # how many items each holds directly
+
+    def add(self, parent: int, atom: str | None, offset: int) -> int:
+        if parent >= 0:
+            self.sizes[parent] += 1
+        self.parents.append(parent)
+        self.atoms.append(atom)
+        self.offsets.append(offset)
+        self.sizes.append(0)
+        return len(self.parents) - 1
+
+
+def labelled_trees(text: str) -> Iterator[Tree]:
+    """The trees of a treebank, where a bracket's first atom is its label."""
+    return (_tree(nest, labelled=True) for nest in _nests(text))
+
+
+def one_tree(text: str, known: Collection[str]) -> Tree:
+    """The tree of `text`, with or without labels. `known` are labels that it may well have."""
+    nests = _nests(text)
+    nest, second = next(nests), next(nests, None)
+    if second:
+        raise BracketError(
+            "expected one tree, but a second follows. Put brackets around both, or give them apart."
+        )
+    return _tree(nest, labelled=_has_labels(nest, known))
+
+
+def _nests(text: str) -> Iterator[_Nest]:
+    position = 0
+    while start := _ITEM.search(text, position):
+        if start[0] == "(":
+            nest, position = _nest(text, start.start())
+            yield nest
+        elif aside := _ASIDE.match(text, start.start()):
+            position = aside.end()
+        elif start[0] == ")":
+            raise BracketError(f"a ')' closes no bracket. Remove it. {_IN_A_WORD}", start.start())
+        else:
+            raise BracketError(
+                f"expected a tree in brackets, such as (3 (2 quite) (4 good)), but "
+                f"{start[0][:40]!r} stands outside them. Remove it, or start a comment with #.",
+                start.start(),
+            )
+
+
+def _nest(text: str, start: int) -> tuple[_Nest, int]:
+    """The tree whose bracket opens at `start`, and where it ends."""
+    nest, inside = _Nest(), -1
+    for item in _ITEM.finditer(text, start):
+        if item[0] == ")":
+            if not nest.sizes[inside]:
+                raise BracketError(f"the brackets () hold no word. {_IN_A_WORD}", item.start())
+            inside = nest.parents[inside]
+            if inside < 0:
+                return nest, item.end()
+        elif len(nest.atoms) > 3 * MAX_NODES:  # A node is at most a bracket, a label and a word.
+            raise _too_large(start)
+        elif item[0] == "(":
+            inside = nest.add(inside, None, item.start())
+        else:
+            nest.add(inside, item[0], item.start())
+    raise BracketError(f"a bracket of this tree is never closed. Add its ')'. {_IN_A_WORD}", start)
+
+
+def _has_labels(nest: _Nest, known: Collection[str]) -> bool:
+    """Tell `(3 (2 not) (1 bad))`, and a parser's `(NP (DT a) (NN film))`, from `(not (so bad))`."""
+    brackets = [item for item, atom in enumerate(nest.atoms) if atom is None]
+    heads = [(head, nest.sizes[item]) for item in brackets if (head := nest.atoms[item + 1])]
+    if any(size == 1 for _, size in heads):
+        return False
+    if all(head in known or head == NO_LABEL for head, _ in heads):
+        return True
+    return len(heads) > 1 and all(head in known or _TAG.fullmatch(head) for head, _ in heads)
+
+
+def _tree(nest: _Nest, *, labelled: bool) -> Tree:
+    parents: list[int] = []
+    labels: list[str | None] = []
+    words: list[str] = []
+    # The Penn Treebank has an empty bracket around each tree.
+    item = int(nest.sizes[0] == 1 and nest.atoms[1] is None)
+    nodes = {nest.parents[item]: -1}
+    while item < len(nest.atoms):
+        nodes[item] = len(parents)
+        parents.append(nodes[nest.parents[item]])
+        word, label, size = nest.atoms[item], None, nest.sizes[item]
+        if word is None and labelled and (label := nest.atoms[item + 1]):
+            if size == 1:
+                raise BracketError(
+                    f"expected a label and then words or brackets, but got only {label[:40]!r}. "
+                    f"Write (LABEL word), with {NO_LABEL} for no label. {_IN_A_WORD}",
+                    nest.offsets[item],
+                )
+            item, size = item + 1, size - 1
+        if size == 1 and (word := nest.atoms[item + 1]):
+            item += 1  # A bracket around one word is that word's node.
+        labels.append(None if label == NO_LABEL else label)
+        if word:
+            words.append(_ESCAPE.sub(lambda escape: _ESCAPES[escape[0].upper()], word))
+        item += 1
+    if len(parents) > MAX_NODES:
+        raise _too_large(nest.offsets[0])
+    return Tree(tuple(parents), tuple(labels), tuple(words))
+
+
+def _too_large(offset: int) -> BracketError:
+    return BracketError(
+        f"this tree has more than the limit of {MAX_NODES:,} nodes, or lacks a ')'. "
+        "Split it, or close it.",
+        offset,
+    )
+
+
+# Words as treebanks cut them: `does n't`, `it 's`, but `well-made` and `3.5` whole.
+_WORD = regex.compile(
+    r"\w+?(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|\w+(?:[-.]\w+)*|\.\.\.|--|(?!\s)\X",
+    regex.IGNORECASE,
+)
+_OPENING_ASIDE = regex.compile(r"\([^()]*\)\s*[^\s()]")
+
+
+def is_sentence(text: str) -> bool:
+    """Whether `text` is not meant as a tree. `(Almost) perfect.` is a sentence."""
+    text = text.strip()
+    return not text.startswith("(") or bool(_OPENING_ASIDE.match(text) and not text.endswith(")"))
+
+
+def flat_tree(text: str) -> Tree:
+    """A root whose children are the words of `text`. Each Chinese character is a word."""
+    check_length(text)
+    words: list[str] = []
+    for word in _WORD.findall(text):
+        unspaced = any(map(is_unspaced, word))
+        words += [word[token.start : token.end] for token in tokenize(word)] if unspaced else [word]
+    parents = (-1, *[0] * len(words)) if len(words) > 1 else (-1,) * len(words)
+    return Tree(parents, (None,) * len(parents), tuple(words))
+
+
+MAX_LABELS = 5_000
+# A treebank has a few labels that are also words, such as `TO`; it does not have this many.
+_SUSPECT_LABELS = 20
+
+
+def read(source: Source, notify: Notify) -> list[Tree]:
+    """Every tree that has a label. A string in brackets is trees, and any other a path."""
+    trees: list[Tree] = []
+    for number, item in enumerate(source.items, 1):
+        if isinstance(item, str) and item.lstrip().startswith("(") and item.rstrip().endswith(")"):
+            trees += _trees(TextFile(f"example {number}", item))
+        elif isinstance(item, str | os.PathLike):
+            file = read_text(Path(item), encoding=source.encoding)
+            for notice in file.notices:
+                notify(notice)
+            trees += _trees(file)
+        else:
+            raise DataError(
+                f"example {number}: expected a path or a tree in brackets, as a string, "
+                f"but got a {type(item).__name__}."
+            )
+    labelled = [tree for tree in trees if any(tree.labels)]
+    if not labelled:
+        raise DataError("Expected trees with labels, such as (3 (2 quite) (4 good)), but got none.")
+    if len(labelled) < len(trees):
+        notify(f"Left out {len(trees) - len(labelled):,} of {len(trees):,} trees, with no label.")
+    return labelled
+
+
+def labels_of(trees: Sequence[Tree]) -> list[str]:
+    """The labels to learn, sorted. Brackets that start with words instead are refused."""
+    labels = sorted({label for tree in trees for label in tree.labels if label})
+    words = {word for tree in trees for word in tree.words}
+    suspects = [label for label in labels if label in words and label.isalpha()]
+    if len(labels) > MAX_LABELS or len(suspects) >= max(_SUSPECT_LABELS, len(labels) / 3):
+        examples = ", ".join(repr(label[:20]) for label in (suspects or labels)[:3])
+        raise DataError(
+            f"Expected at most {MAX_LABELS:,} labels, which are not words of the text, but "
+            f"brackets start with {len(labels):,} different ones, such as {examples}. Start each "
+            f"bracket with its label, or with {NO_LABEL} for none: (3 ({NO_LABEL} very good))."
+        )
+    return labels
+
+
+def _trees(file: TextFile) -> list[Tree]:
+    try:
+        trees = list(labelled_trees(file.text))
+    except BracketError as error:
+        line = file.text.count("\n", 0, error.offset) + 1
+        raise DataError(f"{file.name}:{line}: {error}") from None
+    if not trees:
+        raise DataError(f"{file.name}: expected trees in brackets, but there are none.")
+    return trees
