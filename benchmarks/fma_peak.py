@@ -13,7 +13,7 @@ from recurra.kernels.cpu.values import Pointer
 ROUNDS, PIECES = 500_000, 32
 
 
-def gigaflops(team: int) -> float:
+def gigaflops(thread_count: int) -> float:
     """The best of twenty runs of independent FMAs on registers alone."""
     target = host()
     chains = target.registers - 4
@@ -35,6 +35,6 @@ def gigaflops(team: int) -> float:
     for _ in range(20):
         table = np.array([0, numbers.ctypes.data])
         started = time.perf_counter()
-        threads.run(spin, table.ctypes.data, team)
+        threads.run(spin, table.ctypes.data, thread_count)
         best = min(best, time.perf_counter() - started)
     return 2 * target.lanes * chains * ROUNDS * PIECES / best / 1e9

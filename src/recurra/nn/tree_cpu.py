@@ -129,7 +129,7 @@ class _Part:
             **{f"state.{name}": table[self.rows] for name, table in states.items()},
         }
         packed = kernel.pack(self._layout, self._weights, 1, keep=False)
-        return tape, kernel(packed, self._batch, buffers, tape, turns=turns)
+        return tape, kernel(packed, self._batch, buffers, tape, levels=turns)
 
     def backward(
         self,
@@ -148,7 +148,7 @@ class _Part:
         }
         packed = kernel.pack(self._layout, self._weights, 1, keep=False)
         d_weights = [np.empty_like(weight) for weight in self._weights]
-        kernel(packed, self._batch, buffers, tape, shards, self._layout, d_weights, turns=turns)
+        kernel(packed, self._batch, buffers, tape, shards, self._layout, d_weights, levels=turns)
         return d_weights
 
 

@@ -53,9 +53,9 @@ def generate(plan: Plan, target: Target, *, backward: bool) -> Module:
     return module
 
 
-def _run(function: Callable[[int], None], arguments: list[int], team: int) -> None:
+def _run(function: Callable[[int], None], arguments: list[int], thread_count: int) -> None:
     table = array("q", arguments)
-    threads.run(function, table.buffer_info()[0], team)
+    threads.run(function, table.buffer_info()[0], thread_count)
 
 
 def _misfit(name: str, values: Any, shape: Sequence[int]) -> ValueError:
@@ -72,9 +72,9 @@ class Kernel:
     TOKEN [rows, directions, width], SEQUENCE [directions, batch, width]. Rows that belong to no
     sequence are neither read nor written. Arrays are NumPy's, or whatever `locate` takes.
 
-    With `turns`, sequences have one step each and run a range at a time, such as a level of a
-    tree. A range is finished before the next is asked for, so a generator can fill the buffers of
-    one from the results of others. The ranges must cover the batch, which has one tape.
+    With `levels`, each sequence is one step at a node of a tree, and they run a range at a time.
+    A level is finished before the next is asked for, so a generator can fill the buffers of one
+    from the results of others. The levels must cover the batch, which has one tape.
     """
 
     def __init__(self, plan: Plan, target: Target, *, backward: bool) -> None:
@@ -108,7 +108,7 @@ class Kernel:
         floats = directions * self._packed_size
         packed, address = memory.allocate(floats) if keep else memory.borrow("weights", floats)
         # Moving a weight takes about as long as 30 multiplications.
-        _run(self._pack, [0, directions, address, *weights], _team(30 * floats))
+        _run(self._pack, [0, directions, address, *weights], _threads_for(30 * floats))
         return Packed(self, directions, packed, address)
 
     def tape_size(self, directions: int, tokens: int) -> int:
@@ -147,9 +147,9 @@ class Kernel:
         buffers: Mapping[str, Any],
         locate: Locate,
         shards: int,
-        team: int,
+        thread_count: int,
         by_token: tuple[int, int],
-        turns: Iterable[range] | None,
+        levels: Iterable[range] | None,
     ) -> None:
         if packed.kernel is not self:
             raise ValueError("the weights were packed by another kernel")
@@ -161,39 +161,39 @@ class Kernel:
                 raise _misfit(name, buffers[name], [rows[kind], width])
             addresses.append(address)
         if shards:
-            team = min(team, shards * directions)
-            _owner, scratch = memory.borrow("scratch", team * self._scratch_size)
+            thread_count = min(thread_count, shards * directions)
+            _owner, scratch = memory.borrow("scratch", thread_count * self._scratch_size)
             header = [0, 0, scratch, packed.address, *by_token, directions]
-            if turns is None:
-                _run(self._sweep, header + _packing_fields(batch, shards) + addresses, team)
+            if levels is None:
+                _run(self._sweep, header + _packing_fields(batch, shards) + addresses, thread_count)
             else:
-                self._run_turns(header, batch, addresses, team, turns)
+                self._run_levels(header, batch, addresses, thread_count, levels)
 
-    def _run_turns(
+    def _run_levels(
         self,
         header: list[int],
         batch: Batch,
         addresses: list[int],
         most: int,
-        turns: Iterable[range],
+        levels: Iterable[range],
     ) -> None:
         size = batch.size
         if batch.rows != size or not (batch.lengths == 1).all():
-            raise ValueError("only sequences of one step each can take turns")
+            raise ValueError("only sequences of one step each can run in levels")
         # A sequence is a token and a row, and a shard a step, so these tables only count up.
         counting = np.tile(np.arange(size, dtype=np.int64), 2)  # once for each direction
         steps = np.arange(size + 1, dtype=np.int64)
         in_order, step_table = memory.address(counting), memory.address(steps)
-        for turn in turns:
-            if not 0 <= turn.start < turn.stop <= size:
-                raise ValueError(f"{turn} is not among the batch's {size} sequences")
-            count = turn.stop - turn.start
-            team = min(most, _team(count * self._weight_count))
-            shards = min(count, team * ceiling(count, team * SHARD_ROWS))
-            firsts = array("q", [turn.start + count * n // shards for n in range(shards + 1)])
+        for level in levels:
+            if not 0 <= level.start < level.stop <= size:
+                raise ValueError(f"{level} is not among the batch's {size} sequences")
+            count = level.stop - level.start
+            thread_count = min(most, _threads_for(count * self._weight_count))
+            shards = min(count, thread_count * ceiling(count, thread_count * SHARD_ROWS))
+            firsts = array("q", [level.start + count * n // shards for n in range(shards + 1)])
             first = firsts.buffer_info()[0]
             fields = [size, size, shards, first, in_order, step_table, first, in_order]
-            _run(self._sweep, header + fields + addresses, team)
+            _run(self._sweep, header + fields + addresses, thread_count)
 
 
 class Forward(Kernel):
@@ -208,18 +208,18 @@ class Forward(Kernel):
         tape: Any = None,
         locate: Locate = locate_array,
         *,
-        turns: Iterable[range] | None = None,
+        levels: Iterable[range] | None = None,
     ) -> int:
         """Fill the outputs, and a training plan's `tape`, and update the states in place.
 
         Gives the number of shards, which the backward pass needs to read the tape.
         """
-        team = _team(packed.directions * batch.tokens * self._weight_count)
+        thread_count = _threads_for(packed.directions * batch.tokens * self._weight_count)
         # As few shards as fit the scratch buffers and give each thread an equal number.
-        each, size = ceiling(team, packed.directions), batch.size
+        each, size = ceiling(thread_count, packed.directions), batch.size
         shards = min(size, each * ceiling(size, each * SHARD_ROWS))
         taped = self._tape(tape, packed.directions, batch, locate) if self._tape_width else 0
-        self._run_sweep(packed, batch, buffers, locate, shards, team, (taped, 0), turns)
+        self._run_sweep(packed, batch, buffers, locate, shards, thread_count, (taped, 0), levels)
         return shards
 
 
@@ -239,28 +239,25 @@ class Backward(Kernel):
         d_parameters: Sequence[Any],
         locate: Locate = locate_array,
         *,
-        turns: Iterable[range] | None = None,
+        levels: Iterable[range] | None = None,
     ) -> None:
         """Fill the inputs' gradients and any `d_parameters`; update the states' in place."""
         if not ceiling(batch.size, SHARD_ROWS) <= shards <= batch.size:
             raise ValueError(f"{shards} shards cannot be those of {batch.size} sequences")
         directions = packed.directions
-        team = _team(directions * batch.tokens * self._weight_count)
+        thread_count = _threads_for(directions * batch.tokens * self._weight_count)
         floats = directions * tape_rows(batch.tokens) * self._gradient_width
         _gradients, stored = memory.borrow("gradients", floats)
         by_token = self._tape(tape, directions, batch, locate), stored
-        self._run_sweep(packed, batch, buffers, locate, shards, team, by_token, turns)
+        self._run_sweep(packed, batch, buffers, locate, shards, thread_count, by_token, levels)
         if d_parameters:
-            _scratch, scratch = memory.borrow("scratch", team * gradients.SCRATCH_FLOATS)
+            _scratch, scratch = memory.borrow("scratch", thread_count * gradients.SCRATCH_FLOATS)
             header = [0, 0, scratch, *by_token, directions, batch.tokens]
-            _run(
-                self._gradients,
-                header + self._weights(layout, d_parameters, directions, locate),
-                team,
-            )
+            d_weights = self._weights(layout, d_parameters, directions, locate)
+            _run(self._gradients, header + d_weights, thread_count)
 
 
-def _team(multiplications: int) -> int:
+def _threads_for(multiplications: int) -> int:
     worth = multiplications // _WORK_FOR_A_THREAD
     return min(threads.available(), worth) if worth > 1 else 1
 
