@@ -17,7 +17,7 @@ from recurra.cells import find
 from recurra.cli.process import keep_freed_memory
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings
-from recurra.tasks.lm.training import LanguageTask
+from recurra.tasks.lm.training import LanguageObjective
 from recurra.tasks.lm.vocabulary import END, MARKER, Units, Vocabulary
 from recurra.training import Step
 from recurra.training.optimizer import Optimizer
@@ -34,7 +34,7 @@ def twins(tokens, size, minutes, **changes):
     vocabulary = Vocabulary(Units("word"), ["\n", MARKER, *map(str, range(2, size))], marked=True)
     recipe = fit(Settings(minutes=minutes), tokens, size)
     ours, stock = (
-        LanguageTask(vocabulary, ids, None, find("lstm"), each, seed=0)
+        LanguageObjective(vocabulary, ids, None, find("lstm"), each, seed=0)
         for each in (recipe, replace(recipe, **changes))
     )
     weights = ours.model.recurrent.state_dict()

@@ -19,7 +19,7 @@ from recurra.tasks.base import Source
 from recurra.tasks.networks import KeptCell
 from recurra.tasks.tree import data
 from recurra.tasks.tree.network import Lexicon, Network, Sizes
-from recurra.tasks.tree.training import TreeTask
+from recurra.tasks.tree.training import TreeObjective
 
 SIZES = Sizes(embedding=64, hidden=128, layers=1)
 
@@ -79,7 +79,7 @@ def main():
     seconds = {name: [] for name in networks}
     for _ in range(arguments.rounds):
         for name, network in networks.items():
-            task = TreeTask(network, cell, labels, trees, [])
+            task = TreeObjective(network, cell, labels, trees, [])
             started = time.perf_counter()
             training.train(task, training.Options(epochs=1))
             seconds[name].append(time.perf_counter() - started)

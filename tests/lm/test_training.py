@@ -13,7 +13,7 @@ from recurra.errors import RecurraError
 from recurra.tasks.lm import data, recipe
 from recurra.tasks.lm.network import Sampler, sampled_loss
 from recurra.tasks.lm.settings import Settings
-from recurra.tasks.lm.training import LanguageTask
+from recurra.tasks.lm.training import LanguageObjective
 from recurra.training import Step
 from support.every_task import train_twice
 from support.lm_data import text, trained
@@ -24,7 +24,9 @@ OWN_CELL = f"{Path(__file__).parents[2]}/examples/my_cells.py:mogrifier"
 
 def task(cell="lstm", valid=None, **changes):
     fitted = recipe.fit(Settings(hidden=12, dropout=0), len(TEXT.ids), len(TEXT.vocabulary))
-    return LanguageTask(TEXT.vocabulary, TEXT.ids, valid, find(cell), replace(fitted, **changes), 0)
+    return LanguageObjective(
+        TEXT.vocabulary, TEXT.ids, valid, find(cell), replace(fitted, **changes), 0
+    )
 
 
 def step(number=0):

@@ -1,4 +1,4 @@
-"""The toy task as a program, for tests that need real processes and signals."""
+"""The toy objective as a program, for tests that need real processes and signals."""
 
 import argparse
 import os
@@ -10,7 +10,7 @@ import safetensors.torch
 
 from recurra.errors import RecurraError
 from recurra.training import Options, Run, train
-from support.toy_task import ToyTask
+from support.toy_objective import ToyObjective
 
 OPTIONS = {"epochs": 6, "learning_rate": 0.02, "average": 0.2, "clip": 0.5, "seed": 3}
 
@@ -53,15 +53,15 @@ def main(command_line=None):
                 os.kill(os.getpid(), number)
 
     # The last batch of an epoch has one example, so one of two processes gets none.
-    task = ToyTask(examples=49, before_step=signal_self)
+    objective = ToyObjective(examples=49, before_step=signal_self)
     run = Run(output=arguments.output, resume=arguments.resume, progress=True, checkpoint_steps=10)
 
     def save():
         with arguments.output.open("xb") as stream:
-            stream.write(safetensors.torch.save(task.network.state_dict()))
+            stream.write(safetensors.torch.save(objective.network.state_dict()))
 
     try:
-        train(task, Options(**OPTIONS), run, save=save)
+        train(objective, Options(**OPTIONS), run, save=save)
     except RecurraError as error:
         sys.exit(str(error))
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from recurra.training import Options, Run, TrainingError, resolve_device, train
-from support.toy_task import ToyTask
+from support.toy_objective import ToyObjective
 
 OPTIONS = Options(epochs=15, learning_rate=0.03, average=0.1)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -19,7 +19,7 @@ def pretend(monkeypatch, *, built, gpus):
 @pytest.mark.parametrize("name", ["gpu", "", "cuda:", "cuda:-1", "meta", "cpu:1"])
 def test_an_unknown_device_is_refused(name):
     with pytest.raises(TrainingError, match=r"Unknown device .*: expected cpu, cuda or cuda:N"):
-        train(ToyTask(), OPTIONS, Run(device=name))
+        train(ToyObjective(), OPTIONS, Run(device=name))
 
 
 @pytest.mark.parametrize(
@@ -48,25 +48,25 @@ def test_running_out_of_memory_is_explained():
         raise torch.OutOfMemoryError("Tried to allocate 2 TiB")
 
     with pytest.raises(TrainingError, match=r"out of memory on cpu\. Use a smaller .* 2 TiB"):
-        train(ToyTask(before_step=allocate), OPTIONS)
+        train(ToyObjective(before_step=allocate), OPTIONS)
 
 
 @pytest.mark.gpu
 @needs_gpu
 def test_a_gpu_trains_in_mixed_precision_and_hands_back_float32_on_the_cpu():
-    task, seen = ToyTask(), set()
-    task.network.out.register_forward_hook(
+    objective, seen = ToyObjective(), set()
+    objective.network.out.register_forward_hook(
         lambda module, _, scores: seen.add((module.training, scores.device.type, scores.dtype))
     )
     generator = torch.cuda.get_rng_state()
-    result = train(task, OPTIONS, Run(device="cuda"))
+    result = train(objective, OPTIONS, Run(device="cuda"))
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     precision = torch.bfloat16 if native else torch.float32
     assert seen == {(True, "cuda", precision), (False, "cuda", torch.float32)}
     assert torch.equal(torch.cuda.get_rng_state(), generator)
-    tensors = task.network.state_dict().values()
+    tensors = objective.network.state_dict().values()
     assert {(t.device.type, t.dtype) for t in tensors} == {("cpu", torch.float32)}
-    assert task.validate().quality == pytest.approx(result.validation.quality, abs=1e-4)
+    assert objective.validate().quality == pytest.approx(result.validation.quality, abs=1e-4)
     assert result.validation.quality > -0.1
 
 
@@ -75,10 +75,12 @@ def test_a_gpu_trains_in_mixed_precision_and_hands_back_float32_on_the_cpu():
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
 def test_a_gpu_run_resumes_on_either_device(device, tmp_path):
     output, steps = tmp_path / "model", []
-    task = ToyTask(before_step=lambda s: s.number == 50 and signal.raise_signal(signal.SIGINT))
+    objective = ToyObjective(
+        before_step=lambda s: s.number == 50 and signal.raise_signal(signal.SIGINT)
+    )
     with pytest.raises(KeyboardInterrupt):
-        train(task, OPTIONS, Run(device="cuda", output=output))
-    task = ToyTask(before_step=steps.append)
-    result = train(task, OPTIONS, Run(device=device, output=output, resume=True))
+        train(objective, OPTIONS, Run(device="cuda", output=output))
+    objective = ToyObjective(before_step=steps.append)
+    result = train(objective, OPTIONS, Run(device=device, output=output, resume=True))
     assert steps[0].number == 51
     assert result.validation.quality > -0.1

@@ -11,26 +11,26 @@ import torch
 from torch import nn
 
 from recurra.training import Epoch, Options, Run, TrainingError, Validation, train
-from recurra.training.state import State
-from recurra.training.weights import Weights
-from support.toy_task import ToyTask, assert_same_weights
+from recurra.training.optimizer import Weights
+from recurra.training.progress import State
+from support.toy_objective import ToyObjective, assert_same_weights
 
 OPTIONS = Options(epochs=5, learning_rate=0.03)
 
 
 def trained(options=OPTIONS, **settings):
-    task = ToyTask(**settings)
-    train(task, options)
-    return task.network
+    objective = ToyObjective(**settings)
+    train(objective, options)
+    return objective.network
 
 
 def test_it_learns_and_is_silent(capfd):
-    task = ToyTask()
-    result = train(task, replace(OPTIONS, epochs=15))
+    objective = ToyObjective()
+    result = train(objective, replace(OPTIONS, epochs=15))
     assert result.validation.scores["validation loss"] < 0.1 < result.history[0].loss
     assert result.steps == 15 * 7
-    assert not task.network.training
-    assert all(parameter.grad is None for parameter in task.network.parameters())
+    assert not objective.network.training
+    assert all(parameter.grad is None for parameter in objective.network.parameters())
     assert capfd.readouterr() == ("", "")
 
 
@@ -71,24 +71,24 @@ def test_it_trains_in_another_thread_and_under_no_grad():
     [([1, 3, 2, 2, 0], 2), ([1, 3, 3, 2, 0], 3), ([math.nan, 1, math.nan, 0, 0], 2), (None, 5)],
 )
 def test_the_best_weights_are_kept_or_else_the_last(qualities, kept, average):
-    task, seen = ToyTask(), []
+    objective, seen = ToyObjective(), []
 
     def validate():
-        seen.append(copy.deepcopy(task.network))
+        seen.append(copy.deepcopy(objective.network))
         return Validation(qualities[len(seen) - 1], {}) if qualities else None
 
-    task.validate = validate
-    assert train(task, replace(OPTIONS, average=average)).epoch == kept
-    assert_same_weights(task.network, seen[kept - 1])
+    objective.validate = validate
+    assert train(objective, replace(OPTIONS, average=average)).epoch == kept
+    assert_same_weights(objective.network, seen[kept - 1])
 
 
 def test_validation_can_be_thinned_but_never_misses_the_end():
-    history = train(ToyTask(), replace(OPTIONS, validate_every=2)).history
+    history = train(ToyObjective(), replace(OPTIONS, validate_every=2)).history
     assert [epoch.number for epoch in history if epoch.validation] == [2, 4, 5]
 
 
 def test_the_average_is_kept_but_never_trained_on():
-    plain, averaged = ToyTask(validated=False), ToyTask(validated=False)
+    plain, averaged = ToyObjective(validated=False), ToyObjective(validated=False)
     history = train(plain, OPTIONS).history
     assert train(averaged, replace(OPTIONS, average=0.3)).history == history
     assert not torch.equal(plain.network.out.weight, averaged.network.out.weight)
@@ -123,9 +123,9 @@ def test_no_batches_is_an_error():
 
 
 def test_progress_is_a_few_plain_lines_when_not_on_a_terminal(capsys):
-    task = ToyTask(examples=8)
-    task.validate = lambda: Validation(1.0, {"[bold]F1 :car:": 95.125})
-    train(task, replace(OPTIONS, epochs=200), Run(progress=True))
+    objective = ToyObjective(examples=8)
+    objective.validate = lambda: Validation(1.0, {"[bold]F1 :car:": 95.125})
+    train(objective, replace(OPTIONS, epochs=200), Run(progress=True))
     output, errors = capsys.readouterr()
     lines = errors.splitlines()
     assert output == ""
@@ -140,7 +140,7 @@ def test_a_terminal_gets_a_bar_and_its_cursor_back(capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TTY_INTERACTIVE", "1")
     monkeypatch.setenv("TERM", "xterm")
-    train(ToyTask(), OPTIONS, Run(progress=True))
+    train(ToyObjective(), OPTIONS, Run(progress=True))
     errors = capsys.readouterr().err
     assert "100%" in errors
     assert errors.rindex("\x1b[?25h") > errors.rindex("\x1b[?25l")

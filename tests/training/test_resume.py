@@ -9,8 +9,8 @@ from torch import nn
 
 from recurra.errors import RecurraError
 from recurra.training import CheckpointError, Group, Options, Run, TrainingError, seeded, train
+from support.toy_objective import ToyObjective, assert_same_weights
 from support.toy_run import launch
-from support.toy_task import ToyTask, assert_same_weights
 
 OPTIONS = Options(epochs=6, learning_rate=0.05, average=0.2, clip=0.5)
 
@@ -27,23 +27,23 @@ def checkpoint(output):
 
 @pytest.fixture(scope="module")
 def unbroken():
-    task = ToyTask()
-    return train(task, OPTIONS), task.network
+    objective = ToyObjective()
+    return train(objective, OPTIONS), objective.network
 
 
-def interrupt(run, at, task=None):
+def interrupt(run, at, objective=None):
     """Press Ctrl-C during step `at`."""
-    task = task or ToyTask()
-    task.before_step = lambda step: step.number == at and signal.raise_signal(signal.SIGINT)
+    objective = objective or ToyObjective()
+    objective.before_step = lambda step: step.number == at and signal.raise_signal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        train(task, OPTIONS, run, save=pytest.fail)
+        train(objective, OPTIONS, run, save=pytest.fail)
 
 
 def assert_resumes(output, unbroken, first_step):
     steps = []
-    task = ToyTask(before_step=lambda step: steps.append(step.number))
-    assert train(task, OPTIONS, Run(output=output, resume=True)) == unbroken[0]
-    assert_same_weights(task.network, unbroken[1])
+    objective = ToyObjective(before_step=lambda step: steps.append(step.number))
+    assert train(objective, OPTIONS, Run(output=output, resume=True)) == unbroken[0]
+    assert_same_weights(objective.network, unbroken[1])
     assert steps == list(range(first_step, 42))
 
 
@@ -63,13 +63,15 @@ def test_a_run_can_be_interrupted_again_and_again(output, unbroken):
 
 def test_best_weights_and_running_statistics_from_before_the_break_survive_it(output):
     def build():
-        task = ToyTask(examples=48)
+        objective = ToyObjective(examples=48)
         with seeded(1):
-            task.network.hidden = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16))
-        validate = task.validate
-        task.validate = lambda: (found := validate()) and replace(found, quality=-found.quality)
-        task.groups = lambda: [Group(list(task.network.parameters()))]
-        return task
+            objective.network.hidden = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16))
+        validate = objective.validate
+        objective.validate = lambda: (
+            (found := validate()) and replace(found, quality=-found.quality)
+        )
+        objective.groups = lambda: [Group(list(objective.network.parameters()))]
+        return objective
 
     whole, resumed = build(), build()
     result = train(whole, OPTIONS)
@@ -86,7 +88,7 @@ def test_only_a_third_ctrl_c_does_not_wait(presses, saved, output, checkpoint):
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        train(ToyTask(before_step=press), OPTIONS, Run(output=output))
+        train(ToyObjective(before_step=press), OPTIONS, Run(output=output))
     assert checkpoint.exists() == saved
 
 
@@ -108,7 +110,7 @@ def test_a_short_run_is_saved_at_each_fifth(output, checkpoint):
         if checkpoint.exists():
             files.setdefault(checkpoint.read_bytes(), step.number)
 
-    train(ToyTask(examples=64, before_step=look), Options(epochs=64), Run(output=output))
+    train(ToyObjective(examples=64, before_step=look), Options(epochs=64), Run(output=output))
     assert list(files.values()) == [103, 206, 309, 412]
 
 
@@ -117,7 +119,7 @@ def test_the_checkpoint_stays_until_the_model_is_written(output, unbroken):
         raise RecurraError("the disk is full")
 
     with pytest.raises(RecurraError, match="the disk is full"):
-        train(ToyTask(), OPTIONS, Run(output=output, checkpoint_steps=10), save=fail)
+        train(ToyObjective(), OPTIONS, Run(output=output, checkpoint_steps=10), save=fail)
     assert_resumes(output, unbroken, 40)
 
 
@@ -147,31 +149,35 @@ def test_a_full_disk_loses_nothing_that_was_saved(
 
 
 @pytest.mark.parametrize(
-    ("task", "options", "message"),
+    ("objective", "options", "message"),
     [
         ({"data_seed": 1}, {}, r"\(data differs\)"),
         ({"batch_size": 4}, {"seed": 2}, "seed is 0 there and 2 here; batch size is 8 there"),
         ({}, {"minutes": 2.5}, "minutes is not set there and 2.5 here"),
     ],
 )
-def test_other_data_or_settings_are_refused_by_name(task, options, message, output, unbroken):
+def test_other_data_or_settings_are_refused_by_name(objective, options, message, output, unbroken):
     interrupt(Run(output=output), 10)
     with pytest.raises(CheckpointError, match=message):
-        train(ToyTask(**task), replace(OPTIONS, **options), Run(output=output, resume=True))
+        train(
+            ToyObjective(**objective), replace(OPTIONS, **options), Run(output=output, resume=True)
+        )
     assert_resumes(output, unbroken, 11)
 
 
 def test_a_fresh_run_sets_earlier_checkpoints_aside(output, checkpoint, unbroken, capsys):
     interrupt(Run(output=output), 30)
     interrupt(Run(output=output), 3)
-    train(ToyTask(), OPTIONS, Run(output=output, progress=True))
+    train(ToyObjective(), OPTIONS, Run(output=output, progress=True))
     assert f"unfinished run is now {checkpoint}.2" in capsys.readouterr().err
     output.with_name(f"{checkpoint.name}.1").rename(checkpoint)
     assert_resumes(output, unbroken, 31)
 
 
 def test_resuming_with_no_checkpoint_starts_from_the_beginning(output, capsys):
-    assert train(ToyTask(), OPTIONS, Run(output=output, resume=True, progress=True)).steps == 42
+    assert (
+        train(ToyObjective(), OPTIONS, Run(output=output, resume=True, progress=True)).steps == 42
+    )
     assert "so training starts from the beginning" in capsys.readouterr().err
     with pytest.raises(TrainingError, match="Resuming needs the output path"):
         Run(resume=True)
@@ -179,10 +185,10 @@ def test_resuming_with_no_checkpoint_starts_from_the_beginning(output, capsys):
 
 @pytest.mark.parametrize("damage", ["empty", "cut short", "other file", "one weight"])
 def test_a_damaged_checkpoint_is_refused(damage, output, checkpoint):
-    task = ToyTask()
-    interrupt(Run(output=output), 10, task)
+    objective = ToyObjective()
+    interrupt(Run(output=output), 10, objective)
     data = checkpoint.read_bytes()
-    bias = task.network.out.bias.detach().numpy().tobytes()
+    bias = objective.network.out.bias.detach().numpy().tobytes()
     damaged = {
         "empty": b"",
         "cut short": data[: len(data) // 2],
@@ -191,9 +197,13 @@ def test_a_damaged_checkpoint_is_refused(damage, output, checkpoint):
     }
     checkpoint.write_bytes(damaged[damage])
     with pytest.raises(CheckpointError, match=r"model\.recurra\.checkpoint is damaged"):
-        train(ToyTask(), OPTIONS, Run(output=output, resume=True))
+        train(ToyObjective(), OPTIONS, Run(output=output, resume=True))
 
 
 def test_an_unwritable_output_is_reported_before_the_first_step(tmp_path):
     with pytest.raises(RecurraError, match="there is no folder"):
-        train(ToyTask(before_step=pytest.fail), OPTIONS, Run(output=tmp_path / "absent" / "model"))
+        train(
+            ToyObjective(before_step=pytest.fail),
+            OPTIONS,
+            Run(output=tmp_path / "absent" / "model"),
+        )

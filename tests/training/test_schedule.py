@@ -4,11 +4,11 @@ import time
 import pytest
 
 from recurra.training import Options, Run, TrainingError, train
-from recurra.training.schedule import learning_rate
-from support.toy_task import ToyTask
+from recurra.training.optimizer import learning_rate
+from support.toy_objective import ToyObjective
 
 
-class TimedTask(ToyTask):
+class TimedObjective(ToyObjective):
     """Spends made-up time: a second a step, and `validation_seconds` a validation."""
 
     now = 0.0
@@ -29,9 +29,9 @@ class TimedTask(ToyTask):
 
 @pytest.fixture
 def timed(monkeypatch):
-    task = TimedTask()
-    monkeypatch.setattr(time, "monotonic", lambda: task.now)
-    return task
+    objective = TimedObjective()
+    monkeypatch.setattr(time, "monotonic", lambda: objective.now)
+    return objective
 
 
 @pytest.mark.parametrize(
@@ -49,16 +49,16 @@ def test_the_rate_warms_up_and_decays(decay, rates):
 
 def test_steps_divide_the_schedule_evenly():
     steps = []
-    train(ToyTask(examples=16, before_step=steps.append), Options(epochs=2))
+    train(ToyObjective(examples=16, before_step=steps.append), Options(epochs=2))
     assert [(s.number, s.progress) for s in steps] == list(enumerate([1 / 8, 3 / 8, 5 / 8, 7 / 8]))
 
 
 def test_without_minutes_the_clock_is_never_read(monkeypatch, tmp_path):
-    task, run = ToyTask(), Run(output=tmp_path / "model", checkpoint_steps=5)
+    objective, run = ToyObjective(), Run(output=tmp_path / "model", checkpoint_steps=5)
     with monkeypatch.context() as patch:
         for name in ("monotonic", "perf_counter", "time"):
             patch.setattr(time, name, None)
-        assert train(task, Options(epochs=2), run).steps == 14
+        assert train(objective, Options(epochs=2), run).steps == 14
 
 
 @pytest.mark.parametrize("epochs", [None, 1000])

@@ -1,27 +1,32 @@
-"""The training loop that every task shares. Start reading at `task` and `loop`."""
+"""The training loop that every task shares. Start reading at `objective` and `loop`."""
 
-from recurra.training.carried import Carried
-from recurra.training.devices import resolve_device
-from recurra.training.errors import CheckpointError, TrainingError
+from recurra.training.distributed import is_leader, resolve_device
 from recurra.training.loop import Result, train
-from recurra.training.options import Options, Run
-from recurra.training.randomness import seeded
-from recurra.training.state import Epoch
-from recurra.training.task import Group, Step, Task, Validation
-from recurra.training.team import is_leader
+from recurra.training.objective import (
+    CarriedState,
+    Group,
+    Objective,
+    Step,
+    Validation,
+    dropout,
+    seeded,
+)
+from recurra.training.options import CheckpointError, Options, Run, TrainingError
+from recurra.training.progress import Epoch
 
 __all__ = [
-    "Carried",
+    "CarriedState",
     "CheckpointError",
     "Epoch",
     "Group",
+    "Objective",
     "Options",
     "Result",
     "Run",
     "Step",
-    "Task",
     "TrainingError",
     "Validation",
+    "dropout",
     "is_leader",
     "resolve_device",
     "seeded",

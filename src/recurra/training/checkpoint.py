@@ -1,13 +1,16 @@
-"""The file beside the output from which an interrupted run goes on.
+"""Stopping and resuming a run: the checkpoint, the run that it belongs to, and signals.
 
-It is an uncompressed zip of one JSON record and the raw bytes of each tensor. Unlike a model file
-it is written straight from the tensors' memory, which halves the pause and needs no second copy,
-and zip's CRC-32 shows damage.
+A checkpoint is an uncompressed zip of one JSON record and the raw bytes of each tensor. Unlike a
+model file it is written straight from the tensors' memory, which halves the pause and needs no
+second copy, and zip's CRC-32 shows damage.
 """
 
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -18,12 +21,16 @@ import torch
 from torch import Tensor
 
 from recurra import modelfile
-from recurra.training.errors import CheckpointError
-from recurra.training.identity import differences
-from recurra.training.state import State
+from recurra.training.objective import Item, Objective
+from recurra.training.options import CheckpointError, Options
+from recurra.training.progress import State
 
 _FORMAT = 1
 _RECORD = "run.json"
+# Longer values, such as the data, are known by their hash.
+_LONGEST_SHOWN = 60
+_HASH = "sha256:"
+_UNSET = "not set"
 
 
 class Checkpoint:
@@ -83,3 +90,60 @@ class Checkpoint:
                 f"Cannot resume: {self.path} is from another run ({found}). "
                 "Give the same data and settings as then, or leave out --resume to start afresh."
             )
+
+
+def identify(objective: Objective[Item], options: Options) -> dict[str, str]:
+    """What makes two runs the same run: their data and settings, as short texts by name."""
+    shapes = {name: list(tensor.shape) for name, tensor in objective.network.state_dict().items()}
+    values = {**asdict(options), **objective.identity(), "the network": shapes}
+    return {name: _summary(value) for name, value in values.items()}
+
+
+def differences(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """What differs between two identities, in words. Empty if nothing does."""
+    found = []
+    for name in {**before, **after}:
+        old, new = before.get(name, _UNSET), after.get(name, _UNSET)
+        if old != new:
+            hashed = old.startswith(_HASH) or new.startswith(_HASH)
+            found.append(f"{name} differs" if hashed else f"{name} is {old} there and {new} here")
+    return "; ".join(found)
+
+
+def _summary(value: object) -> str:
+    if value is None:
+        return _UNSET
+    text = json.dumps(value, sort_keys=True, default=lambda array: array.tolist())
+    if len(text) <= _LONGEST_SHOWN:
+        return text
+    return _HASH + hashlib.sha256(text.encode()).hexdigest()
+
+
+@contextmanager
+def deferring_signals() -> Iterator[Callable[[], bool]]:
+    """Hold Ctrl-C and SIGTERM back, so that a step can end and a checkpoint be written.
+
+    Yields a function that tells whether a signal has come. After the block, the caller's handlers
+    do what they would have done at once: by default, Ctrl-C raises KeyboardInterrupt and SIGTERM
+    ends the process. A third Ctrl-C is not held back.
+    """
+    received: list[int] = []
+
+    def hold(number: int, frame: object) -> None:
+        # Not the second: a wrapper such as `timeout` passes on what the whole group already got.
+        if number == signal.SIGINT and len(received) >= 2:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                previous[number] = signal.signal(number, hold)
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

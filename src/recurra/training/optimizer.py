@@ -1,19 +1,32 @@
-"""AdamW with clipping, at a cost that does not grow with the size of embedding tables."""
+"""AdamW with clipping, its learning-rate schedule, and the averaged and best weights."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from recurra.training.objective import Group
 from recurra.training.options import Options
-from recurra.training.task import Group
 
 _EPSILON = 1e-8
 # Weight decay touches every row of a table, so it is gathered over this many steps.
 _TABLE_DECAY_STEPS = 16
+# The average reads every weight, so it is sampled this often in one time constant, not each step.
+_AVERAGE_SAMPLES = 16
+
+
+def learning_rate(options: Options, progress: float) -> float:
+    """A linear warm-up, then the decay."""
+    if progress < options.warmup:
+        return options.learning_rate * progress / options.warmup
+    left = (1 - progress) / (1 - options.warmup)
+    if options.decay == "cosine":
+        left = (1 - math.cos(math.pi * left)) / 2
+    return options.learning_rate * (options.final_rate + (1 - options.final_rate) * left)
 
 
 def sparse_tables(network: nn.Module) -> list[Tensor]:
@@ -32,6 +45,8 @@ def touched_rows(table: Tensor) -> tuple[Tensor, Tensor]:
 
 class Optimizer:
     """Turns the gradients of a summed loss into one clipped AdamW step.
+
+    Its cost does not grow with the size of sparse embedding tables.
 
     It calls PyTorch's fused kernel as a function: `torch.optim.AdamW` imports Dynamo, which takes
     longer than a small model's whole training.
@@ -146,3 +161,70 @@ def _check_groups(network: nn.Module, groups: Sequence[Group]) -> None:
     for name, parameter in network.named_parameters():
         if parameter.requires_grad and counts[parameter] != 1:
             raise ValueError(f"{name} must be in one group, but is in {counts[parameter]}")
+
+
+class Weights:
+    """Three copies of a network's trainable parameters: live, averaged and best.
+
+    Persistent buffers, such as batch norm's statistics, are kept with the best but not averaged.
+    """
+
+    def __init__(self, network: nn.Module, horizon: float) -> None:
+        persistent = network.state_dict().keys()
+        self._parameters = [p for p in network.parameters() if p.requires_grad]
+        self._network = network
+        self._buffers = [name for name, _ in network.named_buffers() if name in persistent]
+        self._horizon = horizon
+        self._average = [p.detach().clone() for p in self._parameters] if horizon else []
+        self._averaged_at = torch.zeros(1, dtype=torch.float64)
+        self._best = [tensor.clone() for tensor in self.live()]
+
+    def live(self) -> list[Tensor]:
+        """The network's own tensors, looked up anew since a module may move their storage."""
+        buffers = map(self._network.get_buffer, self._buffers)
+        return [tensor.detach() for tensor in (*self._parameters, *buffers)]
+
+    def tensors(self) -> list[Tensor]:
+        """Every copy."""
+        return [*self.live(), *self._average, self._averaged_at, *self._best]
+
+    def update_average(self, progress: float, *, force: bool = False) -> None:
+        """Fold the live weights into the average, if enough of the run has passed."""
+        if not self._horizon:
+            return
+        passed = progress - float(self._averaged_at)
+        if passed <= (0 if force else self._horizon / _AVERAGE_SAMPLES):
+            return
+        # The divisor removes the pull towards the initial weights, as Adam's correction does.
+        share = math.expm1(-passed / self._horizon) / math.expm1(-progress / self._horizon)
+        for average, parameter in zip(self._average, self._parameters, strict=True):
+            average.lerp_(parameter.detach(), share)
+        self._averaged_at.fill_(progress)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Put the average, if there is one, into the network within the block."""
+        self._swap_average()
+        try:
+            yield
+        finally:
+            self._swap_average()
+
+    def keep_as_best(self) -> None:
+        """Remember what is in the network now."""
+        _copy(self.live(), self._best)
+
+    def restore_best(self) -> None:
+        """Put the remembered weights into the network."""
+        _copy(self._best, self.live())
+
+    def _swap_average(self) -> None:
+        for average, parameter in zip(self._average, self.live(), strict=False):
+            held = parameter.clone()
+            parameter.copy_(average)
+            average.copy_(held)
+
+
+def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)

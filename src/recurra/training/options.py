@@ -1,4 +1,4 @@
-"""The settings of a run."""
+"""The settings of a run, and the errors that end one."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,15 @@ from numbers import Integral
 from pathlib import Path
 from typing import Literal
 
-from recurra.training.errors import TrainingError
+from recurra.errors import RecurraError
+
+
+class TrainingError(RecurraError):
+    """Training cannot start or go on: a bad option, a missing device, divergence, a lost worker."""
+
+
+class CheckpointError(TrainingError):
+    """A checkpoint is damaged or belongs to another run."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.graph.stacks import bare
 from recurra.nn import Recurrent
 from recurra.tasks.lm.recipe import Recipe
-from recurra.training.dropout import dropout
+from recurra.training import dropout
 
 
 class Network(nn.Module):

@@ -21,7 +21,7 @@ from recurra.tasks.lm.network import Network, Sampler, sampled_loss
 from recurra.tasks.lm.recipe import Recipe, fit
 from recurra.tasks.lm.settings import Settings
 from recurra.tasks.lm.vocabulary import END, Ids, Vocabulary
-from recurra.training import Carried, Group, Options, Run, Step, Validation, seeded
+from recurra.training import CarriedState, Group, Options, Run, Step, Validation, seeded
 
 # The end of a run draws more tokens for the softmax, which makes its gradient less noisy.
 _LATE, _LATE_FACTOR = 0.85, 3
@@ -40,7 +40,7 @@ def train(
     ids, held = hold_out(corpus.ids) if valid is None else (corpus.ids, valid)
     gpu = training.resolve_device(run.device).type == "cuda"
     recipe = fit(settings, len(ids), len(corpus.vocabulary), gpu=gpu)
-    task = LanguageTask(corpus.vocabulary, ids, held, cell, recipe, settings.seed)
+    task = LanguageObjective(corpus.vocabulary, ids, held, cell, recipe, settings.seed)
     if run.progress:
         if held is None:
             notify("That is too little to set any aside. For scores, give --valid DATA.")
@@ -57,7 +57,7 @@ def train(
     return task.finished
 
 
-class LanguageTask:
+class LanguageObjective:
     """What the training loop needs to know of a text."""
 
     def __init__(
@@ -74,7 +74,7 @@ class LanguageTask:
         shares = frequencies(ids, len(vocabulary), smoothing=0.5)
         with seeded(seed):
             self.model = Network(cell, recipe, shares)
-        self._carried = Carried(recipe.batch, recipe.layers, self.model.state_widths)
+        self._carried = CarriedState(recipe.batch, recipe.layers, self.model.state_widths)
         self.network = nn.ModuleList([self.model, self._carried])
         sizes = (recipe.samples, _LATE_FACTOR * recipe.samples) if recipe.samples else ()
         self._samplers = [Sampler(shares, size) for size in sizes]

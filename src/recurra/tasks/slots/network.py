@@ -20,7 +20,7 @@ from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.labels import legal_moves, shared_traits, tag_count
 from recurra.tasks.slots.settings import Settings
 from recurra.text.vectors import Vectors
-from recurra.training.dropout import dropout
+from recurra.training import dropout
 
 WIDTH = 96
 _INITIAL_SPREAD = 0.2

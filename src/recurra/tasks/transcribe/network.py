@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from recurra.graph import Cell
 from recurra.nn import Recurrent
 from recurra.tasks.transcribe.picture import HEIGHT, STRIDE, Strip
-from recurra.training.dropout import dropout
+from recurra.training import dropout
 
 _CHANNELS = 16, 32, 64
 _FEATURES = 128

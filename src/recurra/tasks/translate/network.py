@@ -14,7 +14,7 @@ from recurra.graph import Cell
 from recurra.nn import Attentive, Recurrent
 from recurra.nn.attention import pad
 from recurra.tasks.translate.subwords import END
-from recurra.training.dropout import dropout
+from recurra.training import dropout
 
 # Tokens whose scores are held at once: enough for fast products, and few enough for the cache.
 _CHUNK = 512

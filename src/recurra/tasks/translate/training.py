@@ -36,7 +36,7 @@ def train(
     """Train a model, and write it to `run.output` if there is one."""
     if valid is None:
         pairs, valid = split(pairs)
-    task = TranslationTask(pairs, valid, settings)
+    task = TranslationObjective(pairs, valid, settings)
     if run.progress:
         notify(task.describe())
     output = run.output
@@ -45,7 +45,7 @@ def train(
     return task.finished
 
 
-class TranslationTask:
+class TranslationObjective:
     """What the training loop needs to know of translation."""
 
     def __init__(self, pairs: list[Pair], valid: list[Pair], settings: Settings) -> None:

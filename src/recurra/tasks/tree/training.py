@@ -64,7 +64,7 @@ def train(
     sizes = Sizes(_EMBEDDING, settings.hidden or _HIDDEN, settings.layers or 1)
     with training.seeded(settings.seed):
         network = Network(cell, sizes, lexicon, len(labels))
-    task = TreeTask(network, cell, labels, trees, valid)
+    task = TreeObjective(network, cell, labels, trees, valid)
 
     def save() -> None:
         if run.output:
@@ -74,7 +74,7 @@ def train(
     return TreeModel(contents(network, cell, sizes, labels))
 
 
-class TreeTask:
+class TreeObjective:
     """The cross-entropy of every labelled node."""
 
     def __init__(

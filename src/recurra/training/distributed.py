@@ -1,4 +1,4 @@
-"""The processes that train together under torchrun. A lone process is a team of one."""
+"""Where training runs: the device and its precision, and the processes that torchrun starts."""
 
 import atexit
 import gc
@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -17,11 +17,60 @@ from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
 
 from recurra.errors import RecurraError
-from recurra.training.carried import Carried
-from recurra.training.errors import TrainingError
-from recurra.training.identity import differences
+from recurra.training.checkpoint import differences
+from recurra.training.objective import CarriedState, Item
 from recurra.training.optimizer import sparse_tables, touched_rows
-from recurra.training.task import Item
+from recurra.training.options import TrainingError
+
+
+def resolve_device(name: str) -> torch.device:
+    """The device that a user's name stands for. Under torchrun, `cuda` is this process's GPU."""
+    match = re.fullmatch(r"cpu|(cuda)(?::([0-9]{1,3}))?", str(name).strip().lower())
+    if not match:
+        raise TrainingError(f"Unknown device {name!r}: expected cpu, cuda or cuda:N.")
+    if not match[1]:
+        return torch.device("cpu")
+    if not torch.backends.cuda.is_built():
+        raise TrainingError(
+            f"Device {name!r} needs CUDA, but PyTorch {torch.__version__} was built without it. "
+            "Install a CUDA build of PyTorch, or use --device cpu."
+        )
+    if not torch.cuda.is_available():
+        raise TrainingError(
+            f"Device {name!r} needs a GPU, but PyTorch finds none. "
+            "Check the driver and CUDA_VISIBLE_DEVICES, or use --device cpu."
+        )
+    index, count = int(match[2] or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    if index >= count:
+        raise TrainingError(
+            f"This process needs cuda:{index}, but the last GPU here is cuda:{count - 1}. "
+            "Name one that exists, and start at most one process for each."
+        )
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def on_device(network: nn.Module, device: torch.device) -> Iterator[None]:
+    """Keep the network on `device` within the block, and bring it back to the CPU."""
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        try:
+            network.to(device)
+            yield
+        except torch.OutOfMemoryError as error:
+            raise TrainingError(
+                f"Training ran out of memory on {device}. Use a smaller network or batch, or a "
+                f"device with more free memory. PyTorch said: {str(error).splitlines()[0]}"
+            ) from error
+        finally:
+            network.zero_grad()
+            network.cpu()
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Autocast to bfloat16, which needs no loss scaling, on GPUs that have it in hardware."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()
 
 
 def is_leader() -> bool:
@@ -37,16 +86,19 @@ def _rank_and_size() -> tuple[int, int]:
     return 0, 1
 
 
-class Team:
-    """Collective operations. Every process must make the same calls in the same order."""
+class ProcessGroup:
+    """The processes that train together, and their collective operations.
+
+    Every process must make the same calls in the same order. A lone process is a group of one.
+    """
 
     def __init__(self, network: nn.Module, device: torch.device) -> None:
         self.rank, self.size = _rank_and_size()
-        self.leads = self.rank == 0
+        self.is_leader = self.rank == 0
         self._device = device
         self._parameters = list(network.parameters())
         self._tables = sparse_tables(network)
-        self._carried = [part for part in network.modules() if isinstance(part, Carried)]
+        self._carried = [part for part in network.modules() if isinstance(part, CarriedState)]
         self._parallel: DistributedDataParallel | None = None
         if self.size == 1:
             return
@@ -54,8 +106,8 @@ class Team:
             _join(device)
         tables = set(self._tables)
         dense = [p for p in self._parameters if p.requires_grad and p not in tables]
-        carrier = _Carrier(dense, device)
-        self._parallel = DistributedDataParallel(carrier, find_unused_parameters=True)
+        module = _LossModule(dense, device)
+        self._parallel = DistributedDataParallel(module, find_unused_parameters=True)
 
     def backward(
         self, compute: Callable[[Sequence[Item]], tuple[Tensor, float]], batch: Sequence[Item]
@@ -71,7 +123,7 @@ class Team:
             if loss.requires_grad:
                 loss.backward()
             return loss.item(), float(count)
-        # Taking turns balances the shares even when the batch is sorted by length.
+        # Striding balances the shares even when the batch is sorted by length.
         loss, count = self._parallel(compute, batch[self.rank :: self.size])
         # DistributedDataParallel takes the mean over processes.
         (loss * self.size).backward()
@@ -82,7 +134,7 @@ class Team:
             )
         return loss.item(), float(count)
 
-    def sum(self, *numbers: float) -> Sequence[float]:
+    def all_sum(self, *numbers: float) -> Sequence[float]:
         """Each number, summed over the processes."""
         if self.size == 1:
             return numbers
@@ -107,38 +159,38 @@ class Team:
             dist.all_reduce(own)
             carried.rows.copy_(own)
 
-    def lead(self, job: Callable[[], Any]) -> Any:
+    def on_leader(self, job: Callable[[], Any]) -> Any:
         """Run `job` in the leader alone, and give all its JSON result or its RecurraError."""
         if self.size == 1:
             return job()
         try:
-            message = {"result": job() if self.leads else None}
+            message = {"result": job() if self.is_leader else None}
         except RecurraError as error:
-            self._leaders({"error": str(error)})
+            self._from_leader({"error": str(error)})
             raise
-        message = self._leaders(message)
+        message = self._from_leader(message)
         if "error" in message:
             raise TrainingError(message["error"])
         return message["result"]
 
     def check_same(self, identity: Mapping[str, str]) -> None:
         """Refuse to train if the processes were given different data or settings."""
-        found = differences(self.lead(lambda: identity), identity)
-        if any(self.sum(bool(found))):
+        found = differences(self.on_leader(lambda: identity), identity)
+        if any(self.all_sum(bool(found))):
             raise TrainingError(
                 f"The first process and another were started differently ({found or 'see its log'})"
                 ". Give every machine the same command and the same data."
             )
 
-    def _leaders(self, message: dict[str, Any]) -> Any:
-        encoded = list(json.dumps(message).encode()) if self.leads else []
+    def _from_leader(self, message: dict[str, Any]) -> Any:
+        encoded = list(json.dumps(message).encode()) if self.is_leader else []
         sent = torch.tensor(encoded, dtype=torch.uint8, device=self._device)
         return json.loads(bytes(self._concatenate(sent).tolist()))
 
     def _concatenate(self, part: Tensor) -> Tensor:
         """Join every process's `part`, in rank order, along a first axis of any length."""
         own = [len(part) * (rank == self.rank) for rank in range(self.size)]
-        lengths = [int(length) for length in self.sum(*own)]
+        lengths = [int(length) for length in self.all_sum(*own)]
         if not any(lengths):
             return part
         padded = part.new_zeros(max(lengths), *part.shape[1:])
@@ -148,7 +200,7 @@ class Team:
         return torch.cat([part[:length] for part, length in zip(parts, lengths, strict=True)])
 
 
-class _Carrier(nn.Module):
+class _LossModule(nn.Module):
     """Shows DistributedDataParallel the dense parameters, and a loss as their forward pass.
 
     Sparse tables stay outside, since NCCL cannot reduce them. The anchor is part of every loss, so

@@ -1,4 +1,4 @@
-"""A tiny task that uses every part of the training loop."""
+"""A tiny objective that uses every part of the training loop."""
 
 from dataclasses import dataclass, field
 
@@ -28,7 +28,7 @@ class ToyNetwork(nn.Module):
 
 
 @dataclass
-class ToyTask:
+class ToyObjective:
     """Each word belongs to a class, and a sentence has the class of its words."""
 
     examples: int = 50
