@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from recurra.modelfile import ModelFileError, check_writable, replacing
+from recurra.modelfile import ModelFileError, check_replaceable, check_writable, replacing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -150,3 +150,20 @@ class TestRefusals:
             with pytest.raises(ModelFileError, match=r"Permission denied\. Choose another place"):
                 action(old)
         assert_untouched(old)
+
+
+def test_only_an_empty_file_or_an_earlier_result_is_replaced(tmp_path):
+    def check(name, sources=()):
+        check_replaceable(
+            tmp_path / name, sources=sources, is_own=lambda p: p.read_text() == "own", kind="a page"
+        )
+
+    for name, text in {"empty": "", "earlier": "own", "notes": "other"}.items():
+        (tmp_path / name).write_text(text)
+    for name in ("new", "empty", "earlier"):
+        check(name, [tmp_path / "notes", tmp_path / "missing"])
+    with pytest.raises(ModelFileError, match="notes exists and is not a page"):
+        check("notes")
+    (tmp_path / "link").symlink_to(tmp_path / "earlier")
+    with pytest.raises(ModelFileError, match=r"would replace .*link, its source"):
+        check("earlier", [tmp_path / "link"])

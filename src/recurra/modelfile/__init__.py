@@ -1,6 +1,6 @@
 """The one file format of every model: safetensors, with settings and a checksum in its header."""
 
-from recurra.modelfile.atomic import check_writable, replacing
+from recurra.modelfile.atomic import check_replaceable, check_writable, replacing
 from recurra.modelfile.contents import ModelFile, ModelFileError
 from recurra.modelfile.format import FORMAT, read, stored_size, write
 
@@ -8,6 +8,7 @@ __all__ = [
     "FORMAT",
     "ModelFile",
     "ModelFileError",
+    "check_replaceable",
     "check_writable",
     "read",
     "replacing",

@@ -1,9 +1,9 @@
-"""Replacing a file in one step, so that a failed run leaves the old one as it was."""
+"""Which files may be replaced, and replacing one in a single step that no failure can halve."""
 
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +18,30 @@ def check_writable(path: StrPath) -> None:
     # Permission bits say nothing of read-only mounts or quotas. Only creating a file does.
     with _explained(path), _scratch_beside(_target(path)) as scratch:
         scratch.open("xb").close()
+
+
+def check_replaceable(
+    path: StrPath, *, sources: Iterable[StrPath] = (), is_own: Callable[[Path], bool], kind: str
+) -> None:
+    """Refuse an output that cannot be written, or whose writing would destroy something.
+
+    A command replaces only an empty file or an earlier result of its own, which `is_own`
+    recognises and `kind` names, such as "a model". It never replaces one of its `sources`.
+    """
+    check_writable(path)
+    target = Path(path)
+    if not target.exists():
+        return
+    for source in filter(os.path.exists, sources):
+        if target.samefile(source):
+            raise ModelFileError(
+                f"The output would replace {os.fspath(source)}, its source. Choose another name."
+            )
+    if target.stat().st_size and not is_own(target):
+        raise ModelFileError(
+            f"{target} exists and is not {kind}, so it is not replaced. "
+            "Remove it, or choose another name."
+        )
 
 
 @contextmanager
