@@ -27,7 +27,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 
 import recurra
-from recurra.serve import limits
+from recurra.serve import schemas
 from recurra.tasks.slots.data import read
 
 CONNECTIONS = 16
@@ -146,8 +146,8 @@ def new_words(server: Server, folder: Path, requests: int) -> None:
 
 
 def health_beside_a_long_request(server: Server, sentences: list[str]) -> None:
-    text = (" ".join(sentences) * 100)[: limits.TEXT_CHARACTERS]
-    body = {"texts": [text] * (limits.BODY_BYTES // (len(json.dumps(text)) + 20))}
+    text = (" ".join(sentences) * 100)[: schemas.TEXT_CHARACTERS]
+    body = {"texts": [text] * (schemas.BODY_BYTES // (len(json.dumps(text)) + 20))}
     waits = []
     with httpx2.Client(base_url=server.url, timeout=600, trust_env=False) as client:
         with ThreadPoolExecutor() as pool:

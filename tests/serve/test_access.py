@@ -4,7 +4,7 @@ from starlette.requests import Request
 from recurra import RecurraError
 from recurra.serve import Options
 from recurra.serve.access import Access
-from recurra.serve.responses import Refusal
+from recurra.serve.schemas import Refusal
 from support.servers import refusal, serving
 
 LOCKED = ["POST /predict", "POST /model/parse", "POST /explain", "GET /status", "GET /metrics"]

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from recurra import modelfile
 from recurra.serve import Options, create_app
-from recurra.serve.running import configuration
+from recurra.serve.server import configuration
 
 # Its intents are book, seat and weather. It has roles, a group, a synonym and a number.
 RELEASED = Path(__file__).parents[1] / "slots" / "released" / "format-1.recurra"

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from recurra.serve import bodies, limits
-from recurra.serve.responses import Record, Refusal
+from recurra.serve import schemas
+from recurra.serve.schemas import Record, Refusal
 from recurra.tasks.slots.model import OUT_OF_SCOPE
 
 # Rasa gives a fallback the threshold of its FallbackClassifier, and this is the default.
@@ -118,7 +118,7 @@ def _confidence(digits: str) -> float:
 def _values(source: str) -> list[tuple[str, Any]]:
     """A list gives an entity for each item. As in Rasa, malformed JSON gives none."""
     try:
-        fields = bodies.parse(source)
+        fields = schemas.parse(source)
     except ValueError:
         return []
     values = [
@@ -126,10 +126,10 @@ def _values(source: str) -> list[tuple[str, Any]]:
         for slot, given in fields.items()
         for value in (given if isinstance(given, list) else [given])
     ]
-    if len(values) > limits.PAYLOAD_VALUES:
+    if len(values) > schemas.PAYLOAD_VALUES:
         raise Refusal(
             422,
-            f"Expected a button's payload to have at most {limits.PAYLOAD_VALUES} values, "
+            f"Expected a button's payload to have at most {schemas.PAYLOAD_VALUES} values, "
             f"but it has {len(values):,}.",
         )
     return values

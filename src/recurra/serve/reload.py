@@ -1,16 +1,90 @@
-"""Picking up a replaced model file."""
+"""Loading the model, and picking up a replaced file."""
 
+import ctypes
+import gc
+import hashlib
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+from recurra import api, modelfile
 from recurra.errors import RecurraError
-from recurra.serve import memory
-from recurra.serve.loading import Loaded, load
-from recurra.serve.options import Options
+from recurra.serve.access import Options
+from recurra.tasks.slots.model import SlotModel
+
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Let each thread use what another has freed, so that their peaks do not add up."""
+    _call("mallopt", _M_ARENA_MAX, 1)
+
+
+def give_back() -> None:
+    """Return a replaced model's memory to the system."""
+    gc.collect()  # A model has cycles, so its weights would wait for a full collection.
+    _call("malloc_trim", ctypes.c_size_t(0))
+
+
+def _call(name: str, *arguments: object) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
+
+
+_TASKS = ("slots", "lm")
+_READERS_OF_VALUES = ("recurra.tasks.slots.values.phrases", "cn2an")
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A request keeps to one of these from start to end, whatever happens to the file."""
+
+    model: Any
+    sha256: str
+    time: datetime
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a short text is sure to take very little time. A user's regex may take any."""
+        return isinstance(self.model, SlotModel) and not self.model.features.patterns
+
+
+def load(path: Path, scope_threshold: float | None, task: str | None = None) -> Loaded:
+    """Open a model that can be served. If `task` is given, it must be for that."""
+    file = modelfile.read(path)
+    # Before the task's code is imported, since the other tasks would bring in PyTorch.
+    if task is not None and file.task != task:
+        raise RecurraError(
+            f"Expected another model for {task}, but {path} is for {file.task[:40]!r}, whose "
+            "answers have another shape. Restart the server to change its task."
+        )
+    if file.task not in _TASKS:
+        raise RecurraError(
+            f"Expected a slot or language model to serve, but {path} is for {file.task[:40]!r}. "
+            "Use `recurra predict`, or `recurra.load` in a server of your own."
+        )
+    with path.open("rb") as stream:
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    model = api.from_file(file)
+    if scope_threshold is not None:
+        if not isinstance(model, SlotModel):
+            raise RecurraError(f"--scope-threshold is for slot models, but {path} is not one.")
+        model = model.with_scope_threshold(scope_threshold)
+    # What is imported or compiled on first use would otherwise hold up the first requests.
+    if file.settings.get("kinds"):
+        for module in _READERS_OF_VALUES:
+            import_module(module)
+    model.predict(["hello ___", "___"])
+    return Loaded(model, sha256, datetime.now(UTC))
+
 
 POLL_SECONDS = 0.25
 # A refusal may have had a passing cause, such as a lack of memory or of file descriptors.
@@ -72,7 +146,7 @@ class Watcher:
             self.current, self.problem = outcome, None
             self._on_reload(True)
             _log.info("Reloaded %s, SHA-256 %s.", self.path, outcome.sha256[:12])
-            memory.give_back()
+            give_back()
         elif changed:
             self.problem = outcome
             self._on_reload(False)

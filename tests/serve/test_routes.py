@@ -5,7 +5,7 @@ import logging
 import pytest
 
 import recurra
-from recurra.serve import limits
+from recurra.serve import schemas
 from support.servers import (
     RELEASED,
     read_to_end,
@@ -26,8 +26,8 @@ def test_answers_are_those_of_the_library(client):
 
 
 def test_the_largest_batch_keeps_its_order(client):
-    texts = [f"fly to town{number}" for number in range(limits.TEXTS)]
-    texts[500] = "fly to Bern " * (limits.TEXT_CHARACTERS // 12)
+    texts = [f"fly to town{number}" for number in range(schemas.TEXTS)]
+    texts[500] = "fly to Bern " * (schemas.TEXT_CHARACTERS // 12)
     assert [answer["text"] for answer in client.ask(texts=texts)] == texts
 
 
@@ -39,7 +39,7 @@ def test_a_language_model_fills_blanks(language, language_file):
     chosen = language.ask(texts=[text], choices=["cake", "tea"], timezone="UTC")
     assert chosen == [model.predict(text, choices=["cake", "tea"]).to_json()]
     assert len(language.ask(text=text, top=2)["ranking"]) == 2
-    many = {"text": text, "choices": ["tea"] * (limits.CHOICES + 1)}
+    many = {"text": text, "choices": ["tea"] * (schemas.CHOICES + 1)}
     assert "at most 100 items" in refusal(language.post("/predict", json=many), 422)
 
 
@@ -119,7 +119,7 @@ def test_a_bom_and_any_content_type_are_accepted(client):
 
 
 def test_the_limit_on_a_body_holds_with_and_without_a_length(client):
-    largest = b'{"text": "a"}'.ljust(limits.BODY_BYTES)
+    largest = b'{"text": "a"}'.ljust(schemas.BODY_BYTES)
     for wrap in (bytes, lambda body: iter([body[:70_000], body[70_000:]])):
         assert client.post("/predict", content=wrap(largest)).status_code == 200
         too_large = client.post("/predict", content=wrap(largest + b" "))
@@ -130,7 +130,7 @@ def test_the_limit_on_a_body_holds_with_and_without_a_length(client):
     "start",
     [
         b"content-length: 99999999999\r\n\r\n",
-        b"transfer-encoding: chunked\r\n\r\nffffffff\r\n" + b" " * (limits.BODY_BYTES + 1),
+        b"transfer-encoding: chunked\r\n\r\nffffffff\r\n" + b" " * (schemas.BODY_BYTES + 1),
     ],
     ids=["length", "chunked"],
 )
@@ -143,7 +143,7 @@ def test_a_large_body_is_refused_before_it_ends(client, start):
 @pytest.mark.parametrize(
     ("sent", "code"),
     [
-        (b"GET /health HTTP/1.1\r\nx: ".ljust(limits.HEAD_BYTES + 1, b"a"), 431),
+        (b"GET /health HTTP/1.1\r\nx: ".ljust(schemas.HEAD_BYTES + 1, b"a"), 431),
         (b"\x16\x03\x01 a TLS greeting", 400),
         (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
     ],
@@ -157,7 +157,7 @@ def test_what_is_not_a_request_is_refused(client, sent, code):
 
 @pytest.mark.parametrize("sent", [0, 30, -1])
 def test_a_request_that_stops_arriving_is_closed(client, monkeypatch, caplog, sent):
-    monkeypatch.setattr(limits, "ARRIVAL_SECONDS", 0.05)
+    monkeypatch.setattr(schemas, "ARRIVAL_SECONDS", 0.05)
     with client.connect() as connection:
         connection.sendall(request_bytes({"text": "a"})[:sent])
         assert read_to_end(connection) == b""

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from recurra import RecurraError, modelfile
-from recurra.serve import Options, watching
-from recurra.serve.watching import Watcher
+from recurra.serve import Options, reload
+from recurra.serve.reload import Watcher
 from support.servers import RELEASED, serving, wait_until, write_model
 
 
@@ -18,7 +18,7 @@ def write(path, first):
 @pytest.fixture(autouse=True)
 def _young_collections(monkeypatch):
     """A full collection takes long in a process that has run other tests."""
-    monkeypatch.setattr(watching.memory, "give_back", lambda: None)
+    monkeypatch.setattr(reload, "give_back", lambda: None)
 
 
 @pytest.fixture
@@ -89,9 +89,9 @@ def test_a_passing_failure_is_tried_again(path, monkeypatch):
 
     watcher, outcomes = watch(path)
     write(path, "new")
-    monkeypatch.setattr(watching, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(reload, "_RETRY_SECONDS", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(watching, "load", no_memory)
+        patch.setattr(reload, "load", no_memory)
         assert settled(watcher) == "old"
     assert (settled(watcher), outcomes) == ("new", [False, True])
 
@@ -124,7 +124,7 @@ def test_other_tasks_are_not_served(path):
 
 
 def test_no_request_is_dropped_or_answered_by_two_models(path, monkeypatch):
-    monkeypatch.setattr(watching, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(reload, "POLL_SECONDS", 0.01)
     texts, seen = ["fly to Bern" + " " * 4000] * 3, []
 
     def keep_asking():

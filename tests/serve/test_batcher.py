@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from recurra import RecurraError
-from recurra.serve import limits
-from recurra.serve.lanes import Job, ShortLane
+from recurra.serve import schemas
+from recurra.serve.batcher import Job, ShortLane
 from support.servers import refusal, request_bytes, serving, wait_until
 
 LONG = "slow " * 1000
@@ -56,7 +56,7 @@ def test_a_users_regex_never_runs_on_the_event_loop(client):
 
 
 def test_a_full_queue_refuses_at_once_and_recovers(monkeypatch):
-    monkeypatch.setattr(limits, "WAITING_LONG", 1)
+    monkeypatch.setattr(schemas, "WAITING_LONG", 1)
     with serving() as client:
         with holding(client) as (calls, pool):
             pool.submit(client.ask, text=LONG)

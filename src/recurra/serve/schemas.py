@@ -1,4 +1,4 @@
-"""Reading and checking the JSON of a request.
+"""The JSON of requests and errors, and the limits on a request.
 
 FastAPI's own parsing is not used. It depends on a `Content-Type` that Rasa's clients may leave out,
 and its errors repeat the whole input, which fails on a lone surrogate.
@@ -6,16 +6,85 @@ and its errors repeat the whole input, which fails on a lone surrogate.
 
 import codecs
 import reprlib
-from typing import Annotated, Any, Self, TypeVar
+from collections.abc import Mapping
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
-from pydantic_core import ErrorDetails, PydanticCustomError, from_json
+from pydantic_core import ErrorDetails, PydanticCustomError, from_json, to_json
 from starlette.requests import Request
+from starlette.responses import Response
 
-from recurra.serve import limits
-from recurra.serve.responses import Refusal
+from recurra.text.tokens import MAX_CHARACTERS
 
-Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
+BODY_BYTES = 2**20
+HEAD_BYTES = 2**16
+TEXT_CHARACTERS = MAX_CHARACTERS
+TEXTS = 1000
+CHOICES = 100
+PAYLOAD_VALUES = 256
+
+ARRIVAL_SECONDS = 30.0
+"""For a whole request to arrive."""
+
+SHORT_CHARACTERS = 500
+"""A request with no more text than this is short, and never waits for a long one."""
+
+WAITING_SHORT = 256
+WAITING_LONG = 32
+
+
+VERSION = version("recurra")
+
+Record = dict[str, Any]
+"""A JSON object."""
+
+# Rasa's own name for 401, and names that Python 3.13 changed.
+_REASONS = {401: "NotAuthenticated", 413: "ContentTooLarge", 422: "UnprocessableContent"}
+
+
+class Failure(BaseModel):
+    """Why a request was refused. It has the shape of Rasa's errors."""
+
+    version: str = VERSION
+    status: Literal["failure"] = "failure"
+    code: int = Field(description="The HTTP status.")
+    reason: str = Field(description="The status as one word.")
+    message: str = Field(description="What was expected, what arrived and what to do.")
+    details: dict[str, Any] = {}
+
+
+class Refusal(Exception):
+    """Ends a request with an error. The message may quote the request, so it is never logged."""
+
+    def __init__(self, code: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.headers = code, message, headers
+
+    def response(self) -> Response:
+        reason = _REASONS.get(self.code) or HTTPStatus(self.code).phrase.replace(" ", "")
+        # A file's name may hold bytes that are not UTF-8.
+        failure = Failure(code=self.code, reason=reason, message=encodable(self.message))
+        return json_response(encode(failure), self.code, self.headers)
+
+
+def encodable(text: str) -> str:
+    """`text` with any lone surrogates written as escapes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def encode(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def json_response(
+    body: bytes, code: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    return Response(body, code, headers, "application/json")
+
+
+Text = Annotated[str, Field(max_length=TEXT_CHARACTERS)]
 _Brief = Annotated[str, Field(max_length=64)]
 _EXAMPLE = "leave Taipei on November 2nd"
 _MOST_FIELDS = 100
@@ -48,7 +117,7 @@ class Question(_Clocked):
     model_config = _text_or_texts(_EXAMPLE)
 
     text: Text | None = None
-    texts: Annotated[list[Text], Field(max_length=limits.TEXTS, fail_fast=True)] | None = None
+    texts: Annotated[list[Text], Field(max_length=TEXTS, fail_fast=True)] | None = None
 
     @model_validator(mode="after")
     def _has_one(self) -> Self:
@@ -64,9 +133,9 @@ class BlankQuestion(Question):
     model_config = _text_or_texts("I would like a cup of ___ please")
 
     choices: (
-        Annotated[list[Text], Field(min_length=1, max_length=limits.CHOICES, fail_fast=True)] | None
+        Annotated[list[Text], Field(min_length=1, max_length=CHOICES, fail_fast=True)] | None
     ) = Field(None, description="Rank these, instead of the model's own tokens.")
-    top: Annotated[int, Field(ge=1, le=limits.CHOICES)] | None = Field(
+    top: Annotated[int, Field(ge=1, le=CHOICES)] | None = Field(
         None, description="How many fillers to give."
     )
 
@@ -91,12 +160,12 @@ B = TypeVar("B", bound=Body)
 
 async def read_object(request: Request) -> dict[str, Any]:
     """The body as a JSON object, whatever type the client says that it has."""
-    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
         raise _too_large()
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
-        if len(data) > limits.BODY_BYTES:
+        if len(data) > BODY_BYTES:
             raise _too_large()
     try:
         value = parse(data.removeprefix(codecs.BOM_UTF8))
@@ -149,5 +218,5 @@ def _describe(error: ErrorDetails, shape: type[Body]) -> str:
 
 def _too_large() -> Refusal:
     return Refusal(
-        413, f"Expected a body of at most {limits.BODY_BYTES:,} bytes. Send fewer texts at a time."
+        413, f"Expected a body of at most {BODY_BYTES:,} bytes. Send fewer texts at a time."
     )
