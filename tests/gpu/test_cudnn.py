@@ -7,8 +7,8 @@ import recurra.nn
 from recurra.cells import find
 from recurra.graph import cell, sigmoid
 from recurra.graph.layouts import Layout
-from recurra.nn import cudnn, stepwise
-from recurra.nn.calls import Arrangement, Call
+from recurra.nn.backends import cudnn, eager
+from recurra.nn.backends.base import Arrangement, Call
 from support.comparison import assert_close, random_operands, results_and_gradients
 from support.gpus import ON_GPU
 
@@ -27,7 +27,7 @@ def test_weights_reach_their_gates(name, directions, form, device, monkeypatch):
     def run(call, operands):
         return cudnn.run(call.layout, directions, full, operands)
 
-    expected = results_and_gradients(stepwise.run, call, operands, torch.float64)
+    expected = results_and_gradients(eager.run, call, operands, torch.float64)
     actual = results_and_gradients(run, call, operands, torch.float32, device)
     for ours, truth in zip(actual, expected, strict=True):
         assert_close(ours, truth)

@@ -9,7 +9,7 @@ from support.gpus import ON_GPU
 pytest.importorskip("triton")
 
 from recurra.cells import find
-from recurra.nn import gpu
+from recurra.nn.backends import gpu
 from support import cells
 from support.comparison import check_backend
 

@@ -9,7 +9,7 @@ from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.kernels.buffers import Product
 from recurra.kernels.cpu import jit, kernel, target
 from recurra.kernels.plan import describe, plan_training
-from recurra.nn import cpu
+from recurra.nn.backends import cpu
 from support.cells import NAMES, graphs, random_cell
 from support.comparison import check_backend
 

@@ -10,9 +10,9 @@ from recurra.cells import find
 from recurra.errors import ShapeError
 from recurra.graph import CellError, cell, sigmoid, tanh
 from recurra.graph.interpreter import evaluate
+from recurra.kernels.batches import arrange
 from recurra.nn import Recursive
-from recurra.nn.stepwise import torch_operations
-from recurra.nn.tree_levels import arrange
+from recurra.nn.backends.eager import torch_operations
 from support.comparison import assert_close
 
 

@@ -6,8 +6,8 @@ import torch
 from recurra.graph.interpreter import interpret
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
-from recurra.nn import autograd, stepwise
-from recurra.nn.calls import Call, Operands
+from recurra.nn.backends import autograd, eager
+from recurra.nn.backends.base import Call, Operands
 
 # The largest error allowed, relative to the largest number in the expected array.
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.bfloat16: 4e-2}
@@ -79,7 +79,7 @@ def check_backend(backend, graph, lengths, *, directions=2, device="cpu", dtype=
     batch = batches.padded(max(lengths), len(lengths), lengths, batch_first=False)
     call = Call(Layout.of(graph), directions, batch)
     operands = random_operands(call)
-    expected = results_and_gradients(stepwise.run, call, operands, torch.float64)
+    expected = results_and_gradients(eager.run, call, operands, torch.float64)
     for ours, truth in zip(expected, interpreted(call, operands), strict=False):
         assert_close(ours, truth, torch.float64, "PyTorch against the interpreter")
 

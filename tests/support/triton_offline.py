@@ -18,8 +18,8 @@ from triton.runtime.jit import JITFunction, mangle_type
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.gpu.tiling import Gpu
-from recurra.nn import gpu
-from recurra.nn.calls import Call, Operands
+from recurra.nn.backends import gpu
+from recurra.nn.backends.base import Call, Operands
 from support import cells
 
 # An A100, an RTX 3090 and an H100.

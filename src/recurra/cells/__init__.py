@@ -6,7 +6,7 @@ from pathlib import Path
 
 from recurra.cells import builtin, trees
 from recurra.graph import Cell, CellError
-from recurra.graph.mistakes import reporting_mistakes_in
+from recurra.graph.tracing import reporting_mistakes_in
 
 BUILT_IN = {item.name: item for item in vars(builtin).values() if isinstance(item, Cell)}
 """The cells for sequences."""

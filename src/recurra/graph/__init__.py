@@ -1,8 +1,9 @@
 """The cell notation, and the graph that everything else is made from."""
 
 from recurra.graph.nodes import CellError, Graph
-from recurra.graph.notation import Cell, cell
-from recurra.graph.operations import (
+from recurra.graph.notation import (
+    Cell,
+    cell,
     exp,
     layer_norm,
     log,

@@ -1,17 +1,21 @@
-"""Recording the operations of a cell's function, and working out their widths."""
+"""Recording a cell's operations and their widths, and reporting mistakes at the user's line."""
 
 import inspect
+import linecache
 import math
-from collections.abc import Callable, Mapping
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from numbers import Real
+from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
-from recurra.graph.mistakes import fail, is_users
-from recurra.graph.nodes import Builder, Label, Node
+from recurra.graph.nodes import Builder, CellError, Label, Node
 from recurra.graph.validation import MAX_NODES
 
+_PACKAGE = str(Path(__file__).parent)
 _MATRIX_LETTERS = "WUVPQRST"
 
 
@@ -67,7 +71,7 @@ class Trace:
         """Name values after the variables of the cell and its helpers, before those change."""
         frames, frame = [], inspect.currentframe()
         while frame and frame.f_code is not self._code:
-            if is_users(frame):
+            if _is_users(frame):
                 frames.append(frame)
             frame = frame.f_back
         # Once the cell has returned, only its own frame is still of interest.
@@ -275,3 +279,41 @@ class Weights:
 
 
 Term = Operand | float
+
+
+def _is_users(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(_PACKAGE)
+
+
+def error_at(file: str, line: int, message: str) -> CellError:
+    source = linecache.getline(file, line).strip()
+    return CellError(f"{file}:{line}: {message}" + (f"\n    {source}" if source else ""))
+
+
+@contextmanager
+def reporting_mistakes_in(file: str) -> Iterator[None]:
+    """Turn whatever a user's code raises into a `CellError` at its line."""
+    try:
+        yield
+    except CellError:
+        raise
+    except SyntaxError as error:
+        raise error_at(error.filename or file, error.lineno or 1, error.msg) from error
+    except Exception as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        line = lines[-1] if lines else None
+        raise error_at(file, line or 1, f"{type(error).__name__}: {error}") from error
+
+
+def _user_frame() -> FrameType:
+    frame = inspect.currentframe()
+    while frame and frame.f_back and not _is_users(frame):
+        frame = frame.f_back
+    assert frame
+    return frame
+
+
+def fail(message: str) -> NoReturn:
+    """Report a mistake at the line of the cell that is being traced."""
+    frame = _user_frame()
+    raise error_at(frame.f_code.co_filename, frame.f_lineno, message)

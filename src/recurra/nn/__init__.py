@@ -2,11 +2,10 @@
 
 from recurra.nn.attention import Attentive
 from recurra.nn.crf import CRF
-from recurra.nn.dropins import GRU, LSTM, RNN
+from recurra.nn.dropins import GRU, LSTM, RNN, accelerate
 from recurra.nn.keras import from_keras
 from recurra.nn.recurrent import Recurrent
-from recurra.nn.swapping import accelerate
-from recurra.nn.tree import Recursive
+from recurra.nn.recursive import Recursive
 
 __all__ = [
     "CRF",

@@ -1,6 +1,7 @@
 """`torch.nn.RNN`, `LSTM` and `GRU`, with the same arguments, results and `state_dict`."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -10,8 +11,8 @@ from torch.nn.utils.rnn import PackedSequence
 from recurra.cells import pytorch
 from recurra.errors import ShapeError
 from recurra.graph.stacks import bare
-from recurra.nn import paths
-from recurra.nn.stack import Route, Stack
+from recurra.nn.backends import dispatch
+from recurra.nn.recurrent import Route, Stack
 
 
 class DropIn(Stack, nn.RNNBase):
@@ -35,11 +36,11 @@ class DropIn(Stack, nn.RNNBase):
         """See the `torch.nn` class of the same name."""
         data = input.data if isinstance(input, PackedSequence) else input
         if data.is_cuda and torch.backends.cudnn.enabled:
-            self._note_path(paths.CUDNN)
+            self._note_path(dispatch.CUDNN)
             return self._run_stock(input, hx)
         states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
         route = self._route([data, *states])
-        if route[0] in (paths.CPU, paths.GPU):
+        if route[0] in (dispatch.CPU, dispatch.GPU):
             # PyTorch reports the mistakes too, so that programs see the errors they know.
             with suppress(ShapeError):
                 if isinstance(input, PackedSequence) or input.dim() != 2:
@@ -104,3 +105,41 @@ class LSTM(DropIn):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("LSTM", *args, **kwargs)
         self.lay_out()
+
+
+_REPLACEMENTS = {layer.stock: layer for layer in (RNN, LSTM, GRU)}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `accelerate` did, by each module's name in the model. The model itself is ""."""
+
+    swapped: tuple[str, ...]
+    left: dict[str, str]  # the recurrent modules that were not swapped, and why
+
+    def __str__(self) -> str:
+        lines = [f"swapped {name or 'the model'}" for name in self.swapped]
+        lines += [f"left {name or 'the model'}: {why}" for name, why in self.left.items()]
+        return "\n".join(lines) or "found no recurrent layers to swap"
+
+
+def accelerate(model: nn.Module) -> Report:
+    """Turn each `torch.nn.RNN`, `LSTM` and `GRU` in `model` into Recurra's, in place.
+
+    Each stays the same object with the same parameters, so optimisers, hooks and references hold.
+    """
+    swapped, left = [], {}
+    for name, module in model.named_modules():
+        kind = type(module)
+        if kind in _REPLACEMENTS and "forward" not in vars(module):
+            module.__class__ = _REPLACEMENTS[kind]
+            assert isinstance(module, DropIn)
+            module.lay_out()
+            swapped.append(name)
+        elif isinstance(module, nn.RNNBase) and not isinstance(module, DropIn):
+            left[name] = f"this {kind.__name__} is customised, so it may compute something else"
+        elif getattr(module, "original_name", None) in ("RNN", "LSTM", "GRU"):
+            left[name] = "it is already compiled by TorchScript"
+        elif isinstance(module, nn.RNNCellBase):
+            left[name] = f"{kind.__name__} runs one step a call; use Recurrent for the whole loop"
+    return Report(tuple(swapped), left)

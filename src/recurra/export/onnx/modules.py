@@ -19,7 +19,7 @@ from recurra.graph.stacks import as_tuple, bare
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.memory import Floats
 from recurra.nn import CRF, Attentive, Recursive
-from recurra.nn.stack import Stack
+from recurra.nn.recurrent import Stack
 
 
 def attentive_graph(

@@ -9,16 +9,12 @@ from torch import Tensor
 
 from recurra.graph.layouts import Layout, from_key
 from recurra.kernels.buffers import CALLERS, Kind, Pass, ceiling
-from recurra.kernels.gpu import bulk
-from recurra.kernels.gpu.aliases import without_copies
-from recurra.kernels.gpu.gradients import Gradients
-from recurra.kernels.gpu.memory import Arena, Memory
-from recurra.kernels.gpu.solo import Solo, SoloSweep
-from recurra.kernels.gpu.sweeps import TABLE, result_key
-from recurra.kernels.gpu.team import EXCHANGE, Team, TeamSweep
+from recurra.kernels.gpu import time_parallel
+from recurra.kernels.gpu.batches import Tokens
+from recurra.kernels.gpu.memory import MATRICES, VECTORS, Arena, Memory, Weights, without_copies
+from recurra.kernels.gpu.sweeps import EXCHANGE, TABLE, Solo, SoloSweep, Team, TeamSweep, result_key
 from recurra.kernels.gpu.tiling import Tiling
-from recurra.kernels.gpu.tokens import Tokens
-from recurra.kernels.gpu.weights import MATRICES, VECTORS, Weights
+from recurra.kernels.gpu.time_parallel import Gradients
 from recurra.kernels.plan import Plan, plan_inference, plan_training
 
 _MOST_PROGRAMS = 65535  # along a grid's second axis
@@ -34,7 +30,7 @@ class Kernel:
     def __init__(self, plan: Plan, sweep: Pass, weights: Weights, tiling: Tiling) -> None:
         self.memory, self.tiling = Memory(plan, sweep), tiling
         self._before, self._after = (
-            [bulk.prepare(stage, self.memory, weights) for stage in stages]
+            [time_parallel.prepare(stage, self.memory, weights) for stage in stages]
             for stages in (sweep.before, sweep.after)
         )
         backward = sweep is plan.backward

@@ -8,8 +8,7 @@ from recurra.graph.layouts import from_key
 from recurra.graph.nodes import Graph
 from recurra.kernels.buffers import Product, Region, ceiling
 from recurra.kernels.gpu.memory import power_of_two
-from recurra.kernels.gpu.solo import Solo
-from recurra.kernels.gpu.team import Team
+from recurra.kernels.gpu.sweeps import Solo, Team
 from recurra.kernels.plan import plan_inference
 
 Tiling = Solo | Team

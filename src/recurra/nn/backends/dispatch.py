@@ -11,8 +11,8 @@ from torch.autograd import forward_ad
 
 from recurra.graph.layouts import Layout
 from recurra.kernels.batches import Batch
-from recurra.nn import autograd, compiled, cpu, cudnn, stepwise
-from recurra.nn.calls import Arrangement, Call, Operands
+from recurra.nn.backends import autograd, cpu, cudnn, custom_ops, eager
+from recurra.nn.backends.base import Arrangement, Call, Operands
 
 CPU, GPU, CUDNN = "cpu kernels", "gpu kernels", "cudnn"
 
@@ -74,9 +74,9 @@ def run(
     if path == CPU and torch.is_autocast_enabled("cpu"):
         operands = Operands(*([tensor.float() for tensor in group] for group in operands))
     if path == CPU and batch is None:
-        return compiled.run(layout.key, directions, arrangement, operands)
+        return custom_ops.run(layout.key, directions, arrangement, operands)
     call = Call(layout, directions, batch or arrangement.batch())
-    return autograd.run(cpu, call, operands) if path == CPU else stepwise.run(call, operands)
+    return autograd.run(cpu, call, operands) if path == CPU else eager.run(call, operands)
 
 
 def eagerly(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -107,7 +107,7 @@ def _gpu_obstacle(layouts: Sequence[Layout], directions: int, device: torch.devi
         return "the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
     if not _HAS_TRITON:
         return 'Triton is missing; in a checkout, run: pip install ".[gpu]"'
-    from recurra.nn import gpu
+    from recurra.nn.backends import gpu
 
     reasons = (gpu.obstacle(layout.key, directions, device) for layout in layouts)
     return next(filter(None, reasons), None)
@@ -120,7 +120,7 @@ def _run_on_gpu(
     batch: Batch | None,
     operands: Operands,
 ) -> Sequence[Tensor]:
-    from recurra.nn import gpu
+    from recurra.nn.backends import gpu
 
     if torch.is_autocast_enabled("cuda"):
         dtype = operands.flat()[-1].dtype

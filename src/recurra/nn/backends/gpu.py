@@ -17,12 +17,11 @@ from torch import Tensor
 
 from recurra.graph.layouts import from_key
 from recurra.kernels.gpu import tiling
+from recurra.kernels.gpu.batches import Tokens, arrange
 from recurra.kernels.gpu.kernel import Kernels, for_inference, for_training
-from recurra.kernels.gpu.memory import power_of_two
+from recurra.kernels.gpu.memory import MATRICES, VECTORS, power_of_two
 from recurra.kernels.gpu.sweeps import result_key
-from recurra.kernels.gpu.tokens import Tokens, arrange
-from recurra.kernels.gpu.weights import MATRICES, VECTORS
-from recurra.nn.calls import Call, Operands
+from recurra.nn.backends.base import Call, Operands
 
 # The kernels count the weights' padded copies in 32 bits.
 _MOST_WEIGHTS = 2**28

@@ -12,8 +12,8 @@ from torch import Tensor
 from recurra.graph.layouts import from_key
 from recurra.kernels.cpu.kernel import for_training
 from recurra.kernels.cpu.target import host
-from recurra.nn import cpu
-from recurra.nn.calls import Arrangement, Call, Operands
+from recurra.nn.backends import cpu
+from recurra.nn.backends.base import Arrangement, Call, Operands
 
 # Both take the layout's key, the directions and the fields of `Arrangement` first.
 _SETTING = "str key, int directions, str form, SymInt size, SymInt rows, Tensor? lengths, "

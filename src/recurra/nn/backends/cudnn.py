@@ -9,7 +9,7 @@ from torch import Tensor
 
 from recurra.cells import builtin, pytorch
 from recurra.graph.layouts import Layout, from_key
-from recurra.nn.calls import Arrangement, Operands
+from recurra.nn.backends.base import Arrangement, Operands
 
 _CELLS = {
     "LSTM": builtin.lstm,

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recurra.nn import stepwise
-from recurra.nn.calls import Backend, Call, Operands
+from recurra.nn.backends import eager
+from recurra.nn.backends.base import Backend, Call, Operands
 
 
 def run(backend: Backend, call: Call, operands: Operands) -> Sequence[Tensor]:
@@ -59,7 +59,7 @@ def _through_pytorch(
     with torch.enable_grad(), torch.autocast(d_results[0].device.type, enabled=False):
         # Views, so that a tensor that is passed twice gets each share of its gradient once.
         tensors = [tensor.view_as(tensor) for tensor in operands.flat()]
-        results = stepwise.run(call, Operands.from_flat(call.layout, tensors))
+        results = eager.run(call, Operands.from_flat(call.layout, tensors))
     pairs = [(r, d) for r, d in zip(results, d_results, strict=True) if r.requires_grad]
     if not pairs:
         return [None] * len(tensors)

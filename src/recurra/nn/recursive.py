@@ -11,9 +11,9 @@ from recurra.errors import ShapeError
 from recurra.graph import Cell, CellError, Graph
 from recurra.graph.rewrites import with_zeros
 from recurra.graph.stacks import bare
-from recurra.nn import paths, tree_cpu, tree_stepwise
+from recurra.kernels.batches import Levels, arrange
+from recurra.nn.backends import cpu, dispatch, eager
 from recurra.nn.recurrent import initialise
-from recurra.nn.tree_levels import Levels, arrange
 
 
 class Recursive(nn.Module):
@@ -80,7 +80,7 @@ class Recursive(nn.Module):
         [leaves, features], which gives the other nodes zeros. A state is
         [num_layers, trees, width], and a cell with several gives a tuple.
         """
-        return paths.eagerly(self._run)(x, parents)
+        return dispatch.eagerly(self._run)(x, parents)
 
     def _run(self, x: Tensor, parents: Any) -> tuple[Tensor, Any]:
         levels = arrange(parents.tolist() if isinstance(parents, Tensor) else parents)
@@ -107,12 +107,14 @@ class Recursive(nn.Module):
         weights = {name: getattr(self, f"{name}_l{number}") for name in layer.graph.weights}
         tensors = [x, *weights.values()]
         on_gpu = any(tensor.is_cuda for tensor in tensors)
-        path = "pytorch: trees have no GPU kernels" if on_gpu else paths.choose([], 1, tensors, [])
+        path = (
+            "pytorch: trees have no GPU kernels" if on_gpu else dispatch.choose([], 1, tensors, [])
+        )
         self.last_path = path
-        if path != paths.CPU:
-            return tree_stepwise.run(graphs, levels, x, weights)
+        if path != dispatch.CPU:
+            return eager.run_tree(graphs, levels, x, weights)
         # Autocast may have handed on half-precision numbers.
-        return tree_cpu.run(graphs, levels, x.float(), {n: w.float() for n, w in weights.items()})
+        return cpu.run(graphs, levels, x.float(), {n: w.float() for n, w in weights.items()})
 
     def extra_repr(self) -> str:
         options = f", num_layers={self.num_layers}" if self.num_layers > 1 else ""
