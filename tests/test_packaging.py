@@ -24,7 +24,7 @@ class Environment:
         self.packages = Path(
             sysconfig.get_path("purelib", "venv", {"base": folder / "venv"}),
         )
-        shutil.copy(ROOT / "tests/slots/released/format-1.recurra", folder / "old.recurra")
+        shutil.copy(ROOT / "tests/released/first/format-1.recurra", folder / "old.recurra")
         (folder / "data.jsonl").write_text("\n".join(map(json.dumps, travel())))
 
     def pip(self, *arguments):

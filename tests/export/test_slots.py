@@ -153,7 +153,7 @@ def test_every_kind_of_model_exports_both_ways(data, settings, path, tmp_path):
 
 
 def test_a_released_model_with_roles(path):
-    model = recurra.load(ROOT / "tests" / "slots" / "released" / "format-1.recurra")
+    model = recurra.load(ROOT / "tests" / "released" / "first" / "format-1.recurra")
     assert any(label.role for label in model.labels)
     assert_example_agrees(model, path)
 

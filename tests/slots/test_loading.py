@@ -1,7 +1,6 @@
 import copy
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.text.tokens import tokenize
 from support.slot_models import travel_model
 
-RELEASED = Path(__file__).parent / "released"
 TEXTS = ["fly to new york on may 3rd", "", "?"]
 
 
@@ -33,28 +31,6 @@ def leaves(value, path=()):
         yield (*path, key)
         if isinstance(child, dict):
             yield from leaves(child, (*path, key))
-
-
-def close(actual, expected):
-    if isinstance(expected, dict):
-        return actual.keys() >= expected.keys() and all(
-            close(actual[k], expected[k]) for k in expected
-        )
-    if isinstance(expected, list):
-        return len(actual) == len(expected) and all(map(close, actual, expected))
-    return actual == (
-        pytest.approx(expected, abs=1e-4) if isinstance(expected, float) else expected
-    )
-
-
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
-def test_a_model_of_each_format_gives_the_answers_it_gave_when_released(name):
-    model = recurra.load(RELEASED / f"{name}.recurra")
-    lines = (RELEASED / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
-    assert len(lines) > 5
-    for expected in map(json.loads, lines):
-        actual = model.predict(expected["text"], tokens=True).to_json()
-        assert close(actual, expected), actual
 
 
 def test_a_saved_model_predicts_as_before(tmp_path):

@@ -17,7 +17,7 @@ from recurra.serve import Options, create_app
 from recurra.serve.server import configuration
 
 # Its intents are book, seat and weather. It has roles, a group, a synonym and a number.
-RELEASED = Path(__file__).parents[1] / "slots" / "released" / "format-1.recurra"
+RELEASED = Path(__file__).parents[1] / "released" / "first" / "format-1.recurra"
 
 
 def write_model(path, **settings):
