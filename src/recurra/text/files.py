@@ -1,4 +1,4 @@
-"""Users' text files, in whichever encoding they were saved."""
+"""Users' text files, in whichever encoding they were saved, and their text in messages."""
 
 import codecs
 import io
@@ -15,6 +15,7 @@ from recurra.errors import RecurraError
 
 MAX_BYTES = 256 * 2**20
 _BLOCK_BYTES = 2**18
+_LONGEST_QUOTE = 60
 
 # Left out, and so to be named: the seven-bit encodings, for which plain ASCII can pass; other
 # Latin code pages, which a few accents cannot tell from Windows-1252; and Windows-1256, which
@@ -90,6 +91,23 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
         text = data.decode(used)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     return TextFile(name, text, () if encoding else _notices(name, used, text))
+
+
+def quote(value: object) -> str:
+    """Show a value in a message: short, on one line, and with control characters escaped."""
+    if isinstance(value, str):
+        return repr(value if len(value) <= _LONGEST_QUOTE else value[:_LONGEST_QUOTE] + "…")
+    if value is None:
+        return "nothing"
+    if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**18):
+        return repr(value)
+    names = {dict: "an object", list: "a list", int: "a huge number"}
+    return names.get(type(value), f"a {type(value).__name__}")
+
+
+def printable(text: str) -> str:
+    """The text with whatever a terminal might obey, or not show, written as an escape."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _decode_blocks(

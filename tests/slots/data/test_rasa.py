@@ -3,14 +3,14 @@ import re
 import pytest
 import yaml
 
-from recurra.tasks.slots.data import DataError, Example, Span, yaml_tree
+from recurra.tasks.slots.data import DataError, Example, Span, documents
 
 HEAD = "nlu:\n- intent: go\n  examples: |\n"
 
 
 @pytest.fixture(autouse=True, params=["CBaseLoader", "BaseLoader"])
 def with_and_without_libyaml(request, monkeypatch):
-    monkeypatch.setattr(yaml_tree, "_LOADER", getattr(yaml, request.param, yaml.BaseLoader))
+    monkeypatch.setattr(documents, "_LOADER", getattr(yaml, request.param, yaml.BaseLoader))
 
 
 def test_blocks_and_lists_give_examples_with_their_lines(load):

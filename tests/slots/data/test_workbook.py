@@ -5,7 +5,8 @@ import zipfile
 import openpyxl
 import pytest
 
-from recurra.tasks.slots.data import DataError, Example, Span, workbook
+from recurra.tasks.slots.data import DataError, Example, Span
+from recurra.text import tables
 
 ROWS = [["text", "intent", "city"], ["去北京", "go", "北京"], ["hi", "greet"]]
 EXPECTED = (Example("去北京", "go", (Span("city", 1, 3),)), Example("hi", "greet"))
@@ -113,8 +114,8 @@ def test_a_sentence_stored_as_a_number_is_noticed(load):
     ids=["unpacked", "rows", "columns", "entities"],
 )
 def test_a_small_file_that_would_grow_huge_is_refused(load, monkeypatch, old, new, message):
-    monkeypatch.setattr(workbook, "MAX_UNPACKED", 2**20)
-    monkeypatch.setattr(workbook, "MAX_CELLS", 1000)
+    monkeypatch.setattr(tables, "MAX_UNPACKED", 2**20)
+    monkeypatch.setattr(tables, "MAX_CELLS", 1000)
     with pytest.raises(DataError, match=message):
         load("a.xlsx", edited(saved(Data=ROWS), old, new))
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from recurra.tasks.slots.corpus import tokens_of
 from recurra.tasks.slots.data import DataError, Example
-from recurra.tasks.slots.data.messages import quote
 from recurra.tasks.slots.metrics import Evaluation, Outcome, score
 from recurra.tasks.slots.model import SlotModel
+from recurra.text.files import quote
 
 
 def evaluate(model: SlotModel, examples: Sequence[Example]) -> Evaluation:

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from recurra.tasks.slots.data.example import DataError, Dataset, Example, Span
-from recurra.tasks.slots.data.options import ReadOptions
+from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, ReadOptions, Span
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.data.conversion import convert

@@ -9,11 +9,24 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from recurra.tasks.slots.data.example import DataError, Dataset, Example, Kind, Partition, Span
-from recurra.tasks.slots.data.messages import printable, quote
-from recurra.tasks.slots.data.options import ReadOptions
+from recurra.tasks.slots.data.dataset import (
+    DataError,
+    Dataset,
+    Example,
+    Kind,
+    Partition,
+    ReadOptions,
+    Span,
+)
 from recurra.tasks.slots.regexes import PatternError, Patterns
-from recurra.text.files import TextFile, TextFileError, read_standard_input, read_text
+from recurra.text.files import (
+    TextFile,
+    TextFileError,
+    printable,
+    quote,
+    read_standard_input,
+    read_text,
+)
 
 MAX_NAME = 200
 
@@ -121,6 +134,16 @@ class Collector:
             self.items += 1
         else:
             self.note(source, "skipped an example with no text")
+
+    def onto_raw(
+        self, text: str, spans: list[Span], raw: str, source: str
+    ) -> tuple[str, list[Span]]:
+        """The raw sentence with its spans, or the labelled one if the two have different words."""
+        if (aligned := align(text, spans, raw)) is not None:
+            return raw, aligned
+        what = "the raw text has other words than the labelled text, which is used"
+        self.note(source, what, f"{quote(raw)} and {quote(text)}")
+        return text, spans
 
     def add_synonym(self, text: str, value: str, source: str, entity: str | None = None) -> None:
         """Let `text` stand for `value` in an entity or in every slot, whatever its letter case."""
@@ -252,6 +275,26 @@ class Collector:
             if (first := spellings.setdefault((kind, plain), name)) != name:
                 what = f"two {kind} are spelt almost alike, and are kept apart"
                 self.note(source, what, f"{quote(first)} and {quote(name)}")
+
+
+def align(text: str, spans: list[Span], raw: str) -> list[Span] | None:
+    """The spans' places in `raw`, if it differs from `text` in spacing and letter case alone."""
+    if text == raw:
+        return spans
+    old, new = _visible(text), _visible(raw)
+    if [text[i].casefold() for i in old] != [raw[i].casefold() for i in new]:
+        return None
+    moved = dict(zip(old, new, strict=True))
+    aligned = []
+    for span in spans:
+        if not (places := [moved[i] for i in range(span.start, span.end) if i in moved]):
+            return None
+        aligned.append(replace(span, start=places[0], end=places[-1] + 1))
+    return aligned
+
+
+def _visible(text: str) -> list[int]:
+    return [offset for offset, character in enumerate(text) if not character.isspace()]
 
 
 def _name(name: str | None, kind: str, source: str) -> str | None:

@@ -2,21 +2,28 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Unpack
 
+from recurra.tasks.slots.data import rasa
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.conll import looks_like_conll, read_conll
-from recurra.tasks.slots.data.delimited import delimited_rows, has_header
-from recurra.tasks.slots.data.documents import read_document
-from recurra.tasks.slots.data.example import DataError, Dataset
-from recurra.tasks.slots.data.folder import find_parts, part_name, read_folder
+from recurra.tasks.slots.data.conll import (
+    find_parts,
+    looks_like_conll,
+    part_name,
+    read_conll,
+    read_folder,
+)
+from recurra.tasks.slots.data.dataset import DataError, Dataset, ReadOptions, StrPath
+from recurra.tasks.slots.data.documents import fields_of, parse_document, source_of
 from recurra.tasks.slots.data.lookups import read_lookups
-from recurra.tasks.slots.data.options import ReadOptions, StrPath
-from recurra.tasks.slots.data.records import read_json_lines
-from recurra.tasks.slots.data.table import read_table
-from recurra.text.files import TextFile
+from recurra.tasks.slots.data.rasa import read_rasa_json, read_rasa_yaml
+from recurra.tasks.slots.data.records import add_record, read_json_lines
+from recurra.tasks.slots.data.snips import read_benchmark, read_snips
+from recurra.tasks.slots.data.table import header_names, read_delimited, read_workbook
+from recurra.text.files import TextFile, quote
+from recurra.text.tables import has_header
 
 Reader = Callable[[TextFile, Collector], None]
 
@@ -71,14 +78,12 @@ def _read_path(path: Path, collector: Collector) -> None:
 
 
 def _read_folder(folder: Path, collector: Collector) -> None:
-    from recurra.tasks.slots.data import project  # YAML is slow to import.
-
     if find_parts(folder):
         read_folder(folder, collector)
-    elif files := project.training_files(folder, collector):
+    elif files := rasa.training_files(folder, collector):
         for path in files:
             _read_path(path, collector)
-        project.describe_project(folder, collector)
+        rasa.describe_project(folder, collector)
     else:
         # Reading everything in it would mix test files into the training data.
         inside = [str(part.parent) for part in sorted(folder.glob("*/seq.in"))[:8]]
@@ -93,9 +98,7 @@ def _read_file(path: Path, collector: Collector) -> None:
     if suffix in _OTHER_SPREADSHEETS:
         raise DataError(f"{path}: Recurra does not read {suffix} files. Save it as .xlsx or CSV.")
     if suffix in (".xlsx", ".xlsm") or _is_zip(path):
-        from recurra.tasks.slots.data.workbook import workbook_rows  # openpyxl is slow to import.
-
-        read_table(workbook_rows(path, collector), collector)
+        read_workbook(path, collector)
         return
     file = _without_fence(collector.open(path))
     if file.text.strip():
@@ -121,7 +124,7 @@ def _is_zip(path: Path) -> bool:
 def _choose(file: TextFile, suffix: str, collector: Collector) -> Reader:
     text = file.text
     if suffix in (".yml", ".yaml"):
-        return read_yaml
+        return read_rasa_yaml
     if suffix in _CONLL:
         return read_conll
     if suffix in (".jsonl", ".ndjson") and not text.startswith("[\n"):
@@ -131,7 +134,7 @@ def _choose(file: TextFile, suffix: str, collector: Collector) -> Reader:
     if suffix == ".csv":
         return read_delimited
     if re.search(r"(?m)^nlu *:", text):
-        return read_yaml
+        return read_rasa_yaml
     if re.search(r"(?m)^## *intent:", text):
         raise DataError(
             f"{file.name}: Recurra does not read Rasa's Markdown. Turn it into YAML with "
@@ -139,16 +142,41 @@ def _choose(file: TextFile, suffix: str, collector: Collector) -> Reader:
         )
     if looks_like_conll(text):
         return read_conll
-    if suffix == ".tsv" or collector.options.get("text_column") or has_header(file, collector):
+    if (
+        suffix == ".tsv"
+        or collector.options.get("text_column")
+        or has_header(file, header_names(collector.options))
+    ):
         return read_delimited
     raise DataError(f"{file.name}: not in a known format. {_KNOWN}")
 
 
-def read_yaml(file: TextFile, collector: Collector) -> None:
-    from recurra.tasks.slots.data.rasa import read_rasa  # YAML is slow to import.
+def read_document(file: TextFile, collector: Collector) -> None:
+    root = parse_document(file)
+    top = f"{file.name}:1"
+    if isinstance(root, list):
+        for record in root:
+            with collector.recovering():
+                add_record(record, source_of(record, top), collector)
+        return
+    fields = fields_of(root, "the file", top)
+    if (data := fields.get("rasa_nlu_data")) is not None:
+        read_rasa_json(fields_of(data, '"rasa_nlu_data"', top), Path(file.name), collector)
+    elif isinstance(fields.get("intents"), Mapping):
+        read_snips(fields, collector)
+    elif isinstance(fields.get("text"), str):
+        add_record(root, fields.source, collector)
+    elif isinstance(root, Mapping) and _is_benchmark(root):
+        read_benchmark(root, top, collector)
+    else:
+        keys = ", ".join(map(quote, fields.keys()[:8])) or "none"
+        raise DataError(
+            f'{top}: expected Rasa\'s "rasa_nlu_data", Snips\' "intents" or a list of examples, '
+            f"but the keys are {keys}. Write the examples as JSON Lines."
+        )
 
-    read_rasa(file, collector)
 
-
-def read_delimited(file: TextFile, collector: Collector) -> None:
-    read_table(delimited_rows(file, collector), collector)
+def _is_benchmark(root: Mapping[str, object]) -> bool:
+    lists = [value for value in root.values() if isinstance(value, list)]
+    utterances = (isinstance(item, Mapping) and "data" in item for items in lists for item in items)
+    return len(lists) == len(root) and any(utterances)

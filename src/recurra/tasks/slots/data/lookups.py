@@ -3,12 +3,11 @@
 import os
 from pathlib import Path
 
-from recurra.tasks.slots.data.cells import Row
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.delimited import delimited_rows
-from recurra.tasks.slots.data.example import DataError
-from recurra.tasks.slots.data.header import plain
-from recurra.tasks.slots.data.messages import quote
+from recurra.tasks.slots.data.dataset import DataError
+from recurra.tasks.slots.data.table import header_names
+from recurra.text.files import quote
+from recurra.text.tables import Row, delimited_rows, header_key, workbook_rows
 
 
 def read_lookups(collector: Collector) -> None:
@@ -29,7 +28,8 @@ def read_lookups(collector: Collector) -> None:
 
 def _add(slot: str, path: Path, collector: Collector) -> None:
     rows = _rows(path, collector)
-    if rows and plain(max(rows[0].cells)) in (plain(slot), plain(slot) + "s", "name", "value"):
+    headers = (header_key(slot), header_key(slot) + "s", "name", "value")
+    if rows and header_key(max(rows[0].cells)) in headers:
         collector.note(rows.pop(0).source, "skipped a lookup list's header")
     if not rows:
         raise DataError(f"{path}: the lookup list is empty. Give one value a line.")
@@ -45,12 +45,12 @@ def _add(slot: str, path: Path, collector: Collector) -> None:
 
 def _rows(path: Path, collector: Collector) -> list[Row]:
     # The options that choose a sheet and columns are about the examples.
+    default = Collector()
+    names = header_names(default.options)
     if path.suffix.lower() == ".xlsx" and path.is_file():
-        from recurra.tasks.slots.data.workbook import workbook_rows
-
-        return workbook_rows(path, Collector())
+        return workbook_rows(path, names, None, default.tell)
     file = collector.open(path)
     if path.suffix.lower() in (".csv", ".tsv"):
-        return delimited_rows(file, Collector())
+        return delimited_rows(file, names, default.fail)
     lines = ((number, line.strip()) for number, line in enumerate(file.lines(), 1))
     return [Row(f"{file.name}:{n}", line.split("\t")) for n, line in lines if line]

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import DataError, Example, Span
-from recurra.tasks.slots.data.messages import quote
-from recurra.tasks.slots.data.objects import Fields, parse_json
+from recurra.tasks.slots.data.dataset import DataError, Example, Span
+from recurra.tasks.slots.data.documents import Fields, parse_json
+from recurra.text.files import quote
 
 # Chinese input methods type the full-width forms on the same keys.
 _OPEN, _CLOSE = "[［【", "]］】"

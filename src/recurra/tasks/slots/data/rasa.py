@@ -1,19 +1,45 @@
-"""Rasa's YAML training data, versions 2 and 3."""
+"""Rasa's training data: its YAML (versions 2 and 3), its older JSON, and a project's folder."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import DataError
+from recurra.tasks.slots.data.dataset import DataError, Span
+from recurra.tasks.slots.data.documents import Fields, YamlNode, fields_of, parse_yaml
 from recurra.tasks.slots.data.markup import parse_escaped, parse_markup
-from recurra.tasks.slots.data.messages import quote
-from recurra.tasks.slots.data.yaml_tree import Node, parse_yaml
-from recurra.text.files import TextFile
+from recurra.text.files import MAX_BYTES, TextFile, quote
 
-_KINDS = ("intent", "synonym", "lookup", "regex")
+_BLOCK_KINDS = ("intent", "synonym", "lookup", "regex")
 
 # The top-level keys of a project's stories, rules, domain and configuration.
 _OTHER_FILES = {"stories", "rules", "responses", "intents", "pipeline", "policies", "flows"}
+
+_NLU_MARKS = {
+    ".yml": rb"""(?im)^(?:\xef\xbb\xbf)?["']?nlu["']? *:|^ *- *intent *:.*+\s*+examples *:""",
+    ".json": rb'(?i)"rasa_nlu_data"',
+    ".md": rb"(?m)^(?:\xef\xbb\xbf)?## *intent:",
+}
+_NLU_MARKS[".yaml"] = _NLU_MARKS[".yml"]
+_OTHER_DATA = (".jsonl", ".csv", ".tsv", ".xlsx", ".conll")
+_NOT_TRAINING = ("tests", "models", "results", "train_test_split", "venv", "node_modules")
+
+_LABEL_THEM = "Recurra finds only slots that the examples mark"
+_COMPONENTS = {
+    "duckling": f"finds dates, numbers and the like with no examples. {_LABEL_THEM}: mark them, "
+    "and train with --kind SLOT=date, time or number",
+    "spacyentityextractor|ner_spacy": f"finds names and places with no examples. {_LABEL_THEM}",
+    "regexentityextractor": f"returns every match of a regex or lookup list. {_LABEL_THEM}, "
+    "and takes the matches as hints",
+    "responseselector": "returns a response. Recurra returns the full intent, such as "
+    "faq/ask_name, and your code picks the response",
+    "fallbackclassifier": "returns nlu_fallback. Recurra keeps its best guess, and sets in_scope",
+    r"\.": "is a component of your own, which Recurra does not run",
+}
+
+
+# YAML
 
 
 class _Entry(NamedTuple):
@@ -24,20 +50,20 @@ class _Entry(NamedTuple):
     partition: str | None = None
 
 
-def read_rasa(file: TextFile, collector: Collector) -> None:
-    reader = _Reader(file.name, collector)
+def read_rasa_yaml(file: TextFile, collector: Collector) -> None:
+    reader = _YamlReader(file.name, collector)
     for root in parse_yaml(file):
         if root.value:
             with collector.recovering():
                 reader.document(root)
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, name: str, collector: Collector) -> None:
         self._name = name
         self._collector = collector
 
-    def document(self, root: Node) -> None:
+    def document(self, root: YamlNode) -> None:
         expected = "Rasa training data, with its examples under `nlu:`"
         sections = self._mapping(root, expected)
         if "type" in sections and not sections.keys().isdisjoint(("utterances", "values")):
@@ -48,7 +74,7 @@ class _Reader:
         unused = [key for key in sections if key not in ("version", "nlu")]
         if unused and "nlu" not in sections and _OTHER_FILES.isdisjoint(unused):
             raise self._unexpected(root, expected)
-        if misplaced := [key for key in unused if key in (*_KINDS, "examples")]:
+        if misplaced := [key for key in unused if key in (*_BLOCK_KINDS, "examples")]:
             raise DataError(
                 f"{self._at(sections[misplaced[0]])}: `{misplaced[0]}:` stands outside `nlu:`. "
                 "Indent it like the other items."
@@ -63,11 +89,11 @@ class _Reader:
                 with self._collector.recovering():
                     self._item(item)
 
-    def _item(self, item: Node) -> None:
+    def _item(self, item: YamlNode) -> None:
         expected = "an item with `examples:` and one of `intent:`, `synonym:`, `lookup:`, `regex:`"
         fields = self._mapping(item, expected)
         kinds = fields.keys() - {"examples", "metadata"}
-        if len(kinds) != 1 or (kind := kinds.pop()) not in _KINDS:
+        if len(kinds) != 1 or (kind := kinds.pop()) not in _BLOCK_KINDS:
             raise self._unexpected(item, expected)
         name = self._string(fields[kind], f"a name after `{kind}:`")
         before = self._collector.items
@@ -92,7 +118,7 @@ class _Reader:
         elif line:
             collector.add_synonym(line, name, source)
 
-    def _examples(self, node: Node) -> Iterator[_Entry]:
+    def _examples(self, node: YamlNode) -> Iterator[_Entry]:
         """Each example, from a block of `- ` lines or from a list."""
         if isinstance(node.value, list):
             for entry in node.value:
@@ -115,7 +141,7 @@ class _Reader:
                 )
                 self._collector.fail(DataError(message))
 
-    def _list_entry(self, entry: Node) -> _Entry:
+    def _list_entry(self, entry: YamlNode) -> _Entry:
         expected = "`- text:` with an example, or `|` after `examples:`"
         ours = entry.find("metadata", "recurra")
         if not isinstance(entry.value, str):
@@ -133,23 +159,23 @@ class _Reader:
             source, text, ours.find("escaped").text == "true", ours.find("partition").text
         )
 
-    def _mapping(self, node: Node, expected: str) -> dict[str, Node]:
+    def _mapping(self, node: YamlNode, expected: str) -> dict[str, YamlNode]:
         if isinstance(node.value, dict):
             fields = {key.lower(): value for key, value in node.value.items()}
             if len(fields) == len(node.value):
                 return fields
         raise self._unexpected(node, expected)
 
-    def _string(self, node: Node, expected: str) -> str:
+    def _string(self, node: YamlNode, expected: str) -> str:
         if not isinstance(node.value, str) or not node.value.strip():
             raise self._unexpected(node, expected)
         return node.value.strip()
 
-    def _at(self, node: Node, line_in_block: int = 0) -> str:
+    def _at(self, node: YamlNode, line_in_block: int = 0) -> str:
         # Only in a `|` block do the string's lines follow the file's.
         return f"{self._name}:{node.line + (line_in_block if node.style == '|' else 0)}"
 
-    def _unexpected(self, node: Node, expected: str) -> DataError:
+    def _unexpected(self, node: YamlNode, expected: str) -> DataError:
         if node.style == ">":
             got = "`>`, which joins the lines"
         elif isinstance(node.value, dict) and node.value:
@@ -157,3 +183,175 @@ class _Reader:
         else:
             got = quote(node.value or None)
         return DataError(f"{self._at(node)}: expected {expected}, but got {got}.")
+
+
+# JSON, which stands under `rasa_nlu_data`
+
+
+def read_rasa_json(data: Fields, path: Path, collector: Collector) -> None:
+    for section in data.keys():  # noqa: SIM118 (not a dict)
+        if section not in _JSON_SECTIONS:
+            collector.note(data.source, "ignored unknown keys", quote(section))
+            continue
+        what, add = _JSON_SECTIONS[section]
+        for item in data.items(section):
+            with collector.recovering():
+                add(fields_of(item, what, data.source), path, collector)
+
+
+def _example(fields: Fields, _: Path, collector: Collector) -> None:
+    text = fields.string("text")
+    entities = (fields_of(item, "an entity", fields.source) for item in fields.items("entities"))
+    spans = [_span(entity, text, collector) for entity in entities]
+    collector.add(text, fields.label("intent"), spans, fields.source)
+
+
+def _span(entity: Fields, text: str, collector: Collector) -> Span:
+    start, end, value = entity.integer("start"), entity.integer("end"), entity.label("value")
+    covered = text[start:end]
+    if (
+        value
+        and value.casefold() != covered.strip().casefold()
+        and (found := text.find(value)) >= 0
+    ):
+        collector.note(
+            entity.source,
+            "a value stands elsewhere in the text, so its offsets may be wrong",
+            f"{start} to {end} hold {quote(covered)}, which is read as a synonym of "
+            f"{quote(value)} at {found} to {found + len(value)}",
+        )
+    role, group = entity.label("role"), entity.label("group")
+    return Span(entity.string("entity"), start, end, value, role, group)
+
+
+def _synonym(fields: Fields, _: Path, collector: Collector) -> None:
+    value = fields.label("value") or fields.string("value")
+    for text in fields.strings("synonyms"):
+        if text.strip():
+            collector.add_synonym(text.strip(), value, fields.source)
+
+
+def _regex(fields: Fields, _: Path, collector: Collector) -> None:
+    if pattern := fields.string("pattern"):
+        collector.add_regex(fields.string("name"), pattern, fields.source)
+
+
+def _lookup(fields: Fields, path: Path, collector: Collector) -> None:
+    name, elements = fields.string("name"), fields.get("elements")
+    if isinstance(elements, str):
+        values = collector.open(_list_file(elements, path, fields.source)).lines()
+    else:
+        values = fields.strings("elements")
+    for value in values:
+        collector.add_lookup(name, value, fields.source)
+
+
+def _list_file(name: str, data: Path, source: str) -> Path:
+    """Rasa counts from the project's folder. Data must not draw in files from outside its own."""
+    folder = data.resolve().parent
+    for base in (folder, folder.parent) if name.isprintable() and len(name) < 250 else ():
+        if (path := base / name).is_file() and path.resolve().is_relative_to(folder):
+            return path
+    raise DataError(
+        f"{source}: expected the lookup list {quote(name)} in this file's folder or below it. "
+        "Move it there, or remove the entry and use --lookup SLOT=FILE."
+    )
+
+
+_JSON_SECTIONS = {
+    "common_examples": ("an example", _example),
+    "intent_examples": ("an example", _example),
+    "entity_examples": ("an example", _example),
+    "entity_synonyms": ("a synonym", _synonym),
+    "regex_features": ("a regex", _regex),
+    "lookup_tables": ("a lookup table", _lookup),
+}
+
+
+# A project: where its training data lies, and what else its pipeline returns
+
+
+def training_files(folder: Path, collector: Collector) -> list[Path]:
+    """The files with Rasa's NLU data in a project, or in a folder of such files."""
+    if _is_project(folder) and (folder / "data").is_dir():
+        folder = folder / "data"
+    elif folder.resolve().name not in ("data", "nlu") and not any(map(_has_nlu, folder.iterdir())):
+        return []
+    paths = list(_walk(folder, set()))
+    found = list(filter(_has_nlu, paths))
+    for path in paths if found else ():
+        if path.suffix.lower() in _OTHER_DATA:
+            collector.note(str(path), "not Rasa's data, so it is read only if you name it")
+    return found
+
+
+def describe_project(folder: Path, collector: Collector) -> None:
+    """Say what the project at or around this folder gets from Rasa and will not from Recurra."""
+    if not _is_project(folder) and folder.name == "data":
+        folder = folder.parent
+    try:
+        for path in _settings(folder, "config"):
+            for root in parse_yaml(collector.open(path)):
+                _describe_pipeline(root.find("pipeline"), path, collector)
+        for path in _settings(folder, "domain"):
+            for root in parse_yaml(collector.open(path)):
+                _describe_entities(root.find("entities"), path, collector)
+    except DataError as error:  # The examples are good without these files.
+        collector.tell(str(folder), f"the settings are not checked. {str(error).rstrip('.')}")
+
+
+def _describe_pipeline(pipeline: YamlNode, path: Path, collector: Collector) -> None:
+    components = [(c.line, c.find("name").text, c.find("dimensions")) for c in pipeline.items]
+    if not pipeline.items and pipeline.text in ("", "null", "~"):  # Rasa then uses its default.
+        names = ("ResponseSelector", "FallbackClassifier")
+        components = [(pipeline.line, name, pipeline.find("dimensions")) for name in names]
+    for line, name, dimensions in components:
+        for pattern, difference in _COMPONENTS.items():
+            if re.search(pattern, name, re.IGNORECASE):
+                listed = ", ".join(quote(item.text) for item in dimensions.items[:20])
+                component = quote(name) + (f" ({listed})" if listed else "")
+                collector.tell(f"{path}:{line}", f"in Rasa, {component} {difference}")
+                break
+
+
+def _describe_entities(entities: YamlNode, path: Path, collector: Collector) -> None:
+    # An entity with roles or groups is a mapping under its name.
+    names = [
+        next(iter(item.value), "") if isinstance(item.value, dict) else item.text
+        for item in entities.items
+    ]
+    marked = collector.slot_names()
+    if missing := [quote(name) for name in names if name not in marked]:
+        what = "no example marks these entities, so they cannot be predicted"
+        collector.tell(f"{path}:{entities.line}", f"{what}: {', '.join(missing[:20])}")
+
+
+def _settings(folder: Path, stem: str) -> list[Path]:
+    paths = [folder / f"{stem}.yml", folder / f"{stem}.yaml", *sorted(folder.glob(f"{stem}/*.yml"))]
+    return [path for path in paths if path.is_file()]
+
+
+def _is_project(folder: Path) -> bool:
+    return bool(_settings(folder, "config") or _settings(folder, "domain"))
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    visited.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.name not in _NOT_TRAINING and path.resolve() not in visited:
+            yield from _walk(path, visited)
+
+
+def _has_nlu(path: Path) -> bool:
+    if not (mark := _NLU_MARKS.get(path.suffix.lower())) or not path.is_file():
+        return False
+    if path.stem.lower() == "readme":
+        return False
+    with path.open("rb") as file:
+        # The marks are ASCII, which UTF-16 pads with zeros.
+        data = file.read(MAX_BYTES).replace(b"\0", b"").lstrip(b"\xff\xfe")
+    return re.search(mark, data) is not None

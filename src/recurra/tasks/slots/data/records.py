@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from recurra.tasks.slots.data.alignment import align_or_note
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.documents import Fields, parse_json
 from recurra.tasks.slots.data.markup import parse_colon_markup
-from recurra.tasks.slots.data.messages import quote
-from recurra.tasks.slots.data.objects import Fields, parse_json
-from recurra.text.files import TextFile
+from recurra.text.files import TextFile, quote
 
 _ADVICE = 'Write one whole object on each line, such as {"text": "hello", "intent": "greet"}.'
 
@@ -85,7 +83,7 @@ def _add_massive(fields: Fields, collector: Collector) -> None:
             raise DataError(
                 f'{source}: "annot_utt" is empty. Copy "utt" there, and mark its slots.'
             )
-        text, spans = align_or_note(text, spans, fields.string("utt"), source, collector)
+        text, spans = collector.onto_raw(text, spans, fields.string("utt"), source)
     collector.add(text, fields.label("intent"), spans, source, fields.label("partition"))
 
 

@@ -8,11 +8,10 @@ from itertools import combinations
 from typing import Unpack
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import DataError, Example
+from recurra.tasks.slots.data.dataset import DataError, Example, ReadOptions, StrPath
 from recurra.tasks.slots.data.formats import collect
 from recurra.tasks.slots.data.markup import to_markup
-from recurra.tasks.slots.data.messages import quote
-from recurra.tasks.slots.data.options import ReadOptions, StrPath
+from recurra.text.files import quote
 from recurra.text.tokens import TextTooLongError, fold, tokenize
 
 RARE = 5  # A class with fewer different sentences is rare.

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.example import Kind, Span
-from recurra.tasks.slots.data.json_tree import fields_of
-from recurra.tasks.slots.data.messages import quote
-from recurra.tasks.slots.data.objects import Fields
+from recurra.tasks.slots.data.dataset import Kind, Span
+from recurra.tasks.slots.data.documents import Fields, fields_of
+from recurra.text.files import quote
 
 _KINDS: dict[str, Kind] = {
     "snips/datetime": "datetime",

@@ -1,13 +1,15 @@
-"""What every format is read into: raw text with character spans."""
+"""What every format is read into, raw text with character spans, and the options of reading."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypedDict
 
 from recurra.errors import DataError as DataError
 
 Kind = Literal["date", "time", "number", "datetime"]
 Partition = Literal["train", "dev", "test"]
+StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,3 +114,23 @@ class Dataset:
             others = " or ".join(sorted(map(str, present - {chosen})))
             notices.append(f"Left out of {purpose}: {left_out:,} rows marked {others}.")
         return replace(self, examples=kept, notices=(*self.notices, *notices))
+
+
+class ReadOptions(TypedDict, total=False):
+    """Each is needed only where the file itself does not tell.
+
+    Attributes:
+        encoding: Of every text file.
+        sheet: A workbook's sheet, by name or by number from 1.
+        text_column: A table's column of sentences, by header or by number from 1.
+        intent_column: Its column of intents.
+        slot_columns: All its columns that hold one slot each; in CoNLL, the tags' column.
+        lookups: Slot to a file, or files, of its known values, one a line.
+    """
+
+    encoding: str | None
+    sheet: str | None
+    text_column: str | None
+    intent_column: str | None
+    slot_columns: Sequence[str] | None
+    lookups: Mapping[str, StrPath | Sequence[StrPath]] | None
