@@ -17,8 +17,8 @@ import numpy as np
 import soundfile
 
 import recurra
-from recurra.cli.output import table
 from recurra.cli.process import keep_freed_memory, limit_spinning
+from recurra.text.terminal import table
 
 STRINGS = 300
 

@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 import recurra
-from recurra.cli.output import table
 from recurra.cli.process import limit_spinning
 from recurra.cli.slots import describe_prediction
+from recurra.text.terminal import table
 
 BOOKING = Path(__file__).parent / "booking"
 ENGLISH = ["arrive Taipei at November 2nd", "leave Taipei on November 2nd"]

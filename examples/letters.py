@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 import recurra.nn
-from recurra.cli.output import table
+from recurra.text.terminal import table
 
 PIXELS, ALPHABET, HIDDEN, BATCH = 16 * 8, 26, 128, 64
 

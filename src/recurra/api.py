@@ -5,17 +5,15 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from recurra import modelfile
+from recurra import modelfile, tasks
 from recurra.errors import RecurraError
 from recurra.extras import needing
 from recurra.modelfile import ModelFile
 from recurra.tasks import TASKS
-from recurra.tasks.base import Model, Notify, Source
+from recurra.tasks.base import Model, Notify, Source, Task
 
 StrPath = str | os.PathLike[str]
 Data = object
@@ -34,15 +32,21 @@ def load(path: StrPath) -> Any:
     return from_file(modelfile.read(path))
 
 
-def from_file(file: ModelFile) -> Any:
-    """The model for a file's contents."""
+def task_of(file: ModelFile) -> Task[Any]:
+    """The task that a file is for, which can be asked about it before the model is loaded."""
     if file.task not in TASKS:
         raise modelfile.ModelFileError(
             f"Expected a model for one of {', '.join(TASKS)}, but {file.source} is for "
             f"{file.task[:40]!r}. Give a file that `recurra train` wrote, or upgrade Recurra."
         )
-    with needing(TASKS[file.task].predicting_extra, f"A model for {file.task}"):
-        return _entry(file.task).load(file)
+    return tasks.find(file.task)
+
+
+def from_file(file: ModelFile) -> Any:
+    """The model for a file's contents."""
+    task = task_of(file)
+    with needing(task.predicting_extra, f"A model for {task.name}"):
+        return task.load(file)
 
 
 def train(
@@ -63,19 +67,18 @@ def train(
     `progress`, scores and notices go to standard error as from the command.
     """
     started = time.monotonic() if settings.get("minutes") else None
-    if task not in TASKS:
-        raise RecurraError(f"Expected one of the tasks {', '.join(TASKS)}, but got {task!r}.")
-    learnt = Source.of(data, encoding)
-    held = None if valid is None else Source.of(valid, encoding)
+    found, notify = tasks.find(task), _leader_notifier(progress)
+    sources = [Source.of(data, encoding), *([] if valid is None else [Source.of(valid, encoding)])]
     if output is not None:
-        check_output(output, [*learnt.paths, *(held.paths if held else ())])
-        output = Path(output)
-    with needing(TASKS[task].training_extra, "Training"):
-        from recurra.training import Run, resolve_device
+        output = _checked_output(output, sources)
+    with needing(found.training_extra, "Training"):
+        chosen = found.settings.of(settings)
+        _check_device(device)
+        learnt, *held = (found.read(source, notify) for source in sources)
+        from recurra.training import Run
 
-        resolve_device(device)
         run = Run(device=device, output=output, resume=resume, progress=progress, started=started)
-        return _entry(task).train(task, learnt, held, settings, run, _leader_notifier(progress))
+        return found.train(learnt, held[0] if held else None, chosen, run, notify)
 
 
 def evaluate(
@@ -92,10 +95,14 @@ def evaluate(
     """
     given = [model] if against is None else [model, against]
     new, *old = models = [each if isinstance(each, Model) else load(each) for each in given]
-    if old and (others := {each.task for each in models} - {"slots"}):
-        raise RecurraError(f"Only slot models can be compared, but one is for {min(others)}.")
-    with needing(TASKS[new.task].predicting_extra, "Scoring"):
-        return _entry(new.task).evaluate(new, Source.of(data, encoding), _notifier(progress), *old)
+    task, notify = tasks.find(new.task), _notifier(progress)
+    if old:
+        _check_comparable(*(tasks.find(each.task) for each in models))
+    with needing(task.predicting_extra, "Scoring"):
+        examples = task.read(Source.of(data, encoding), notify)
+        if old:
+            return task.compare(new, old[0], examples, notify)
+        return task.evaluate(new, examples, notify)
 
 
 def cross_validate(
@@ -108,37 +115,30 @@ def cross_validate(
     progress: bool = False,
     **settings: Any,
 ) -> Any:
-    """Score every example with a slot model trained on the other folds, and pool the results."""
-    if task != "slots":
-        raise RecurraError(f"Expected the task 'slots' to cross-validate, but got {task!r}.")
-    with needing("train", "Training"):
+    """Score every example with a model trained on the other folds, and pool the results."""
+    able = [each.name for each in tasks.every() if each.can_cross_validate]
+    if task not in able:
+        raise RecurraError(
+            f"Expected the task {' or '.join(map(repr, able))} to cross-validate, but got {task!r}."
+        )
+    found, notify = tasks.find(task), _leader_notifier(progress)
+    with needing(found.training_extra, "Training"):
+        chosen = found.settings.of(settings)
+        examples = found.read(Source.of(data, encoding), notify)
         from recurra.training import Run
 
-    run, notify = Run(device=device, progress=progress), _leader_notifier(progress)
-    return _entry(task).cross_validate(Source.of(data, encoding), folds, settings, run, notify)
+        run = Run(device=device, progress=progress)
+        return found.cross_validate(examples, folds, chosen, run, notify)
 
 
-def check_output(output: StrPath, inputs: Iterable[StrPath]) -> None:
-    """Refuse an output that cannot be written, or that would replace one of the inputs."""
-    modelfile.check_writable(output)
-    target = Path(output)
-    if not target.exists():
-        return
-    for source in filter(os.path.exists, inputs):
-        if target.samefile(source):
-            raise RecurraError(
-                f"The model would replace {source}, which it is trained from. "
-                "Choose another name, such as model.recurra."
-            )
+def _checked_output(output: StrPath, sources: Iterable[Source]) -> Path:
     # Data may also lie in a folder that was named, or have been taken for the output by a glob.
-    if target.stat().st_size and not _may_replace(target):
-        raise RecurraError(
-            f"{target} exists and is not a model, so it is not replaced. "
-            "Remove it, or choose another name, such as model.recurra."
-        )
+    paths = [path for source in sources for path in source.paths]
+    modelfile.check_replaceable(output, sources=paths, is_own=_is_model, kind="a model")
+    return Path(output)
 
 
-def _may_replace(path: Path) -> bool:
+def _is_model(path: Path) -> bool:
     if path.suffix == ".recurra":
         return True
     try:
@@ -148,15 +148,32 @@ def _may_replace(path: Path) -> bool:
     return True
 
 
-def _entry(task: str) -> ModuleType:
-    return import_module(f"recurra.tasks.{TASKS[task].package}.entry")
+def _check_device(device: str) -> None:
+    """Refuse a missing GPU before the data is read. Bad data need not wait for PyTorch's import."""
+    if device != "cpu":
+        from recurra.training import resolve_device
+
+        resolve_device(device)
+
+
+def _check_comparable(new: Task[Any], old: Task[Any]) -> None:
+    if unable := [task.name for task in (new, old) if not task.can_compare]:
+        able = " and ".join(task.noun for task in tasks.every() if task.can_compare)
+        raise RecurraError(f"Only {able} models can be compared, but one is for {min(unable)}.")
+    if new.name != old.name:
+        raise RecurraError(f"Expected two models for {new.name}, but one is for {old.name}.")
 
 
 def _leader_notifier(progress: bool) -> Notify:
     """Under torchrun, only one process speaks."""
-    from recurra.training import is_leader
 
-    return _notifier(progress) if is_leader() else lambda notice: None
+    def notify(notice: str) -> None:
+        from recurra.training import is_leader
+
+        if is_leader():
+            _notifier(progress)(notice)
+
+    return notify
 
 
 def _notifier(progress: bool) -> Notify:

@@ -11,7 +11,8 @@ from recurra.api import from_file
 from recurra.cli import main
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFileError
-from recurra.tasks.translate.settings import Settings, plan
+from recurra.tasks.translate.recipe import fit
+from recurra.tasks.translate.settings import Settings
 from support.translate_data import pairs, trained, unseen, write_data
 
 SOURCES, TARGETS = map(list, zip(*unseen(), strict=True))
@@ -131,8 +132,8 @@ def test_bad_settings_are_refused(settings, message):
 
 
 def test_less_time_or_data_gives_a_smaller_network_and_fewer_passes_less_dropout():
-    whole, hurried = (plan(Settings(minutes=minutes), 450_000, 2700) for minutes in (30, 2))
-    small, huge = (plan(Settings(), units, 2700) for units in (5000, 50_000_000))
+    whole, hurried = (fit(Settings(minutes=minutes), 450_000, 2700) for minutes in (30, 2))
+    small, huge = (fit(Settings(), units, 2700) for units in (5000, 50_000_000))
     assert small.shape.hidden < hurried.shape.hidden < whole.shape.hidden
     assert hurried.dropout < whole.dropout > huge.dropout
     assert huge.options.epochs < small.options.epochs

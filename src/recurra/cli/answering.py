@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from recurra.cli.output import json_line, task_module
 from recurra.errors import RecurraError
+from recurra.tasks import find
 from recurra.tasks.base import Model
+from recurra.text.terminal import json_line
 
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 
@@ -31,5 +32,5 @@ class Answerer:
             return [answer for text in texts for answer in self([text])]
         if self.as_json:
             return [json_line(prediction.to_json()) for prediction in predictions]
-        describe = task_module(self.model.task).describe_prediction
+        describe = find(self.model.task).format_prediction
         return ["\n".join(describe(prediction)) for prediction in predictions]

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recurra.cli.output import plain, print_json, table
+from recurra.cli.output import print_json
+from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
     from recurra.graph import Cell

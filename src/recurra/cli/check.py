@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recurra.cli import reading
-from recurra.cli.output import plain, print_json
+from recurra.cli.output import print_json
 from recurra.tasks.slots import data as slot_data
+from recurra.text.terminal import plain
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.data.report import Occurrence, Report

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from recurra.cli import reading
-from recurra.cli.output import plain
 from recurra.errors import RecurraError
 from recurra.tasks.slots import data as slot_data
+from recurra.text.terminal import plain
 
 _Format = Literal["jsonl", "rasa", "conll", "csv"]
 

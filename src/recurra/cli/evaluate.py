@@ -8,9 +8,10 @@ import typer
 
 from recurra.cli import model_options as chosen
 from recurra.cli import reading
-from recurra.cli.output import print_json, task_module
+from recurra.cli.output import print_json
 from recurra.cli.process import keep_freed_memory
 from recurra.errors import RecurraError
+from recurra.tasks import find
 
 
 def evaluate(
@@ -79,7 +80,7 @@ def evaluate(
         for_slots |= chosen.given(mistakes=mistakes or None, scope_threshold=scope_threshold)
         chosen.refuse(for_slots, loaded.task)
         result = api.evaluate(loaded, data, encoding=encoding, progress=True)
-        _show(as_json, result.to_json(), task_module(loaded.task).describe_scores(result))
+        _show(as_json, result.to_json(), find(loaded.task).format_scores(result))
         return
 
     from recurra.cli.slot_scores import describe

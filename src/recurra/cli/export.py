@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from recurra.cli.output import plain
 from recurra.errors import RecurraError
+from recurra.text.terminal import plain
 
 
 def export(

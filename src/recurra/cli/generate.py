@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from recurra.cli.model_options import given
-from recurra.cli.output import plain
 from recurra.errors import RecurraError
+from recurra.text.terminal import plain
 
 
 def generate(

@@ -7,7 +7,7 @@ import typer
 
 from recurra.cli import model_options as chosen
 from recurra.cli import reading, training
-from recurra.cli.output import plain, table
+from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
     from recurra.tasks.lm.metrics import Evaluation

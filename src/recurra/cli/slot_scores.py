@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from recurra.cli.output import plain, table
 from recurra.tasks.slots.data import Span
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.metrics import Comparison, Confusion, Evaluation, Mistake, Scores
 from recurra.tasks.slots.prediction import Slot
+from recurra.text.terminal import plain, table
 
 _MOST_CONFUSIONS = 10
 

@@ -7,8 +7,9 @@ import typer
 
 from recurra.cli import model_options as chosen
 from recurra.cli import reading, training
-from recurra.cli.output import plain, table
 from recurra.errors import RecurraError
+from recurra.tasks.base import Source
+from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.prediction import Prediction, Slot, TokenScores
@@ -50,7 +51,7 @@ def train(
     from recurra import api
     from recurra.tasks.slots.data import read
 
-    api.check_output(output, [*data, *(valid or [])])
+    api._checked_output(output, [Source([*data, *(valid or [])])])
     layout = (encoding, sheet, text_column, intent_column, slot_column)
     training.run(
         "slots",

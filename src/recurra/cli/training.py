@@ -9,8 +9,8 @@ import typer
 from rich.filesize import decimal
 
 from recurra.cli.model_options import given
-from recurra.cli.output import plain
 from recurra.cli.process import keep_freed_memory
+from recurra.text.terminal import plain
 
 Output = Annotated[
     str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")

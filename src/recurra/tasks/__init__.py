@@ -1,25 +1,33 @@
-"""The jobs that Recurra trains models for, one package each.
+"""The jobs that Recurra trains models for, one package each. Start reading at `base.Task`."""
 
-A package's `entry` module has the three functions that `recurra.load`, `recurra.train` and
-`recurra.evaluate` call. It is imported only when its task is asked for.
-"""
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from typing import NamedTuple
+from recurra.errors import RecurraError
 
+if TYPE_CHECKING:
+    from recurra.tasks.base import Task
 
-class Task(NamedTuple):
-    """Where a task is implemented, and the extras that it needs to train and to predict."""
-
-    package: str
-    training_extra: str
-    predicting_extra: str | None
-
-
+# Classes are named and not imported, so that a prediction pays only for its own task.
 TASKS = {
-    "slots": Task("slots", "train", None),
-    "lm": Task("lm", "train", None),
-    "ocr": Task("transcribe", "ocr", "ocr"),
-    "speech": Task("transcribe", "speech", "speech"),
-    "translate": Task("translate", "translate", "translate"),
-    "tree": Task("tree", "train", "train"),
+    "slots": "recurra.tasks.slots.task:SlotTask",
+    "lm": "recurra.tasks.lm.task:LanguageTask",
+    "ocr": "recurra.tasks.transcribe.task:OcrTask",
+    "speech": "recurra.tasks.transcribe.task:SpeechTask",
+    "translate": "recurra.tasks.translate.task:TranslationTask",
+    "tree": "recurra.tasks.tree.task:TreeTask",
 }
+
+
+def find(name: str) -> "Task[Any]":
+    """The task of this name. Finding one imports no optional library."""
+    if name not in TASKS:
+        raise RecurraError(f"Expected one of the tasks {', '.join(TASKS)}, but got {name!r}.")
+    task: Task[Any] = resolve_name(TASKS[name])(name)
+    return task
+
+
+def every() -> "Iterator[Task[Any]]":
+    """All the tasks, each imported as its turn comes."""
+    return map(find, TASKS)

@@ -1,19 +1,29 @@
-"""What every task has: its data's source, its settings and its model."""
+"""What every task has: a `Task`, which reads a `Source` and trains a `Model` by its `Settings`."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+from inspect import get_annotations
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
-from recurra import modelfile
+from recurra import modelfile, tasks
 from recurra.errors import RecurraError
 from recurra.graph import Cell
 from recurra.modelfile import ModelFile
+from recurra.tasks.options import ENCODING, Option, Options, setting
 from recurra.text.tokens import MAX_CHARACTERS
+
+if TYPE_CHECKING:
+    from recurra.training import Run
 
 Notify = Callable[[str], object]
 """Tells the user something about the data that does not stop the job."""
+
+MAX_LAYERS = 16
+MAX_HIDDEN = 4096
 
 
 @dataclass(frozen=True)
@@ -23,14 +33,18 @@ class Source:
     Attributes:
         items: What was given, as a list.
         encoding: Of the text files, if it is not to be detected.
+        options: The values of the task's other `reading_options`.
     """
 
     items: list[Any]
     encoding: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: object, encoding: str | None = None) -> Self:
         """The source for one item, or for several."""
+        if isinstance(data, cls):
+            return data
         if isinstance(data, Iterable) and not isinstance(data, str | Mapping):
             return cls(list(data), encoding)
         return cls([data], encoding)
@@ -41,31 +55,25 @@ class Source:
         return [Path(item) for item in self.items if isinstance(item, str | os.PathLike)]
 
 
-MAX_LAYERS = 16
-MAX_HIDDEN = 4096
-
-
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What is None is left to the task, which fits it to the data and the time.
+    """The keyword arguments of `recurra.train`, and so the options of `recurra train TASK`.
 
-    Attributes:
-        cell: A cell, its name, or `FILE.py:NAME`.
-        layers: The network's depth.
-        hidden: The units of each layer and direction.
-        epochs: Passes over the data.
-        minutes: The time that training must fit. Alone, it is used as far as that helps.
-        seed: The source of the first weights, the batches and their variations.
-        learning_rate: The rate at the end of the warm-up.
+    What is None is left to the task, which fits it to the data and the time. A subclass that only
+    changes a default keeps the option.
     """
 
-    cell: str | Cell = "lstm"
-    layers: int | None = None
-    hidden: int | None = None
-    epochs: int | None = None
-    minutes: float | None = None
-    seed: int = 0
-    learning_rate: float | None = None
+    cell: Annotated[
+        str | Cell, setting("One of `recurra cells`, FILE.py:NAME, or for slots none.", "NAME")
+    ] = "lstm"
+    layers: Annotated[int | None, setting("The network's depth.", "N")] = None
+    hidden: Annotated[int | None, setting("Units in each layer and direction.", "N")] = None
+    epochs: Annotated[
+        int | None, setting("Passes over the data; by default, fitted to its size.", "N")
+    ] = None
+    minutes: Annotated[float | None, setting("Fit the schedule into this time.", "M")] = None
+    seed: Annotated[int, setting("Decides all that is random; 0 by default.", "N")] = 0
+    learning_rate: Annotated[float | None, setting("The schedule's highest rate.", "RATE")] = None
 
     def __post_init__(self) -> None:
         check_whole("layers", self.layers, 1, MAX_LAYERS)
@@ -74,12 +82,29 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """The settings that a caller named. An unknown name is refused."""
-        names = [field.name for field in fields(cls)]
+        names = [each.name for each in fields(cls)]
         if unknown := sorted(set(given) - set(names)):
             raise RecurraError(
                 f"This task has no setting {unknown[0]!r}. It has {', '.join(names)}."
             )
         return cls(**given)
+
+    @classmethod
+    def options(cls) -> Options:
+        """The option of each setting that is annotated with one."""
+        found = {}
+        for owner in reversed(cls.__mro__):
+            for name, annotation in get_annotations(owner, eval_str=True).items():
+                match get_args(annotation):
+                    case (kind, Option() as option):
+                        found[name] = replace(option, type=option.type or _typed_as(kind))
+        return found
+
+
+def _typed_as(annotation: Any) -> type:
+    """What the command line takes for a setting: a flag, a number, or else text."""
+    members = get_args(annotation) or [annotation]
+    return next((kind for kind in (bool, int, float) if kind in members), str)
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> None:
@@ -88,6 +113,12 @@ def check_whole(name: str, value: object, least: int, most: int) -> None:
         raise RecurraError(
             f"{name} must be a whole number from {least:,} to {most:,}, but is {value!r}."
         )
+
+
+def check_dropout(share: float | None) -> None:
+    """Refuse a dropout that is given, and would leave nothing."""
+    if share is not None and not 0 <= share < 1:
+        raise RecurraError(f"dropout must be from 0 to below 1, but is {share!r}.")
 
 
 class Model:
@@ -112,5 +143,136 @@ class Model:
         """Write the model's one file. If that fails, a file already there is left as it was."""
         modelfile.write(path, self.file)
 
+    def explanation(self, text: str, now: datetime | str | None = None) -> dict[str, Any]:
+        """The content of the page that `recurra.explain.page` makes for a text."""
+        return tasks.find(self.task).explain(self, text, now)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file,)
+
+
+M = TypeVar("M", bound=Model)
+
+
+class Task(ABC, Generic[M]):
+    """All that the library, the commands and the server know about one kind of model.
+
+    `--help` imports every task's module. So that module and its settings import no optional
+    library, and each method imports what it needs.
+    """
+
+    noun: ClassVar[str]
+    """Names its models in messages: "a slot model"."""
+    summary: ClassVar[str]
+    """What `recurra train TASK` does."""
+    data_help: ClassVar[str]
+    """What its DATA is."""
+
+    training_extra: ClassVar[str | None] = "train"
+    """The extra of the package that installs what training needs."""
+    predicting_extra: ClassVar[str | None] = None
+    """The one for loading and scoring, if the package alone does not do."""
+
+    settings: ClassVar[type[Settings]] = Settings
+    reading_options: ClassVar[Options] = {"encoding": ENCODING}
+    """They reach `read` in the `Source`."""
+    model_options: ClassVar[Options] = {}
+    """The keyword arguments of `adjust`."""
+    prediction_options: ClassVar[Options] = {}
+    """Those of the model's `predict`."""
+    report_options: ClassVar[Options] = {}
+    """Those of `format_scores`, and of the scores' `to_json`."""
+
+    can_compare: ClassVar[bool] = False
+    """Whether it has `compare`."""
+    can_cross_validate: ClassVar[bool] = False
+    """Whether it has `cross_validate`."""
+    can_explain: ClassVar[bool] = False
+    """Whether it has `explain`."""
+    can_export: ClassVar[bool] = False
+    """Whether its models export to ONNX. Any model can be rounded to eight bits."""
+    can_generate: ClassVar[bool] = False
+    """Whether its models have `generate`."""
+    can_serve: ClassVar[bool] = False
+    """Whether its models answer texts over HTTP. Then it has `prediction_type`."""
+    has_intents: ClassVar[bool] = False
+    """Whether its models have `intents`, `labels` and `with_scope_threshold`, and its predictions
+    an intent and slots, as Rasa's protocol needs."""
+
+    aligned_output: ClassVar[bool] = False
+    """Whether the lines that are printed must match the input's, even where one is refused."""
+    least_characters: ClassVar[int] = 500
+    """However short a text is, answering it takes as long as this many characters of a long one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    # Training and scoring
+
+    def read(self, source: Source, notify: Notify) -> Any:
+        """The data, as `train` and `evaluate` take it. By default they read the source."""
+        return source
+
+    @abstractmethod
+    def train(self, data: Any, valid: Any, settings: Any, run: "Run", notify: Notify) -> M:
+        """A new model, which is also written to `run.output`, if any. `valid` may be None."""
+
+    @abstractmethod
+    def load(self, file: ModelFile) -> M:
+        """The model for a file's contents."""
+
+    def adjust(self, model: M, **options: Any) -> M:
+        """The model with the `model_options` that were given."""
+        return model
+
+    @abstractmethod
+    def evaluate(self, model: M, data: Any, notify: Notify) -> Any:
+        """The model's scores, as a dataclass with `to_json`."""
+
+    def compare(self, model: M, old: M, data: Any, notify: Notify) -> Any:
+        """The model's scores, with what changed since the `old` one."""
+        raise NotImplementedError
+
+    def cross_validate(
+        self, data: Any, folds: int, settings: Any, run: "Run", notify: Notify
+    ) -> Any:
+        """The pooled scores of models that were each trained on all but one fold."""
+        raise NotImplementedError
+
+    # Printing
+
+    def inputs(self, batches: Iterable[list[str]], longest: int) -> Iterable[list[str]]:
+        """Batches of standard input's lines as batches of inputs. By default a line is one."""
+        return batches
+
+    @abstractmethod
+    def format_prediction(self, prediction: Any) -> list[str]:
+        """A prediction as lines for people."""
+
+    @abstractmethod
+    def format_scores(self, scores: Any) -> list[str]:
+        """What `evaluate` gave, as lines for people."""
+
+    def explain(self, model: M, text: str, now: datetime | str | None) -> dict[str, Any]:
+        """The content of the page for a text. Dates count from `now`."""
+        from recurra.explain import ExplainError
+
+        able = ", ".join(task.name for task in tasks.every() if task.can_explain)
+        raise ExplainError(
+            f"Expected a model for one of {able}, but this one is for {self.name}, "
+            "which has no page. `recurra predict` gives its answer and confidence."
+        )
+
+    # Serving
+
+    def prediction_type(self) -> type:
+        """The dataclass that the model's `predict` gives, for the server's schema."""
+        raise NotImplementedError
+
+    def warm_up(self, model: M) -> None:
+        """Import and compile now whatever the first predictions would wait for."""
+        model.predict(["hello"])
+
+    def is_quick(self, model: M) -> bool:
+        """Whether a short text is sure to take very little time."""
+        return False

@@ -1,34 +1,36 @@
 """The choices for training a language model."""
 
 from dataclasses import dataclass, fields
+from typing import Annotated
 
 from recurra.errors import RecurraError
-from recurra.tasks import base as shared
-from recurra.tasks.base import check_whole
+from recurra.tasks import base
+from recurra.tasks.base import check_dropout, check_whole
 from recurra.tasks.lm.vocabulary import DEFAULT_SIZE, MAX_SIZE, Unit
+from recurra.tasks.options import Option, setting
 
 _FOR_BOTH_KINDS = ("unit", "vocabulary", "ngram", "seed", "minutes")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(shared.Settings):
-    """What is None is fitted to the text and the time.
+class Settings(base.Settings):
+    """What is None is fitted to the text and the time."""
 
-    Attributes:
-        unit: `word` or `char`.
-        vocabulary: The most tokens to know. The rest are unknown.
-        ngram: Count a Kneser-Ney model of this order, and train no network.
-        dropout: The share of the network's inputs and outputs that training hides.
-        window: How many tokens a gradient flows back through.
-        batch: How many places in the text are read side by side.
-    """
-
-    unit: Unit | None = None
-    vocabulary: int = DEFAULT_SIZE
-    ngram: int | None = None
-    dropout: float | None = None
-    window: int | None = None
-    batch: int | None = None
+    unit: Annotated[
+        Unit | None, setting("By default words, unless the text has no spaces.", "word|char")
+    ] = None
+    vocabulary: Annotated[
+        int, setting(f"The most tokens to know; {DEFAULT_SIZE:,} by default.", "N")
+    ] = DEFAULT_SIZE
+    ngram: Annotated[int | None, setting("Count a Kneser-Ney N-gram model instead.", "N")] = None
+    one_way: Annotated[bool, Option(help=None)] = True
+    dropout: Annotated[float | None, setting("By default, fitted to text and time.", "SHARE")] = (
+        None
+    )
+    window: Annotated[int | None, setting("The tokens that a gradient flows back over.", "N")] = (
+        None
+    )
+    batch: Annotated[int | None, setting("The places that are read side by side.", "N")] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,8 +39,9 @@ class Settings(shared.Settings):
         check_whole("vocabulary", self.vocabulary, 3, MAX_SIZE)
         check_whole("window", self.window, 1, 4096)
         check_whole("batch", self.batch, 1, 4096)
-        if self.dropout is not None and not 0 <= self.dropout < 1:
-            raise RecurraError(f"dropout must be from 0 to below 1, but is {self.dropout!r}.")
+        check_dropout(self.dropout)
+        if not self.one_way:
+            raise RecurraError("A language model always reads one way. Leave out one_way.")
         for field in fields(self) if self.ngram is not None else ():
             if field.name not in _FOR_BOTH_KINDS and getattr(self, field.name) != field.default:
                 raise RecurraError(

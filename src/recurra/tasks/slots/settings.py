@@ -2,31 +2,52 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Annotated
 
+from recurra.errors import RecurraError
 from recurra.tasks import base
+from recurra.tasks.options import ONE_WAY, VECTORS, Option
 from recurra.tasks.slots.scope import DEFAULT_THRESHOLD, check_threshold
+
+
+def _kinds(given: list[str]) -> dict[str, str]:
+    """Each is `SLOT=KIND` or `SLOT,SLOT=KIND`."""
+    kinds: dict[str, str] = {}
+    for each in given:
+        names, _, kind = each.rpartition("=")
+        if not names:
+            raise RecurraError(f"Expected --kind SLOT=KIND, such as day=date, got {each!r}.")
+        for name in map(str.strip, names.split(",")):
+            if kinds.setdefault(name, kind) != kind:
+                raise RecurraError(f"Expected one kind for {name!r}, got {kinds[name]} and {kind}.")
+    return kinds
+
+
+_KINDS = Option(
+    "Resolve a slot's text to a date, time, number or datetime.",
+    "SLOT=KIND",
+    type=list[str],
+    flag="--kind",
+    parse=_kinds,
+)
+SCOPE_THRESHOLD = Option(
+    "The share of proper sentences that may be marked out of scope. 0 accepts them all.",
+    "SHARE",
+    type=float,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(base.Settings):
-    """The defaults suit anything from a few examples to tens of thousands.
-
-    Attributes:
-        cell: Also `none`, for a feed-forward network.
-        one_way: Whether a token's scores may depend only on the tokens up to it.
-        epochs: By default, the fewer examples the more passes.
-        vectors: A file of pretrained word vectors, or a Hugging Face model's name or folder.
-        kinds: Slot to "date", "time", "number" or "datetime", over those that the data implies.
-        scope_threshold: The share of proper sentences that may be marked out of scope.
-    """
+    """The defaults suit anything from a few examples to tens of thousands."""
 
     layers: int = 1
     hidden: int = 96
-    one_way: bool = False
+    one_way: Annotated[bool, ONE_WAY] = False
     learning_rate: float = 0.007
-    vectors: str | None = None
-    kinds: Mapping[str, str] = field(default_factory=dict)
-    scope_threshold: float = DEFAULT_THRESHOLD
+    vectors: Annotated[str | None, VECTORS] = None
+    kinds: Annotated[Mapping[str, str], _KINDS] = field(default_factory=dict)
+    scope_threshold: Annotated[float, SCOPE_THRESHOLD] = DEFAULT_THRESHOLD
 
     def __post_init__(self) -> None:
         check_threshold(self.scope_threshold)

@@ -3,7 +3,6 @@
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean, median
 
 from torch import Tensor
@@ -11,7 +10,6 @@ from torch import Tensor
 from recurra import modelfile, training
 from recurra.errors import DataError
 from recurra.modelfile import ModelFile
-from recurra.tasks import base as shared
 from recurra.tasks.base import Notify, Source
 from recurra.tasks.batching import shuffled_batches
 from recurra.tasks.holdout import hold_out
@@ -24,27 +22,13 @@ from recurra.tasks.transcribe.metrics import score
 from recurra.tasks.transcribe.model import Transcriber, decode, model_file
 from recurra.tasks.transcribe.network import Network, Shape, ctc_losses
 from recurra.tasks.transcribe.picture import Strip
+from recurra.tasks.transcribe.settings import Settings
 from recurra.training import Group, Options, Run, Step, Validation
 
 _HIDDEN = 128
 _LEARNING_RATE = 4e-3
 _WEIGHT_DECAY = 0.05
 _EASING = 0.2  # The part of the run over which augmentation grows to its full strength.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(shared.Settings):
-    """The settings of `ocr` and `speech`.
-
-    Attributes:
-        one_way: Whether the recurrent layers run forwards only.
-        augment: Whether samples are varied at random.
-        open_vocabulary: Never prefer the training words, even if they seem to be all there are.
-    """
-
-    one_way: bool = False
-    augment: bool = True
-    open_vocabulary: bool = False
 
 
 def train(

@@ -1,97 +1,42 @@
-"""What a user may choose about a translation model, and how the rest follows from the data."""
+"""What a user may choose about a translation model."""
 
-import math
 from dataclasses import dataclass
+from typing import Annotated
 
 from recurra.errors import RecurraError
-from recurra.tasks import base as shared
-from recurra.tasks.translate.network import Shape
-from recurra.tasks.translate.subwords import MOST_MERGES
-from recurra.training import Options
-
-# The scale that the defaults were chosen at: this width, for so many units and minutes or epochs.
-_WIDTH, _UNITS, _MINUTES, _EPOCHS = 256, 450_000, 30, 10
-_NARROWEST, _WIDEST = 64, 512
-_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 200
-# A laptop's pace. It is a constant, so that a command gives the same network on any machine.
-_FLOPS = 70e9
-_VALIDATIONS, _MOST_UNVALIDATED_EPOCHS = 8, 20
+from recurra.tasks import base
+from recurra.tasks.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(shared.Settings):
-    """Beside what every task offers:
+class Settings(base.Settings):
+    """What is None is fitted to the data and the time."""
 
-    Attributes:
-        one_way: Whether the encoder reads only from left to right.
-        attention: Whether the decoder looks at each source unit, and not just at their mean.
-        merges: The most units of several characters in each language. 0 leaves single characters.
-        dropout: The share of each layer's outputs that training drops.
-    """
-
-    one_way: bool = False
-    attention: bool = True
-    merges: int | None = None
-    dropout: float | None = None
+    hidden: Annotated[
+        int | None, setting("The width; by default, fitted to the data and the time.", "N")
+    ] = None
+    one_way: Annotated[bool, setting("Read the source from left to right only.")] = False
+    attention: Annotated[
+        bool, setting("Give the decoder one vector for the source.", flag="--no-attention")
+    ] = True
+    merges: Annotated[
+        int | None, setting("Subword units beyond single characters, a language.", "N")
+    ] = None
+    dropout: Annotated[float | None, setting("By default, more for more epochs.", "SHARE")] = None
 
     def __post_init__(self) -> None:
+        from recurra.tasks.translate.subwords import MOST_MERGES
+        from recurra.training import Options
+
         super().__post_init__()
-        shared.check_whole("merges", self.merges, 0, 4 * MOST_MERGES)
-        if self.dropout is not None and not 0 <= self.dropout < 1:
-            raise RecurraError(f"dropout must be from 0 to below 1, but is {self.dropout!r}.")
+        base.check_whole("merges", self.merges, 0, 4 * MOST_MERGES)
+        base.check_dropout(self.dropout)
         if isinstance(self.cell, str) and self.cell.lower() == "none":
             raise RecurraError(
                 "Translation needs a recurrent cell, but got 'none'. Choose one of `recurra "
                 "cells`; the baseline for this task is --no-attention."
             )
-        # The loop's own checks, before the slow work and before `plan` computes with these.
+        # The loop's own checks, before the slow work and before the recipe computes with these.
         length = 1 if self.epochs is None else self.epochs
         rate = 1.0 if self.learning_rate is None else self.learning_rate
         Options(epochs=length, minutes=self.minutes, seed=self.seed, learning_rate=rate)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The settings with nothing left open. `batch` counts units."""
-
-    shape: Shape
-    dropout: float
-    batch: int
-    options: Options
-
-
-def plan(settings: Settings, units: int, vocabulary: int) -> Plan:
-    """Fit the open settings to a corpus of `units` on each side, and the target's `vocabulary`."""
-    # A network's cost goes with its width squared, and should grow as fast as the data it reads.
-    scale = min(units / _UNITS, (settings.minutes or _MINUTES) / _MINUTES)
-    fitting = min(max(32 * round(_WIDTH * scale**0.25 / 32), _NARROWEST), _WIDEST)
-    hidden, layers = settings.hidden or fitting, settings.layers or 2
-
-    epochs = settings.epochs
-    if epochs is None and settings.minutes is None:
-        epochs = min(max(round(_EPOCHS * (_UNITS / units) ** 0.5), _FEWEST_EPOCHS), _MOST_EPOCHS)
-    passes = float(epochs or math.inf)
-    if settings.minutes:
-        weights = 17 * layers * hidden**2 + vocabulary * hidden  # that a unit meets, with an LSTM
-        passes = min(passes, 60 * settings.minutes * _FLOPS / (6 * weights * units))
-
-    # Data that is seen once cannot be learnt by heart, and dropout would only slow the learning.
-    most = min(0.3 * (hidden / _WIDTH) ** 0.5, 0.3)
-    dropout = round(min(max(0.1 * math.log(passes) - 0.02, 0.0), most), 2)
-    options = Options(
-        epochs=epochs,
-        minutes=settings.minutes,
-        seed=settings.seed,
-        learning_rate=settings.learning_rate or round(4e-3 * (_WIDTH / hidden) ** 0.5, 4),
-        betas=(0.9, 0.98),
-        warmup=0.05,
-        clip=1.0,
-        average=0.02,
-        validate_every=min(max(round(passes / _VALIDATIONS), 1), _MOST_UNVALIDATED_EPOCHS),
-    )
-    return Plan(
-        Shape(hidden, layers, bool(settings.one_way), bool(settings.attention)),
-        dropout if settings.dropout is None else settings.dropout,
-        round(0.45 * math.sqrt(min(passes, 4 * _EPOCHS) * units)) + 32,
-        options,
-    )

@@ -19,7 +19,8 @@ from recurra.tasks.translate.data import Corpus, fingerprint, split
 from recurra.tasks.translate.metrics import Scorer
 from recurra.tasks.translate.model import Translator
 from recurra.tasks.translate.network import Network, smoothed_loss
-from recurra.tasks.translate.settings import Settings, plan
+from recurra.tasks.translate.recipe import fit
+from recurra.tasks.translate.settings import Settings
 from recurra.tasks.translate.subwords import UNKNOWN, as_source
 from recurra.training import Group, Run, Step, Validation
 
@@ -41,7 +42,7 @@ def train(
         notify(task.describe())
     output = run.output
     save = (lambda: task.finished.save(output)) if output else None
-    training.train(task, task.plan.options, run, save=save)
+    training.train(task, task.recipe.options, run, save=save)
     return task.finished
 
 
@@ -53,9 +54,9 @@ class TranslationObjective:
         self._data = {"the data": fingerprint(pairs), "the validation data": fingerprint(valid)}
         corpus = self._corpus = Corpus(pairs, settings.merges)
         sizes = len(corpus.source_units), len(corpus.target_units)
-        self.plan = plan(settings, sum(corpus.lengths), sizes[1])
+        self.recipe = fit(settings, sum(corpus.lengths), sizes[1])
         with training.seeded(settings.seed):
-            self.network = Network(self._cell, self.plan.shape, *sizes, self.plan.dropout)
+            self.network = Network(self._cell, self.recipe.shape, *sizes, self.recipe.dropout)
         # Starting from the units' frequencies saves the steps that would only learn those.
         counts = self.network.joined(corpus.targets).bincount(minlength=sizes[1]) + 1.0
         self.network.bias.data = (counts / counts.mean()).log()
@@ -66,7 +67,7 @@ class TranslationObjective:
         self._scorer = Scorer([pair.right for pair in valid]) if valid else None
 
     def describe(self) -> str:
-        corpus, shape = self._corpus, self.plan.shape
+        corpus, shape = self._corpus, self.recipe.shape
         held = f"and {len(self._valid):,}" if self._valid else "too few to hold any out"
         weights = sum(weight.numel() for weight in self.network.parameters())
         return (
@@ -76,14 +77,14 @@ class TranslationObjective:
         )
 
     def batches(self, seed: int, epoch: int) -> list[list[int]]:
-        return shuffled_batches(self._corpus.lengths, self.plan.batch, seed, epoch)
+        return shuffled_batches(self._corpus.lengths, self.recipe.batch, seed, epoch)
 
     def loss(self, batch: Sequence[int], step: Step) -> tuple[Tensor, float]:
         network = self.network
         sources = [self._corpus.sources[number] for number in batch]
         targets = [self._corpus.targets[number] for number in batch]
         units = network.joined(sources)
-        hidden = torch.rand(len(units), device=step.device) < _HIDING * self.plan.dropout
+        hidden = torch.rand(len(units), device=step.device) < _HIDING * self.recipe.dropout
         units = units.masked_fill(hidden, UNKNOWN)
         encoding = network.encode(units, list(map(len, sources)), step.rng)
         outputs, _ = network.decode(encoding, targets, step.rng)
@@ -107,14 +108,18 @@ class TranslationObjective:
         ]
 
     def identity(self) -> Mapping[str, object]:
-        chosen = {"cell": self._cell.to_json(), "dropout": self.plan.dropout}
-        return {**self._data, **asdict(self.plan.shape), **chosen}
+        chosen = {"cell": self._cell.to_json(), "dropout": self.recipe.dropout}
+        return {**self._data, **asdict(self.recipe.shape), **chosen}
 
     @cached_property
     def finished(self) -> Translator:
         """The model, once the network is trained."""
         corpus = self._corpus
-        stored = {**asdict(self.plan.shape), "cell": self._cell.to_json(), "growth": corpus.growth}
+        stored = {
+            **asdict(self.recipe.shape),
+            "cell": self._cell.to_json(),
+            "growth": corpus.growth,
+        }
         tensors = networks.tensors(self.network)
         tensors["source_units"] = corpus.source_units.array()
         tensors["target_units"] = corpus.target_units.array()

@@ -1,9 +1,7 @@
 """From labelled trees to a model."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,8 +9,6 @@ from torch import Tensor, nn
 
 from recurra import modelfile, training
 from recurra.cells import find_tree_cell
-from recurra.graph import Cell
-from recurra.tasks import base as shared
 from recurra.tasks.base import Notify
 from recurra.tasks.holdout import hold_out
 from recurra.tasks.networks import KeptCell
@@ -20,6 +16,7 @@ from recurra.tasks.tree.data import Tree, labels_of
 from recurra.tasks.tree.metrics import evaluate
 from recurra.tasks.tree.model import TreeModel, contents
 from recurra.tasks.tree.network import UNKNOWN, Lexicon, Network, Sizes, by_nodes, tokens_of
+from recurra.tasks.tree.settings import Settings
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step, Validation
 
@@ -34,14 +31,6 @@ _RATE, _DECAY = 4e-3, 0.2
 _TABLE_RATE, _TABLE_DECAY = 2.0, 0.1
 # A word seen n times is hidden with the chance 1 / (1 + n / this), so the unknown word is learnt.
 _RARE = 1.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(shared.Settings):
-    """`vectors` is a source of pretrained vectors: a text file, or a Hugging Face model."""
-
-    cell: str | Cell = "tree-lstm"
-    vectors: str | os.PathLike[str] | None = None
 
 
 def train(

@@ -1,0 +1,63 @@
+"""Reading images and hearing speech as two `Task`s, which differ only in their front end."""
+
+from typing import TYPE_CHECKING
+
+from recurra.modelfile import ModelFile
+from recurra.tasks.base import Notify, Source, Task
+from recurra.tasks.transcribe.settings import Settings
+from recurra.text.terminal import plain, table
+
+if TYPE_CHECKING:
+    from recurra.tasks.transcribe.metrics import Evaluation
+    from recurra.tasks.transcribe.model import Prediction, Transcriber
+    from recurra.training import Run
+
+
+class _TranscriptionTask(Task["Transcriber"]):
+    data_help = "Lists of path<TAB>text, or folders with a .gt.txt for each file."
+    settings = Settings
+
+    def train(
+        self, data: Source, valid: Source | None, settings: Settings, run: "Run", notify: Notify
+    ) -> "Transcriber":
+        from recurra.tasks.transcribe import training
+
+        return training.train(self.name, data, valid, settings, run, notify)
+
+    def load(self, file: ModelFile) -> "Transcriber":
+        from recurra.tasks.transcribe.model import Transcriber
+
+        return Transcriber(file)
+
+    def evaluate(self, model: "Transcriber", data: Source, notify: Notify) -> "Evaluation":
+        return model.evaluate(data, notify)
+
+    def format_prediction(self, prediction: "Prediction") -> list[str]:
+        """A line of a training list, with the confidence as a further column."""
+        return [
+            f"{plain(prediction.path or '')}\t{plain(prediction.text)}\t{prediction.confidence:.2f}"
+        ]
+
+    def format_scores(self, scores: "Evaluation") -> list[str]:
+        rows = [
+            ["characters", f"{scores.characters:,}", f"{scores.cer:.2f}%"],
+            ["words", f"{scores.words:,}", f"{scores.wer:.2f}%"],
+            ["whole samples", f"{scores.samples:,}", f"{100 - scores.sentence_accuracy:.2f}%"],
+        ]
+        return table(["", "count", "error rate"], rows)
+
+
+class OcrTask(_TranscriptionTask):
+    """The text of an image of one line."""
+
+    noun = "OCR"
+    summary = "Learn to read images of lines of text."
+    training_extra = predicting_extra = "ocr"
+
+
+class SpeechTask(_TranscriptionTask):
+    """The text of a recording."""
+
+    noun = "speech"
+    summary = "Learn to write down recordings."
+    training_extra = predicting_extra = "speech"
