@@ -62,9 +62,9 @@ class _Columns:
 # CoNLL columns
 
 
-def looks_like_conll(text: str) -> bool:
+def looks_like_conll(file: TextFile) -> bool:
     """Whether most of the first lines have a tag as their first or last cell."""
-    lines = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", text) if line[0].strip())
+    lines = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", file.text) if line[0].strip())
     rows = [cells for line in islice(lines, 200) if len(cells := _cells(line)) > 1]
     if (
         rows

@@ -11,12 +11,12 @@ from typing import Literal
 
 import regex
 
+from recurra.tasks.slots.data import rasa
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.conll import read_conll
 from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
 from recurra.tasks.slots.data.formats import Reader
 from recurra.tasks.slots.data.markup import COLON_MARK, survives, to_markup
-from recurra.tasks.slots.data.rasa import read_rasa_yaml
 from recurra.tasks.slots.data.records import read_json_lines
 from recurra.tasks.slots.data.table import read_delimited
 from recurra.text.files import decode, quote
@@ -257,7 +257,7 @@ def _join(lines: list[str]) -> str:
 
 _FORMATS: dict[str, tuple[Callable[[Dataset], str], Reader]] = {
     "jsonl": (_write_json_lines, read_json_lines),
-    "rasa": (_write_rasa, read_rasa_yaml),
+    "rasa": (_write_rasa, rasa.read_yaml),
     "conll": (_write_conll, read_conll),
     "csv": (_write_csv, read_delimited),
 }

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from json import decoder, scanner
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -118,20 +118,37 @@ def parse_json(line: str, start: int, source: str, advice: str) -> tuple[object,
     raise DataError(f"{source}: not valid JSON. {problem}. {advice}")
 
 
-def parse_document(file: TextFile) -> object:
-    parser = _JsonParser(file)
-    try:
-        return parser.decode(file.text)
-    except json.JSONDecodeError as error:
-        rest = file.text[error.pos : error.pos + 100].partition("\n")[0]
-        parser.offset = error.pos
-        problem = _json_problem(error, rest)
-    except (RecursionError, _RepeatedKeyError, ValueError) as error:
-        problem = _json_problem(error, "")
-    raise DataError(
-        f"{parser.place(parser.offset)}: not valid JSON. {problem}. Check the commas, brackets "
-        "and straight double quotes there."
-    )
+@dataclass(frozen=True)
+class JsonDocument:
+    """A file that is one JSON value. `source_of` gives the place of each object in `root`."""
+
+    name: str
+    root: object
+
+    @classmethod
+    def parse(cls, file: TextFile) -> Self:
+        parser = _JsonParser(file)
+        try:
+            return cls(file.name, parser.decode(file.text))
+        except json.JSONDecodeError as error:
+            rest = file.text[error.pos : error.pos + 100].partition("\n")[0]
+            parser.offset = error.pos
+            problem = _json_problem(error, rest)
+        except (RecursionError, _RepeatedKeyError, ValueError) as error:
+            problem = _json_problem(error, "")
+        raise DataError(
+            f"{parser.place(parser.offset)}: not valid JSON. {problem}. Check the commas, brackets "
+            "and straight double quotes there."
+        )
+
+    @property
+    def source(self) -> str:
+        return f"{self.name}:1"
+
+    @property
+    def fields(self) -> Fields:
+        """The root's fields. It is an error if the root is not an object."""
+        return fields_of(self.root, "the file", self.source)
 
 
 def fields_of(value: object, what: str, outer: str) -> Fields:

@@ -1,29 +1,22 @@
-"""Choosing a reader for each path, by its name and its content."""
+"""Choosing a reader for each path, by its name and its content.
+
+A reader maps one format onto the `Collector`, which does the checking. To add a format, write its
+reader and give it a row in `_TEXT_FORMATS` or `_JSON_FORMATS` below, or, if it has one object for
+each example, in `records._SHAPES`.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Unpack
 
-from recurra.tasks.slots.data import rasa
+from recurra.tasks.slots.data import conll, rasa, records, snips, table
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.conll import (
-    find_parts,
-    looks_like_conll,
-    part_name,
-    read_conll,
-    read_folder,
-)
 from recurra.tasks.slots.data.dataset import DataError, Dataset, ReadOptions, StrPath
-from recurra.tasks.slots.data.documents import fields_of, parse_document, source_of
+from recurra.tasks.slots.data.documents import JsonDocument
 from recurra.tasks.slots.data.lookups import read_lookups
-from recurra.tasks.slots.data.rasa import read_rasa_json, read_rasa_yaml
-from recurra.tasks.slots.data.records import add_record, read_json_lines
-from recurra.tasks.slots.data.snips import read_benchmark, read_snips
-from recurra.tasks.slots.data.table import header_names, read_delimited, read_workbook
 from recurra.text.files import TextFile, quote
-from recurra.text.tables import has_header
 
 Reader = Callable[[TextFile, Collector], None]
 
@@ -33,11 +26,10 @@ _KNOWN = (
 )
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _NOT_TEXT = (".docx", ".pdf", ".zip", ".gz", ".parquet", ".recurra")
-_CONLL = (".conll", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
 
-# A first line that is a whole object. One of the documents' keys makes it a document.
+_JSON_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+[{\]])')
+# A first line that is a whole object starts JSON Lines, unless it has a key of `_JSON_FORMATS`.
 _JSON_LINE = re.compile(r'\s*+\{(?![^\n]*"(?:rasa_nlu_data|utterances|data)"\s*+:\s*+[\[{]).*\}')
-_JSON = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+[{\]])')
 
 
 def read(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> Dataset:
@@ -67,7 +59,7 @@ def _read_path(path: Path, collector: Collector) -> None:
     with collector.recovering():
         try:
             # `folder/*` names all three parts of a folder, which is still read once.
-            whole = path.parent if part_name(path) and path.is_file() else path
+            whole = path.parent if conll.part_name(path) and path.is_file() else path
             if collector.first_visit(whole):
                 before = collector.items
                 (_read_folder if whole.is_dir() else _read_file)(whole, collector)
@@ -78,8 +70,8 @@ def _read_path(path: Path, collector: Collector) -> None:
 
 
 def _read_folder(folder: Path, collector: Collector) -> None:
-    if find_parts(folder):
-        read_folder(folder, collector)
+    if conll.find_parts(folder):
+        conll.read_folder(folder, collector)
     elif files := rasa.training_files(folder, collector):
         for path in files:
             _read_path(path, collector)
@@ -98,11 +90,11 @@ def _read_file(path: Path, collector: Collector) -> None:
     if suffix in _OTHER_SPREADSHEETS:
         raise DataError(f"{path}: Recurra does not read {suffix} files. Save it as .xlsx or CSV.")
     if suffix in (".xlsx", ".xlsm") or _is_zip(path):
-        read_workbook(path, collector)
+        table.read_workbook(path, collector)
         return
     file = _without_fence(collector.open(path))
     if file.text.strip():
-        _choose(file, suffix, collector)(file, collector)
+        _choose_reader(file, collector.options)(file, collector)
 
 
 def _without_fence(file: TextFile) -> TextFile:
@@ -121,62 +113,67 @@ def _is_zip(path: Path) -> bool:
         return file.read(4) == b"PK\3\4"
 
 
-def _choose(file: TextFile, suffix: str, collector: Collector) -> Reader:
-    text = file.text
-    if suffix in (".yml", ".yaml"):
-        return read_rasa_yaml
-    if suffix in _CONLL:
-        return read_conll
-    if suffix in (".jsonl", ".ndjson") and not text.startswith("[\n"):
-        return read_json_lines
-    if suffix == ".json" or _JSON.match(text):
-        return read_json_lines if _JSON_LINE.match(text) else read_document
-    if suffix == ".csv":
-        return read_delimited
-    if re.search(r"(?m)^nlu *:", text):
-        return read_rasa_yaml
-    if re.search(r"(?m)^## *intent:", text):
-        raise DataError(
-            f"{file.name}: Recurra does not read Rasa's Markdown. Turn it into YAML with "
-            "`rasa data convert nlu -f yaml` in Rasa 2."
-        )
-    if looks_like_conll(text):
-        return read_conll
-    if (
-        suffix == ".tsv"
-        or collector.options.get("text_column")
-        or has_header(file, header_names(collector.options))
-    ):
-        return read_delimited
+def _choose_reader(file: TextFile, options: ReadOptions) -> Reader:
+    for matches, reader in _TEXT_FORMATS:
+        if matches(file):
+            return reader
+    # Last, since almost any text is a table of one column.
+    if _suffix(file) == ".tsv" or table.looks_like_table(file, options):
+        return table.read_delimited
     raise DataError(f"{file.name}: not in a known format. {_KNOWN}")
 
 
-def read_document(file: TextFile, collector: Collector) -> None:
-    root = parse_document(file)
-    top = f"{file.name}:1"
-    if isinstance(root, list):
-        for record in root:
-            with collector.recovering():
-                add_record(record, source_of(record, top), collector)
+def _read_json(file: TextFile, collector: Collector) -> None:
+    if _JSON_LINE.match(file.text):
+        records.read_json_lines(file, collector)
         return
-    fields = fields_of(root, "the file", top)
-    if (data := fields.get("rasa_nlu_data")) is not None:
-        read_rasa_json(fields_of(data, '"rasa_nlu_data"', top), Path(file.name), collector)
-    elif isinstance(fields.get("intents"), Mapping):
-        read_snips(fields, collector)
-    elif isinstance(fields.get("text"), str):
-        add_record(root, fields.source, collector)
-    elif isinstance(root, Mapping) and _is_benchmark(root):
-        read_benchmark(root, top, collector)
-    else:
-        keys = ", ".join(map(quote, fields.keys()[:8])) or "none"
-        raise DataError(
-            f'{top}: expected Rasa\'s "rasa_nlu_data", Snips\' "intents" or a list of examples, '
-            f"but the keys are {keys}. Write the examples as JSON Lines."
-        )
+    document = JsonDocument.parse(file)
+    for matches, reader in _JSON_FORMATS:
+        if matches(document):
+            reader(document, collector)
+            return
+    keys = ", ".join(map(quote, document.fields.keys()[:8])) or "none"
+    raise DataError(
+        f'{document.source}: expected Rasa\'s "rasa_nlu_data", Snips\' "intents" or a list of '
+        f"examples, but the keys are {keys}. Write the examples as JSON Lines."
+    )
 
 
-def _is_benchmark(root: Mapping[str, object]) -> bool:
-    lists = [value for value in root.values() if isinstance(value, list)]
-    utterances = (isinstance(item, Mapping) and "data" in item for items in lists for item in items)
-    return len(lists) == len(root) and any(utterances)
+def _suffix(file: TextFile) -> str:
+    return Path(file.name).suffix.lower()
+
+
+def _named(*suffixes: str) -> Callable[[TextFile], bool]:
+    return lambda file: _suffix(file) in suffixes
+
+
+def _has_line(start: str) -> Callable[[TextFile], bool]:
+    return lambda file: re.search(f"(?m)^{start}", file.text) is not None
+
+
+def _is_json_lines(file: TextFile) -> bool:
+    return _suffix(file) in (".jsonl", ".ndjson") and not file.text.startswith("[\n")
+
+
+def _is_json(file: TextFile) -> bool:
+    return _suffix(file) == ".json" or _JSON_START.match(file.text) is not None
+
+
+# In each table, the first row that matches gives the reader.
+_TEXT_FORMATS: tuple[tuple[Callable[[TextFile], bool], Reader], ...] = (
+    (_named(".yml", ".yaml"), rasa.read_yaml),
+    (_named(".conll", ".bio", ".iob", ".iob2", ".bmes", ".bioes"), conll.read_conll),
+    (_is_json_lines, records.read_json_lines),
+    (_is_json, _read_json),
+    (_named(".csv"), table.read_delimited),
+    (_has_line("nlu *:"), rasa.read_yaml),
+    (_has_line("## *intent:"), rasa.refuse_markdown),
+    (conll.looks_like_conll, conll.read_conll),
+)
+_JSON_FORMATS = (
+    (records.is_record_list, records.read_records),
+    (rasa.is_json, rasa.read_json),
+    (snips.is_dataset, snips.read_dataset),
+    (records.is_one_record, records.read_records),
+    (snips.is_benchmark, snips.read_benchmark),
+)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
-from recurra.tasks.slots.data.documents import Fields, YamlNode, fields_of, parse_yaml
+from recurra.tasks.slots.data.documents import Fields, JsonDocument, YamlNode, fields_of, parse_yaml
 from recurra.tasks.slots.data.markup import parse_escaped, parse_markup
 from recurra.text.files import MAX_BYTES, TextFile, quote
 
@@ -50,7 +50,7 @@ class _Entry(NamedTuple):
     partition: str | None = None
 
 
-def read_rasa_yaml(file: TextFile, collector: Collector) -> None:
+def read_yaml(file: TextFile, collector: Collector) -> None:
     reader = _YamlReader(file.name, collector)
     for root in parse_yaml(file):
         if root.value:
@@ -185,10 +185,22 @@ class _YamlReader:
         return DataError(f"{self._at(node)}: expected {expected}, but got {got}.")
 
 
+def refuse_markdown(file: TextFile, _: Collector) -> None:
+    raise DataError(
+        f"{file.name}: Recurra does not read Rasa's Markdown. Turn it into YAML with "
+        "`rasa data convert nlu -f yaml` in Rasa 2."
+    )
+
+
 # JSON, which stands under `rasa_nlu_data`
 
 
-def read_rasa_json(data: Fields, path: Path, collector: Collector) -> None:
+def is_json(document: JsonDocument) -> bool:
+    return document.fields.get("rasa_nlu_data") is not None
+
+
+def read_json(document: JsonDocument, collector: Collector) -> None:
+    data = fields_of(document.fields.get("rasa_nlu_data"), '"rasa_nlu_data"', document.source)
     for section in data.keys():  # noqa: SIM118 (not a dict)
         if section not in _JSON_SECTIONS:
             collector.note(data.source, "ignored unknown keys", quote(section))
@@ -196,7 +208,7 @@ def read_rasa_json(data: Fields, path: Path, collector: Collector) -> None:
         what, add = _JSON_SECTIONS[section]
         for item in data.items(section):
             with collector.recovering():
-                add(fields_of(item, what, data.source), path, collector)
+                add(fields_of(item, what, data.source), Path(document.name), collector)
 
 
 def _example(fields: Fields, _: Path, collector: Collector) -> None:

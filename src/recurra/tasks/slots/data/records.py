@@ -1,11 +1,14 @@
-"""One object an example: JSON Lines in Recurra's shape or MASSIVE's, and Python dicts."""
+"""One object an example: JSON Lines, JSON lists and Python dicts.
+
+An object is in Recurra's own shape, unless a row of `_SHAPES` recognises it.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
-from recurra.tasks.slots.data.documents import Fields, parse_json
+from recurra.tasks.slots.data.documents import Fields, JsonDocument, parse_json, source_of
 from recurra.tasks.slots.data.markup import parse_colon_markup
 from recurra.text.files import TextFile, quote
 
@@ -29,9 +32,9 @@ def from_dicts(records: Iterable[Mapping[str, object] | Example]) -> Dataset:
     for number, record in enumerate(records, 1):
         source = f"example {number}"
         if isinstance(record, Example):
-            add_record(asdict(record), record.source or source, collector)
+            _add_record(asdict(record), record.source or source, collector)
         else:
-            add_record(record, source, collector)
+            _add_record(record, source, collector)
     return collector.finish()
 
 
@@ -41,7 +44,7 @@ def read_json_lines(file: TextFile, collector: Collector) -> None:
         if line := padded.removeprefix("\ufeff").strip():
             source = f"{file.name}:{number}"
             with collector.recovering():
-                add_record(_parse_line(line, source), source, collector)
+                _add_record(_parse_line(line, source), source, collector)
 
 
 def _parse_line(line: str, source: str) -> object:
@@ -53,14 +56,28 @@ def _parse_line(line: str, source: str) -> object:
     return record
 
 
-def add_record(record: object, source: str, collector: Collector) -> None:
+def is_record_list(document: JsonDocument) -> bool:
+    return isinstance(document.root, list)
+
+
+def is_one_record(document: JsonDocument) -> bool:
+    return isinstance(document.fields.get("text"), str)
+
+
+def read_records(document: JsonDocument, collector: Collector) -> None:
+    for record in document.root if isinstance(document.root, list) else [document.root]:
+        with collector.recovering():
+            _add_record(record, source_of(record, document.source), collector)
+
+
+def _add_record(record: object, source: str, collector: Collector) -> None:
     fields = Fields(record, "an example", source)
-    if fields.get("annot_utt") is not None or {"utt", "text"} & {*fields.keys()} == {"utt"}:
-        _add_massive(fields, collector)
-        return
-    if set(fields.keys()) == {"line", "error"}:
-        collector.note(source, "skipped an input that could not be predicted")
-        return
+    add = next((add for matches, add in _SHAPES if matches(fields)), _add_example)
+    add(fields, collector)
+
+
+def _add_example(fields: Fields, collector: Collector) -> None:
+    source = fields.source
     text = fields.string("text")
     keys = fields.keys()
     for right, mistaken in _MISTAKEN_KEYS.items():
@@ -73,18 +90,6 @@ def add_record(record: object, source: str, collector: Collector) -> None:
     slots = [_span(slot, text, source, collector) for slot in fields.items("slots")]
     intent, partition = fields.label("intent"), fields.label("partition")
     collector.add(text, intent, slots, source, partition, _lowest_confidence(fields))
-
-
-def _add_massive(fields: Fields, collector: Collector) -> None:
-    source = fields.source
-    text, spans = parse_colon_markup(fields.string("annot_utt"), source, collector)
-    if fields.get("utt") is not None:
-        if fields.string("utt").strip() and not text.strip():
-            raise DataError(
-                f'{source}: "annot_utt" is empty. Copy "utt" there, and mark its slots.'
-            )
-        text, spans = collector.onto_raw(text, spans, fields.string("utt"), source)
-    collector.add(text, fields.label("intent"), spans, source, fields.label("partition"))
 
 
 def _lowest_confidence(fields: Fields) -> float | None:
@@ -119,3 +124,34 @@ def _span(record: object, text: str, source: str, collector: Collector) -> Span:
 def _note_unused(keys: list[str], known: set[str], source: str, collector: Collector) -> None:
     if unused := [key for key in keys if key not in known]:
         collector.note(source, "ignored unknown keys", ", ".join(map(quote, unused[:8])))
+
+
+def _is_massive(fields: Fields) -> bool:
+    keys = fields.keys()
+    return fields.get("annot_utt") is not None or ("utt" in keys and "text" not in keys)
+
+
+def _add_massive(fields: Fields, collector: Collector) -> None:
+    source = fields.source
+    text, spans = parse_colon_markup(fields.string("annot_utt"), source, collector)
+    if fields.get("utt") is not None:
+        if fields.string("utt").strip() and not text.strip():
+            raise DataError(
+                f'{source}: "annot_utt" is empty. Copy "utt" there, and mark its slots.'
+            )
+        text, spans = collector.onto_raw(text, spans, fields.string("utt"), source)
+    collector.add(text, fields.label("intent"), spans, source, fields.label("partition"))
+
+
+def _is_failed_prediction(fields: Fields) -> bool:
+    return set(fields.keys()) == {"line", "error"}
+
+
+def _skip_failed_prediction(fields: Fields, collector: Collector) -> None:
+    collector.note(fields.source, "skipped an input that could not be predicted")
+
+
+_SHAPES = (
+    (_is_massive, _add_massive),
+    (_is_failed_prediction, _skip_failed_prediction),
+)

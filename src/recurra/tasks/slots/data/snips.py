@@ -1,10 +1,11 @@
 """Snips NLU's JSON data sets, and the files of its benchmark."""
 
 from collections.abc import Mapping
+from typing import cast
 
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import Kind, Span
-from recurra.tasks.slots.data.documents import Fields, fields_of
+from recurra.tasks.slots.data.documents import Fields, JsonDocument, fields_of
 from recurra.text.files import quote
 
 _KINDS: dict[str, Kind] = {
@@ -15,7 +16,12 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def read_snips(data: Fields, collector: Collector) -> None:
+def is_dataset(document: JsonDocument) -> bool:
+    return isinstance(document.fields.get("intents"), Mapping)
+
+
+def read_dataset(document: JsonDocument, collector: Collector) -> None:
+    data = document.fields
     for name, value in data.mapping("intents").items():
         with collector.recovering():
             intent = fields_of(value, "an intent", data.source)
@@ -25,9 +31,18 @@ def read_snips(data: Fields, collector: Collector) -> None:
             _entity(name, fields_of(value, "an entity", data.source), collector)
 
 
-def read_benchmark(intents: Mapping[str, list[object]], source: str, collector: Collector) -> None:
-    for name, utterances in intents.items():
-        _utterances(name, utterances, source, collector)
+def is_benchmark(document: JsonDocument) -> bool:
+    """Whether the file has nothing but a list of utterances under each intent."""
+    if not isinstance(root := document.root, Mapping):
+        return False
+    lists = [value for value in root.values() if isinstance(value, list)]
+    utterances = (isinstance(item, Mapping) and "data" in item for items in lists for item in items)
+    return len(lists) == len(root) and any(utterances)
+
+
+def read_benchmark(document: JsonDocument, collector: Collector) -> None:
+    for name, utterances in cast(Mapping[str, list[object]], document.root).items():
+        _utterances(name, utterances, document.source, collector)
 
 
 def _utterances(intent: str, utterances: list[object], outer: str, collector: Collector) -> None:

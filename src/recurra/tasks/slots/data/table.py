@@ -29,6 +29,7 @@ from recurra.text.tables import (
     Row,
     delimited_rows,
     find_header,
+    has_header,
     header_key,
     workbook_rows,
 )
@@ -80,6 +81,10 @@ def header_names(options: ReadOptions) -> HeaderNames:
     given = [options.get("text_column"), options.get("intent_column")]
     named = {header_key(name) for name in given if name and not name.isdecimal()}
     return (TEXT_NAMES, _INTENT_NAMES | _VAGUE_INTENT_NAMES, *({name} for name in named))
+
+
+def looks_like_table(file: TextFile, options: ReadOptions) -> bool:
+    return bool(options.get("text_column")) or has_header(file, header_names(options))
 
 
 def read_delimited(file: TextFile, collector: Collector) -> None:
