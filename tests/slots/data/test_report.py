@@ -60,6 +60,21 @@ def test_counts_conflicts_duplicates_rare_classes_and_overlap(report):
     assert found.overlaps == [Overlap(("a.csv", "b.csv"), 3, ("a.csv:2", "b.csv:2"))]
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("to [Oslo](city)", "to  [ＯＳＬＯ](city)", True),
+        ("it's late", "It’s\xa0late", True),
+        ("[北京](city)[明天](day)的票", "[北京](city) [明天](day) 的 票", True),
+        ("für 1 2 Tage", "für 12 Tage", False),
+        ("订 1 2 张", "订12张", False),
+    ],
+)
+def test_sentences_are_compared_word_by_word_in_every_script(report, one, other, same):
+    found = report({"a.csv": f"text\n{one}\n{other}\n"})
+    assert (len(found.duplicates), found.conflicts) == (int(same), [])
+
+
 def test_partitions_overlap_as_files_do(report):
     (overlap,) = report({"a.csv": "text,partition\nhi,train\nhi,test\n"}).overlaps
     assert overlap.files == ("a.csv (test)", "a.csv (train)")

@@ -7,14 +7,19 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Unpack
 
+import regex
+
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Example, ReadOptions, StrPath
 from recurra.tasks.slots.data.formats import collect
 from recurra.tasks.slots.data.markup import to_markup
 from recurra.text.files import quote
-from recurra.text.tokens import TextTooLongError, fold, tokenize
+from recurra.text.tokens import UNSPACED, TextTooLongError, fold, tokenize
 
 RARE = 5  # A class with fewer different sentences is rare.
+
+# Between words of Chinese and the like, a space may be typed or not.
+_SPACE_BESIDE_UNSPACED = regex.compile(f" (?=[{UNSPACED}])|(?<=[{UNSPACED}]) ")
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,8 @@ def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
 
 
 def _plain(text: str) -> str:
-    return " ".join(fold(text).split())
+    """The text without the differences of letter case, width and spacing."""
+    return _SPACE_BESIDE_UNSPACED.sub("", " ".join(map(fold, text.split())))
 
 
 def _file(example: Example) -> str:
@@ -121,7 +127,9 @@ def _rare(sentences: Iterable[Iterable[str | None]]) -> dict[str, int]:
 
 def _disagree(group: list[Example]) -> bool:
     intents = {example.intent for example in group if example.intent}
-    return len(intents) > 1 or len({_plain(to_markup(example)) for example in group}) > 1
+    # The words are the same, so where the spaces stand among the brackets says nothing.
+    markups = {_plain(to_markup(example)).replace(" ", "") for example in group}
+    return len(intents) > 1 or len(markups) > 1
 
 
 def _occurrences(group: list[Example]) -> list[Occurrence]:
