@@ -27,6 +27,8 @@ def read(tmp_path, text, encoding="utf-8"):
         'Source\tTARGET\n"Hi\t你好"\na, b; c\td\n',
         'My phrases\t\nfrom 2026\n\nsource\ttarget\tnote\n"Hi\t你好"\na, b; c\td\n',
         'Target Text\tid\tsource_text\n你好"\t1\t"Hi\nd\t2\ta, b; c\n',
+        '**Source:**\tＴａｒｇｅｔ\n"Hi\t你好"\na, b; c\td\n',
+        '---\t---\nsource\ttarget\n"Hi\t你好"\na, b; c\td\n',
         'English\tChinese\n"Hi\t你好"\na, b; c\td\n',
         '\ten\tzh\n0\t"Hi\t你好"\n1\ta, b; c\td\n',
     ],
@@ -60,6 +62,9 @@ def test_excel_also_quotes_commas(tmp_path):
         '"Hi."\t"Hallo."\n"Go."\t"Geh."\nYes.\tJa.',
         '"a ""b"""\tc\nsay "d"\te',
         "English\tEnglisch\nFrench\tFranzösisch",
+        "English:\t英文：\nName:\t姓名：",
+        "***\t***\nEnglish\t英文",
+        "Question?\tAnswer.",
         "1\tone\n2\ttwo\n3\tthree",
     ],
 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from recurra.errors import DataError
 from recurra.tasks.base import Notify, Source
 from recurra.text.files import read_text
+from recurra.text.tables import header_key, unquoted, were_quoted
 
 # What a header may call each column. Where it has several of these, the earliest here is taken.
 _HEADS = {
@@ -24,57 +25,9 @@ _LANGUAGES = (
     "portuguese russian spanish swedish turkish ukrainian vietnamese 中文 英文 日文 "
     "ar cs de en es fr ko nl pl pt ru sv tr zh"
 )
-_SEPARATORS = re.compile(r'[\s_"-]')
+_FILLED = re.compile(r"[^\s_-]")  # A rule of dashes is as good as an empty cell.
+_PUNCTUATED = re.compile(r"[^\w\s-]")
 _MOST_TITLE_LINES = 5
-
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_FEWEST_QUOTED = 3
-
-
-class Header(NamedTuple):
-    """The number of rows above the data, and the positions of the two columns."""
-
-    rows: int
-    left: int
-    right: int
-
-
-def find_header(lines: Sequence[str], names: tuple[str, str]) -> Header:
-    """Only titles, of one cell each, may precede a header. Without one, `rows` is 0."""
-    for count, line in enumerate(lines[: _MOST_TITLE_LINES + 1], 1):
-        heads = [_SEPARATORS.sub("", cell).casefold() for cell in line.split("\t")]
-        if sum(map(bool, heads)) < 2:
-            continue
-        left, right = (
-            [heads.index(head) for head in _HEADS[name].split() if head in heads] for name in names
-        )
-        if left and right:
-            return Header(count, left[0], right[0])
-        first = int(heads[0] in ("", "id"))
-        if len(set(heads[first : first + 2]) & set(_LANGUAGES.split())) == 2:
-            return Header(count, first, first + 1)
-        break
-    return Header(0, 0, 1)
-
-
-def were_quoted(cells: Sequence[str]) -> bool:
-    """Whether a program put the quotes round `cells`, so that they are not part of the text.
-
-    It would have quoted every cell that holds a quote, and doubled those inside. It may also
-    quote every cell with a comma, as Excel does, or all of them, as R does.
-    """
-    quoted = [cell for cell in cells if '"' in cell]
-    if not all(map(_QUOTED.fullmatch, quoted)):
-        return False
-    if any('"' in cell[1:-1] for cell in quoted):
-        return True
-    by_rule = [cell for cell in cells if cell], [cell for cell in cells if "," in cell]
-    return len(quoted) >= _FEWEST_QUOTED and quoted in by_rule
-
-
-def unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"').strip() if cell.startswith('"') else cell
-
 
 _NUMBERED = re.compile(r'"?[0-9]+"?\t[^\t]*\t\s*\S')
 _FEWEST_NUMBERED = 3
@@ -90,6 +43,14 @@ class Pair(NamedTuple):
     right: str
     place: str
     folder: Path
+
+
+class _Header(NamedTuple):
+    """The number of rows above the data, and the positions of the two columns."""
+
+    rows: int
+    left: int
+    right: int
 
 
 def read_pairs(source: Source, names: tuple[str, str], notify: Notify) -> list[Pair]:
@@ -124,7 +85,7 @@ def _read_list(
         notify(notice)
     rows = [(number, line) for number, line in enumerate(file.lines(), 1) if line.strip()]
     lines = [line for _, line in rows]
-    above, left, right = find_header(lines, names)
+    above, left, right = _find_columns(lines, names)
     if left == 0 and _are_numbered(lines[above:], lines[above - 1] if above else ""):
         raise DataError(
             f"{path}: expected {'<TAB>'.join(names)}, but every line starts with a number and has "
@@ -152,6 +113,34 @@ def _read_list(
     folder = path.parent
     for (number, _), first, second in zip(rows, cells[::2], cells[1::2], strict=True):
         yield Pair(first, second, f"{path}:{number}", folder)
+
+
+def _find_columns(lines: Sequence[str], names: tuple[str, str]) -> _Header:
+    """Only titles, of one cell each, may precede a header. Without one, `rows` is 0.
+
+    Most lists have no header, so a row is one only if it names both columns.
+    """
+    for count, line in enumerate(lines[: _MOST_TITLE_LINES + 1], 1):
+        cells = line.replace('"', "").split("\t")
+        if sum(bool(_FILLED.search(cell)) for cell in cells) < 2:
+            continue
+        keys = list(map(header_key, cells))
+        left, right = (
+            [keys.index(key) for key in _HEADS[name].split() if key in keys] for name in names
+        )
+        if left and right:
+            return _Header(count, left[0], right[0])
+        first = int(keys[0] in ("", "id"))
+        if _are_languages(cells[first : first + 2]):
+            return _Header(count, first, first + 1)
+        break
+    return _Header(0, 0, 1)
+
+
+def _are_languages(cells: list[str]) -> bool:
+    """Only bare names count: `English:` beside `英文：` is a caption with its translation."""
+    bare = {header_key(cell) for cell in cells if not _PUNCTUATED.search(cell)}
+    return len(bare.intersection(_LANGUAGES.split())) == 2
 
 
 def _are_numbered(lines: list[str], header: str) -> bool:

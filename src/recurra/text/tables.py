@@ -29,6 +29,8 @@ _NOT_IN_KEY = re.compile(r"[\s_:*\ufeff-]")
 
 _SEPARATORS = ",;\t|，"
 _DECLARED = re.compile(r'"?sep=([^"\n])"?[^\w\n]*\n', re.IGNORECASE)  # a first line for Excel
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_FEWEST_QUOTED = 3
 
 # A spreadsheet runs what starts like a formula, and rewrites what looks like a number or a date.
 _AT_RISK = re.compile(
@@ -184,6 +186,26 @@ def _parse(file: TextFile, separator: str, quoted: bool = True) -> Iterator[Row 
         else:
             if any(cells):
                 yield Row(source, cells)
+
+
+def were_quoted(cells: Sequence[str]) -> bool:
+    """Whether a program put the quotes round `cells`, so that they are not part of the text.
+
+    This is for cells that were split at tabs alone. A program would have quoted every cell
+    that holds a quote, and doubled those inside. It may also quote every cell with a comma, as
+    Excel does, or all of them, as R does.
+    """
+    quoted = [cell for cell in cells if '"' in cell]
+    if not all(map(_QUOTED.fullmatch, quoted)):
+        return False
+    if any('"' in cell[1:-1] for cell in quoted):
+        return True
+    by_rule = [cell for cell in cells if cell], [cell for cell in cells if "," in cell]
+    return len(quoted) >= _FEWEST_QUOTED and quoted in by_rule
+
+
+def unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"').strip() if cell.startswith('"') else cell
 
 
 # Workbooks

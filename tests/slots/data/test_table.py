@@ -90,6 +90,11 @@ def test_intents_named_like_tags_do_not_make_a_table_conll(load):
     assert load("a.tsv", "text\tintent\nhi\tu_greet\nbye\tu_bye\n").examples[1].intent == "u_bye"
 
 
+def test_a_quoted_word_is_a_sentence_and_not_the_header_again(load):
+    data = load("a.csv", 'text,intent\n"""text""",intent\n')
+    assert data.examples == (Example('"text"', "intent"),)
+
+
 def test_tabs_need_no_quoting(load):
     content = 'text\tintent\n"Rain" please\ta\n"open\tb\nclose"\tc\n'
     assert [e.text for e in load("a.tsv", content).examples] == ['"Rain" please', '"open', 'close"']
