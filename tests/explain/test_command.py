@@ -8,7 +8,9 @@ import pytest
 
 from recurra import explain
 from recurra.cli import main
-from recurra.explain import ExplainError, document, limits, page
+from recurra.explain import ExplainError, check_tokens, page
+from recurra.tasks.base import Task
+from recurra.tasks.slots.task import SlotTask
 from support.slot_models import travel_model
 
 
@@ -69,13 +71,13 @@ def test_mistakes_get_a_message_and_write_nothing(run, tmp_path, arguments, mess
 
 
 def test_a_larger_model_takes_fewer_tokens():
-    limits.check_tokens(100, weights=10_000_000)
+    check_tokens(100, weights=10_000_000)
     with pytest.raises(ExplainError, match="at most 100 tokens to explain with a model this large"):
-        limits.check_tokens(101, weights=10_000_000)
+        check_tokens(101, weights=10_000_000)
 
 
 def test_the_size_of_a_page_is_limited(monkeypatch):
-    monkeypatch.setattr(document, "MAX_PAGE_BYTES", 1000)
+    monkeypatch.setattr(explain, "MAX_PAGE_BYTES", 1000)
     with pytest.raises(ExplainError, match="Expected a page of at most"):
         page(travel_model(), "leave oslo")
 
@@ -85,7 +87,7 @@ def test_other_tasks_and_other_objects_are_refused(monkeypatch):
         page("travel.recurra", "leave oslo")
     with pytest.raises(ExplainError, match="as a str, but got list"):
         page(travel_model(), ["leave oslo"])
-    monkeypatch.setattr(explain, "TASKS", ("lm",))
+    monkeypatch.setattr(SlotTask, "explain", Task.explain)
     with pytest.raises(ExplainError, match="this one is for slots, which has no page"):
         page(travel_model(), "leave oslo")
 

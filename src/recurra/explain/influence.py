@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recurra.explain.limits import ExplainError
+from recurra.explain import ExplainError
 
 Odds = NDArray[np.float64]
 Picks = NDArray[np.intp]

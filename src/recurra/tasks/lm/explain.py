@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recurra.explain import gates
+from recurra.explain import ExplainError, check_tokens, gates
 from recurra.explain.influence import answers, likeliest, log_odds
-from recurra.explain.limits import ExplainError, check_tokens
 from recurra.kernels.cpu.memory import Floats
 from recurra.tasks.lm.model import LanguageModel
 from recurra.tasks.lm.ngram import NgramScorer

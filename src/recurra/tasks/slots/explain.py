@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recurra.explain import gates
+from recurra.explain import check_tokens, gates
 from recurra.explain.influence import answers, likeliest, log_odds
-from recurra.explain.limits import check_tokens
 from recurra.kernels.cpu.memory import Floats
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.model import Reading, SlotModel

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recurra.explain.limits import check_tokens
+from recurra.explain import check_tokens
 from recurra.tasks.tree.model import TreeModel
 
 _LISTED = 5
