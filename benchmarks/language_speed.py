@@ -14,7 +14,7 @@ import torch
 from layers import race
 
 from recurra.cells import find
-from recurra.cli.process import keep_freed_memory
+from recurra.cli.train import keep_freed_memory
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings
 from recurra.tasks.lm.training import LanguageObjective

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from recurra import training
-from recurra.cli.process import keep_freed_memory
+from recurra.cli.train import keep_freed_memory
 from recurra.nn import CRF, Recurrent
 from recurra.tasks.slots.data import read
 from recurra.tasks.slots.labels import inside_tag, to_runs

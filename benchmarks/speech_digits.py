@@ -17,7 +17,8 @@ import numpy as np
 import soundfile
 
 import recurra
-from recurra.cli.process import keep_freed_memory, limit_spinning
+from recurra.cli import limit_spinning
+from recurra.cli.train import keep_freed_memory
 from recurra.text.terminal import table
 
 STRINGS = 300

@@ -14,7 +14,7 @@ from torch import nn
 
 from recurra import training
 from recurra.cells import find_tree_cell
-from recurra.cli.process import keep_freed_memory
+from recurra.cli.train import keep_freed_memory
 from recurra.tasks.base import Source
 from recurra.tasks.networks import KeptCell
 from recurra.tasks.tree import data

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import recurra
-from recurra.cli.process import limit_spinning
-from recurra.cli.slots import describe_prediction
+from recurra import tasks
+from recurra.cli import limit_spinning
 from recurra.text.terminal import table
 
 BOOKING = Path(__file__).parent / "booking"
@@ -40,7 +40,7 @@ def main():
     feed_forward = train("en.yml", cell="none")
 
     for prediction in [*english.predict(ENGLISH), chinese.predict(CHINESE)]:
-        print("", *describe_prediction(prediction), sep="\n")
+        print("", *tasks.find("slots").format_prediction(prediction), sep="\n")
 
     rows = [
         [f"--cell {cell}", text, *taipei(model, text)]

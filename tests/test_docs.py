@@ -15,7 +15,7 @@ import typer.main
 
 import recurra
 from recurra import api
-from recurra.cli import app, main
+from recurra.cli import build, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -45,7 +45,7 @@ def can_run(arguments):
 
 
 def parse(arguments):
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(build(arguments))
     while hasattr(command, "commands"):
         command, arguments = command.commands[arguments[0]], arguments[1:]
     command.make_context("recurra", arguments)
@@ -62,8 +62,7 @@ def folder(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copytree(ROOT / "examples/rooms", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("recurra.cli.training.keep_freed_memory", lambda: None)
-    monkeypatch.setattr("recurra.cli.evaluate.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("recurra.cli.train.keep_freed_memory", lambda: None)
     return tmp_path
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import recurra
-from recurra.cli import lines, main
+from recurra.cli import main, predict
 from support.slot_models import example, travel, travel_model
 
 COMMAND = [sys.executable, "-m", "recurra"]
@@ -18,8 +18,7 @@ def run(capsys, monkeypatch, tmp_path):
     """Run the command in a folder that has `data.jsonl` and `m.recurra`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GOMP_SPINCOUNT", "1000")
-    monkeypatch.setattr("recurra.cli.training.keep_freed_memory", lambda: None)
-    monkeypatch.setattr("recurra.cli.evaluate.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("recurra.cli.train.keep_freed_memory", lambda: None)
     write(tmp_path / "data.jsonl", travel())
     travel_model().save("m.recurra")
 
@@ -120,9 +119,9 @@ def test_every_line_of_input_gets_one_line_of_output(run):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
 def test_lines_survive_any_cut_between_reads(encoding, monkeypatch):
-    monkeypatch.setattr(lines, "_CHUNK_BYTES", 3)
+    monkeypatch.setattr(predict, "_CHUNK_BYTES", 3)
     stream = io.BytesIO("去台北\r\n\r\nfar too long\n🚕".encode(encoding))
-    read = [line for batch in lines.batches(stream, encoding, 4) for line in batch]
+    read = [line for batch in predict.line_batches(stream, encoding, 4) for line in batch]
     assert read == ["去台北", "", "far t", "🚕"]
 
 

@@ -50,12 +50,15 @@ def test_each_export_may_replace_an_earlier_one(export, tmp_path):
         ("m.recurra -o new.recurra", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
         ("m.recurra -o absent/m.onnx", "there is no folder"),
         ("small.recurra -o new.recurra --int8", "small.recurra is in int8 already"),
-        ("other.recurra -o m.onnx", "Only slot models export to ONNX, but other.recurra is for lm"),
+        (
+            "other.recurra -o m.onnx",
+            "Only slot and language models export to ONNX, but other.recurra is for tree",
+        ),
         ("data.csv -o m.onnx", "is not a Recurra model"),
     ],
 )
 def test_a_mistake_changes_no_file(export, tmp_path, arguments, message):
-    modelfile.write("other.recurra", replace(travel_model().file, task="lm"))
+    modelfile.write("other.recurra", replace(travel_model().file, task="tree"))
     modelfile.write("small.recurra", replace(travel_model().file, int8=True))
     (tmp_path / "data.csv").write_text("text,intent\nhello there,greet\n")
     (tmp_path / "notes.recurra").write_text("not a model\n")

@@ -13,7 +13,7 @@ def run(capsys, monkeypatch, tmp_path):
     """Run the command in a folder that has `text.txt` and the model `m`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("recurra.cli.limit_spinning", lambda: None)
-    monkeypatch.setattr("recurra.cli.training.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("recurra.cli.train.keep_freed_memory", lambda: None)
     write_data(tmp_path)
     trained().save("m")
 

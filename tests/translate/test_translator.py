@@ -147,7 +147,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GOMP_SPINCOUNT", "1000")
-    monkeypatch.setattr("recurra.cli.training.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("recurra.cli.train.keep_freed_memory", lambda: None)
     write_data(tmp_path)
     options = "--hidden 32 --layers 1 --epochs 1 --merges 0 --dropout 0.1 --no-attention"
     code, out, err = run(f"train translate orders.tsv -o plain.recurra {options}")

@@ -1,49 +1,60 @@
 """The `recurra` command. Each subcommand imports what it needs only when it runs."""
 
 import io
+import os
 import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
-from recurra.cli import (
-    cells,
-    check,
-    convert,
-    evaluate,
-    explain,
-    export,
-    generate,
-    lm,
-    predict,
-    serve,
-    slots,
-    transcribe,
-    translate,
-    tree,
-)
+from recurra.cli import data, predict, tools, train
+from recurra.cli.options import with_options
 from recurra.cli.output import complain
-from recurra.cli.process import limit_spinning
 from recurra.errors import RecurraError
+from recurra.tasks.options import Options
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-train = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
-train.command("slots")(slots.train)
-train.command("lm")(lm.train)
-train.command("translate")(translate.train)
-train.command("tree")(tree.train)
-train.command("ocr", help="Learn to read images of lines of text.")(transcribe.train)
-train.command("speech", help="Learn to write down recordings.")(transcribe.train)
-app.add_typer(train, name="train")
-app.command("predict")(predict.predict)
-app.command("eval")(evaluate.evaluate)
-app.command("explain")(explain.explain)
-app.command("generate")(generate.generate)
-app.command("check")(check.check)
-app.command("convert")(convert.convert)
-app.command("serve")(serve.serve)
-app.command("export")(export.export)
-app.command("cells")(cells.cells)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "predict": predict.predict,
+    "eval": train.evaluate,
+    "explain": tools.explain,
+    "generate": predict.generate,
+    "check": data.check,
+    "convert": data.convert,
+    "serve": tools.serve,
+    "export": tools.export,
+    "cells": tools.cells,
+}
+
+
+def build(arguments: Sequence[str]) -> typer.Typer:
+    """The parser for one command line. Only the subcommand that it names asks the tasks."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    name, task, *_ = *(word for word in arguments if not word.startswith("-")), None, None
+    if name in _COMMANDS:
+        app.command(name)(with_options(_COMMANDS[name], _task_options(name, arguments)))
+        return app
+    for each, command in _COMMANDS.items():
+        app.command(each)(with_options(command, {}))
+    trainers = typer.Typer(no_args_is_help=True, help="Train a model for a task.")
+    app.add_typer(trainers, name="train")
+    if name == "train":
+        train.add_commands(trainers, task)
+    return app
+
+
+def _task_options(command: str, arguments: Sequence[str]) -> Options:
+    match command:
+        case "predict":
+            return predict.task_options(arguments)
+        case "eval":
+            return train.evaluation_options()
+        case "check" | "convert":
+            return data.reading_options()
+        case "serve":
+            return tools.serving_options()
+    return {}
 
 
 def _show_version(wanted: bool) -> None:
@@ -54,7 +65,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
@@ -64,14 +74,24 @@ def _root(
     """Turn labelled examples into a small recurrent model that is ready to ship."""
 
 
+def limit_spinning() -> None:
+    """Shorten OpenMP's wait, which on a busy machine makes a step tens of times slower.
+
+    It must come before PyTorch is imported, and leaves a user's own choice alone.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit. A user's mistake gives one message, and no traceback."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     limit_spinning()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(arguments, prog_name="recurra")
+            build(arguments)(arguments, prog_name="recurra")
         finally:
             sys.stdout.flush()
     except RecurraError as error:

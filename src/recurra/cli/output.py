@@ -1,8 +1,10 @@
-"""What the commands print: errors, and JSON."""
+"""What the commands print: errors, JSON, and the files that they wrote."""
 
 import io
+import os
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from recurra.text.terminal import json_line, plain
@@ -24,3 +26,10 @@ def print_json(records: Iterable[dict[str, Any]]) -> None:
     """Print one object a line."""
     print_in_utf8()
     sys.stdout.writelines(json_line(record) + "\n" for record in records)
+
+
+def written(path: str | os.PathLike[str]) -> str:
+    """The start of the line that ends a command: the file that it wrote, and its size."""
+    from rich.filesize import decimal
+
+    return f"Wrote {plain(os.fspath(path))} ({decimal(Path(path).stat().st_size)})"

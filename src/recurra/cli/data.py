@@ -1,14 +1,17 @@
-"""`recurra check`: what slot data holds, and what is wrong with it."""
+"""`recurra check` and `recurra convert`, the commands for slot data."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from recurra.cli import reading
+from recurra.cli.options import keywords
 from recurra.cli.output import print_json
-from recurra.tasks.slots import data as slot_data
+from recurra.errors import RecurraError
+from recurra.tasks.options import Options
 from recurra.text.terminal import plain
 
 if TYPE_CHECKING:
@@ -16,22 +19,41 @@ if TYPE_CHECKING:
 
 _SHOWN = 20  # of each list other than the errors
 
+_Data = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="DATA...", help="Labelled files or folders, as `recurra train slots` takes them."
+    ),
+]
+_Format = Literal["jsonl", "rasa", "conll", "csv"]
+
+_BY_SUFFIX: dict[str, _Format] = {
+    ".jsonl": "jsonl",
+    ".yml": "rasa",
+    ".yaml": "rasa",
+    ".conll": "conll",
+    ".csv": "csv",
+}
+
+
+def reading_options() -> Options:
+    """The options of both commands that say how files are read."""
+    from recurra.tasks.slots.task import SlotTask
+
+    return SlotTask.reading_options
+
 
 def check(
-    data: reading.Data,
+    data: _Data,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object, with every list in full.")
     ] = False,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    text_column: reading.TextColumn = None,
-    intent_column: reading.IntentColumn = None,
-    slot_column: reading.SlotColumn = None,
-    lookup: reading.Lookup = None,
+    **given: Any,
 ) -> None:
     """Count what slot data holds, and list what is wrong with it. Exits with 1 on an error."""
-    options = reading.read_options(encoding, sheet, text_column, intent_column, slot_column, lookup)
-    report = slot_data.check(data, **options)
+    from recurra.tasks.slots import data as slot_data
+
+    report = slot_data.check(data, **keywords(reading_options(), given))
     if as_json:
         print_json([asdict(report)])
     else:
@@ -101,3 +123,49 @@ def _conflict(group: "list[Occurrence]") -> list[str]:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def convert(
+    data: _Data,
+    to: Annotated[
+        _Format | None, typer.Option(help="The format: by default that of -o's name, or jsonl.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A new file, in place of standard output.")
+    ] = None,
+    **given: Any,
+) -> None:
+    """Write slot data, or the output of `predict --json`, in another format."""
+    suffix = output.suffix.lower() if output else ""
+    if suffix in (".xlsx", ".xls", ".tsv"):
+        raise RecurraError(f"Recurra does not write {suffix}. Name a .csv file, which Excel opens.")
+    if to and _BY_SUFFIX.get(suffix, to) != to:
+        raise RecurraError(f"A {suffix} file is read as {_BY_SUFFIX[suffix]}, not {to}. Rename it.")
+    from recurra.tasks.slots import data as slot_data
+
+    dataset = slot_data.read(data, **keywords(reading_options(), given))
+    conversion = slot_data.convert(dataset, to or _BY_SUFFIX.get(suffix, "jsonl"))
+    for notice in (*dataset.notices, *conversion.losses):
+        print(plain(notice), file=sys.stderr)
+    if output:
+        _write_new(output, conversion.content)
+    else:
+        sys.stdout.buffer.write(conversion.content)  # UTF-8, whatever the console's encoding
+        sys.stdout.buffer.flush()
+
+
+def _write_new(path: Path, content: bytes) -> None:
+    """A file that is already there may hold hours of corrections, so it is never replaced."""
+    created = False
+    try:
+        with path.open("xb") as file:
+            created = True
+            file.write(content)
+    except FileExistsError:
+        raise RecurraError(f"{path} already exists. Remove it, or choose another name.") from None
+    except OSError as error:
+        if created:
+            path.unlink()
+        raise RecurraError(
+            f"{path}: cannot be written: {error.strerror}. Check the path."
+        ) from None
