@@ -18,7 +18,7 @@ from recurra.cli.train import keep_freed_memory
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings
 from recurra.tasks.lm.training import LanguageObjective
-from recurra.tasks.lm.vocabulary import END, MARKER, Units, Vocabulary
+from recurra.tasks.lm.vocabulary import END, MARKER, Tokenizer, Vocabulary
 from recurra.training import Step
 from recurra.training.optimizer import Optimizer
 
@@ -28,10 +28,12 @@ GENERATED = 100
 
 
 def twins(tokens, size, minutes, **changes):
-    """Two tasks of equal weights, on text drawn by Zipf's law. The second runs on `nn.LSTM`."""
+    """Two objectives of equal weights, on Zipf-distributed text. The second runs on `nn.LSTM`."""
     shares = 1 / np.arange(1, size + 1)
     ids = np.random.default_rng(0).choice(size, tokens, p=shares / shares.sum())
-    vocabulary = Vocabulary(Units("word"), ["\n", MARKER, *map(str, range(2, size))], marked=True)
+    vocabulary = Vocabulary(
+        Tokenizer("word"), ["\n", MARKER, *map(str, range(2, size))], marked=True
+    )
     recipe = fit(Settings(minutes=minutes), tokens, size)
     ours, stock = (
         LanguageObjective(vocabulary, ids, None, find("lstm"), each, seed=0)
@@ -76,7 +78,7 @@ def stock_generation(network, pick=lambda logits: torch.multinomial(logits.softm
 def contests(text):
     """Each row's work, its recipe, the tokens of a call, our call and the rival's."""
     recipe, ours, stock = twins(*text)
-    model, network = ours.finished, stock.model.eval()
+    model, network = ours.build_model(), stock.model.eval()
     greedy = stock_generation(network, lambda logits: logits.argmax(-1, keepdim=True))
     generated = "".join(model.generate(length=GENERATED, temperature=0))
     assert model.vocabulary.encode(generated).tolist() == greedy

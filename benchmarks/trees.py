@@ -18,10 +18,10 @@ from recurra.cli.train import keep_freed_memory
 from recurra.tasks.base import Source
 from recurra.tasks.networks import KeptCell
 from recurra.tasks.tree import data
-from recurra.tasks.tree.network import Lexicon, Network, Sizes
+from recurra.tasks.tree.network import Network, Shape, Vocabulary
 from recurra.tasks.tree.training import TreeObjective
 
-SIZES = Sizes(embedding=64, hidden=128, layers=1)
+SHAPE = Shape(embedding=64, hidden=128, layers=1)
 
 
 class NodeByNode(nn.Module):
@@ -65,12 +65,12 @@ def main():
     keep_freed_memory()
     trees = data.read(Source([arguments.treebank]), print)[: arguments.trees]
     labels, nodes = data.labels_of(trees), sum(len(tree.parents) for tree in trees)
-    lexicon = Lexicon.learn((word for tree in trees for word in tree.words), None)
+    vocabulary = Vocabulary.learn((word for tree in trees for word in tree.words), None)
     cell = KeptCell.of("tree-lstm", find_tree_cell)
     networks = {}
     for name in ("Recursive", "node by node"):
         with training.seeded(0):
-            networks[name] = Network(cell, SIZES, lexicon, len(labels)).eval()
+            networks[name] = Network(cell, SHAPE, vocabulary, len(labels)).eval()
     ours, loop = networks.values()
     loop.encoder = NodeByNode(loop.encoder)
     # This also compiles the kernels.

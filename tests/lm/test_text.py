@@ -1,4 +1,4 @@
-"""Units, vocabularies and corpora."""
+"""Tokenizers, vocabularies and corpora."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ from recurra.errors import RecurraError
 from recurra.tasks.base import Source
 from recurra.tasks.lm import data as corpus
 from recurra.tasks.lm.data import Streams, gather
-from recurra.tasks.lm.vocabulary import END, UNKNOWN, Units, Vocabulary
+from recurra.tasks.lm.vocabulary import END, UNKNOWN, Tokenizer, Vocabulary
 from recurra.text import files
 from support.allocation import peak_bytes
 from support.lm_data import text
@@ -32,20 +32,20 @@ def tokens(found):
 
 
 @pytest.mark.parametrize(
-    ("sample", "units"),
+    ("sample", "tokenizer"),
     [
-        (PROSE, Units("word", punctuation=True)),
-        (" mr. smith of the u.s. is n't here \n" * 9, Units("word")),
-        ("It is 3 @.@ 5 , he said .\n", Units("word")),
-        (CHINESE, Units("char")),
-        ("我 饿 了 ， 我 要 去 食堂 吃饭 。\n", Units("word")),
-        ("これは日本語の文です。 とても短い文章です。\n", Units("char")),
-        ("오늘 날씨가 정말 좋습니다 그래서 산책을 나갔어요\n", Units("word")),
-        ("emma\nolivia\nava\n", Units("char")),
+        (PROSE, Tokenizer("word", punctuation=True)),
+        (" mr. smith of the u.s. is n't here \n" * 9, Tokenizer("word")),
+        ("It is 3 @.@ 5 , he said .\n", Tokenizer("word")),
+        (CHINESE, Tokenizer("char")),
+        ("我 饿 了 ， 我 要 去 食堂 吃饭 。\n", Tokenizer("word")),
+        ("これは日本語の文です。 とても短い文章です。\n", Tokenizer("char")),
+        ("오늘 날씨가 정말 좋습니다 그래서 산책을 나갔어요\n", Tokenizer("word")),
+        ("emma\nolivia\nava\n", Tokenizer("char")),
     ],
 )
-def test_the_units_follow_the_text(sample, units):
-    assert Units.choose(sample) == units
+def test_the_tokenizer_follows_the_text(sample, tokenizer):
+    assert Tokenizer.choose(sample) == tokenizer
 
 
 def test_chinese_is_never_silently_one_word_a_line():
@@ -56,30 +56,34 @@ def test_chinese_is_never_silently_one_word_a_line():
 
 
 def test_punctuation_is_cut_off_and_joined_again():
-    units = Units("word", punctuation=True)
-    cut = units.cut(PROSE)
+    tokenizer = Tokenizer("word", punctuation=True)
+    cut = tokenizer.tokenize(PROSE)
     assert cut[:8] == ["She", "said", ", ", ' "', "Go", " (", "now", ')!" ']
     assert {"didn't", "3.50"} < set(cut)
-    assert "".join(map(units.spell, cut, ["\n", *cut])) == PROSE
-    assert units.cut_around('said "', '", so') == (["said", ' "'], ['", ', "so"])
+    assert "".join(map(tokenizer.detokenize, cut, ["\n", *cut])) == PROSE
+    assert tokenizer.tokenize_around('said "', '", so') == (["said", ' "'], ['", ', "so"])
 
 
-EVERY_UNIT = [Units("char"), Units("word"), Units("word", punctuation=True)]
+TOKENIZERS = [Tokenizer("char"), Tokenizer("word"), Tokenizer("word", punctuation=True)]
 
 
-@pytest.mark.parametrize("units", EVERY_UNIT)
-def test_an_accent_is_the_same_apart_from_its_letter(units):
-    assert units.cut("un cafe\u0301, 한") == units.cut("un café, \u1112\u1161\u11ab")
+@pytest.mark.parametrize("tokenizer", TOKENIZERS)
+def test_an_accent_is_the_same_apart_from_its_letter(tokenizer):
+    assert tokenizer.tokenize("un cafe\u0301, 한") == tokenizer.tokenize(
+        "un café, \u1112\u1161\u11ab"
+    )
 
 
 # Over 30 accents in a row are cut short, so the texts that have accents stop there.
 TEXTS = st.text('ab ,."\n', max_size=40) | st.text('ab\u0301 ,."\n', max_size=30)
 
 
-@given(TEXTS, st.integers(1, 9), st.sampled_from(EVERY_UNIT))
-def test_blocks_may_end_anywhere(text, size, units):
+@given(TEXTS, st.integers(1, 9), st.sampled_from(TOKENIZERS))
+def test_blocks_may_end_anywhere(text, size, tokenizer):
     blocks = [text[start : start + size] for start in range(0, len(text), size)]
-    assert [token for cut in units.cut_blocks(blocks) for token in cut] == units.cut(text)
+    assert [
+        token for cut in tokenizer.tokenize_blocks(blocks) for token in cut
+    ] == tokenizer.tokenize(text)
 
 
 def test_words_seen_once_teach_the_unknown_token():
@@ -103,7 +107,7 @@ def test_a_stray_marker_changes_nothing():
 
 
 def test_typed_capitals_fall_back_to_lower_case():
-    vocabulary = Vocabulary(Units("word"), ["\n", "<unk>", "may", "May", "france"])
+    vocabulary = Vocabulary(Tokenizer("word"), ["\n", "<unk>", "may", "May", "france"])
     assert vocabulary.encode("May France Peru").tolist() == [3, 4, UNKNOWN]
     assert vocabulary.unknown(["France", "Peru", "<unk>", "Peru"]) == ["Peru"]
 

@@ -47,7 +47,7 @@ def test_the_predictor_scores_as_the_network_does(cell, embedding, layers, monke
     made = task(cell, embedding=embedding, layers=layers)
     ids = TEXT.ids[:30].astype(int)
     with torch.no_grad():  # In float64 the layer runs as PyTorch operations, not as kernels.
-        scorer = made.finished.scorer
+        scorer = made.build_model().scorer
         logits, _ = made.model.double().eval()(torch.tensor([0, *ids])[:, None])
     truth = logits[:, 0].log_softmax(1).numpy()
     scores, state = scorer.read(scorer.start(), ids)
@@ -69,7 +69,7 @@ def test_validation_is_what_eval_reports():
     made = task(valid=data.encode([valid], TEXT.vocabulary))
     with torch.no_grad():
         found = made.validate().scores["valid loss"]
-    assert found == pytest.approx(made.finished.evaluate(valid).loss, rel=1e-5)
+    assert found == pytest.approx(made.build_model().evaluate(valid).loss, rel=1e-5)
 
 
 def test_a_sample_of_every_token_gives_the_full_softmax():

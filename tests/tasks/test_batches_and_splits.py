@@ -1,6 +1,6 @@
 import numpy as np
 
-from recurra.tasks.batching import filled_batches, shuffled_batches, sorted_batches
+from recurra.tasks.batching import filled_batches, ragged_batches, shuffled_batches, sorted_batches
 from recurra.tasks.holdout import hold_out
 
 LENGTHS = [*np.random.default_rng(0).integers(1, 60, 500).tolist(), 900]
@@ -36,3 +36,7 @@ def test_a_batch_is_filled_in_order_and_lazily():
     assert (next(batches), next(words)) == (["ab", "c"], "defg")
     assert list(batches) == [["h"]]
     assert list(filled_batches([], len, 3)) == []
+
+
+def test_a_ragged_batch_stays_within_its_size_unless_one_example_is_larger():
+    assert ragged_batches([4, 0, 1, 2, 3], [3, 9, 2, 2, 2], 5) == [[4, 0], [1], [2, 3]]

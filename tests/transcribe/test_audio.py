@@ -57,9 +57,9 @@ def test_a_tone_lands_in_its_mel_band():
 
     for hertz in 300, 1000, 3000:
         tone = np.sin(2 * np.pi * hertz * np.arange(44100) / 44100) * np.hanning(44100)
-        picture = Speech(8000).read(saved(tone / 2, 44100))
+        feature_map = Speech(8000).read(saved(tone / 2, 44100))
         band = 33 * (mel(hertz) - mel(80)) / (mel(3600) - mel(80)) - 1
-        assert abs(picture[len(picture) // 2].argmax() - band) < 0.6
+        assert abs(feature_map[len(feature_map) // 2].argmax() - band) < 0.6
 
 
 def test_what_lies_above_the_models_rate_does_not_fold_into_it():
@@ -73,8 +73,8 @@ def test_what_lies_above_the_models_rate_does_not_fold_into_it():
 
 def test_long_pauses_are_shortened():
     word = say("up")
-    picture = Speech(8000).read(saved(np.concatenate([word, np.zeros(400_000), word])))
-    assert len(picture) <= 2 * (len(Speech(8000).read(saved(word))) + speech.PAUSE + 3)
+    feature_map = Speech(8000).read(saved(np.concatenate([word, np.zeros(400_000), word])))
+    assert len(feature_map) <= 2 * (len(Speech(8000).read(saved(word))) + speech.PAUSE + 3)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_silence_says_nothing(samples):
     assert trained().predict(saved(samples)).text == ""
 
 
-def test_the_briefest_sounds_give_a_picture():
+def test_the_briefest_sounds_give_a_feature_map():
     for count in 1, 2, 5, 70, 300:
         for rate in 8000, 96000:
             assert len(Speech(8000).read(saved(hiss(count, 0.1), rate))) <= 5

@@ -1,4 +1,4 @@
-"""One line of text gives one picture and one reading, however it was saved."""
+"""One line of text gives one feature map and one reading, however it was saved."""
 
 import io
 import struct
@@ -98,9 +98,9 @@ def test_every_form_reads_alike(form):
 
 
 @pytest.mark.parametrize("form", ["light on dark", "wide margins", "black on nothing", "cmyk tiff"])
-def test_lossless_forms_give_the_same_picture(form):
-    picture, clean = Ocr().read(FORMS[form]()), Ocr().read(saved(LINE))
-    np.testing.assert_allclose(picture, clean.astype(int), atol=2)
+def test_lossless_forms_give_the_same_feature_map(form):
+    feature_map, clean = Ocr().read(FORMS[form]()), Ocr().read(saved(LINE))
+    np.testing.assert_allclose(feature_map, clean.astype(int), atol=2)
 
 
 @pytest.mark.parametrize(
@@ -123,11 +123,11 @@ def test_a_stroke_is_not_taken_for_a_rule():
     letter = Image.new("L", (40, 50), 255)
     letter.paste(0, (5, 5, 35, 7))
     letter.paste(0, (18, 15, 22, 45))
-    picture = Ocr().read(saved(letter))
-    assert (picture.max(axis=1) > 64).mean() > 0.6
+    feature_map = Ocr().read(saved(letter))
+    assert (feature_map.max(axis=1) > 64).mean() > 0.6
 
 
-def test_any_marks_give_a_picture():
+def test_any_marks_give_a_feature_map():
     rng = np.random.default_rng(0)
     for _ in range(100):
         marks = rng.random(rng.integers(1, 12, 2)) < rng.random()

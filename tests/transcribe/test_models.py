@@ -17,11 +17,12 @@ from recurra.cells import find
 from recurra.cli import main
 from recurra.errors import DataError
 from recurra.modelfile import ModelFileError
-from recurra.tasks.transcribe.augmentation import Dice, Sample
+from recurra.tasks.transcribe.augmentation import Jitter
+from recurra.tasks.transcribe.ctc import frames_needed
+from recurra.tasks.transcribe.features import HEIGHT, PackedBatch, Sample
 from recurra.tasks.transcribe.model import Transcriber
 from recurra.tasks.transcribe.network import Network, Shape
 from recurra.tasks.transcribe.ocr import Ocr
-from recurra.tasks.transcribe.picture import HEIGHT, Strip, frames_needed
 from recurra.tasks.transcribe.speech import Speech
 from support import ocr_data, speech_data
 
@@ -35,7 +36,7 @@ def command(capsys, *arguments):
     return exit.value.code, *capsys.readouterr()
 
 
-def random_pictures(*widths):
+def random_feature_maps(*widths):
     rng = np.random.default_rng(0)
     return [rng.integers(256, size=(width, HEIGHT), dtype=np.uint8) for width in widths]
 
@@ -64,13 +65,15 @@ def test_unknown_letters_get_less_confidence(tmp_path):
 
 def test_scores_do_not_depend_on_the_batch():
     network = Network(find("lstm"), Shape(1, 32, True), 5)
-    pictures = random_pictures(1, 40, 7, 104, 2, 301)
-    strip = Strip.of(pictures)
-    network(strip)  # Batch norm then gives blank columns features that are not zero.
+    feature_maps = random_feature_maps(1, 40, 7, 104, 2, 301)
+    packed = PackedBatch.of(feature_maps)
+    network(packed)  # Batch norm then gives blank columns features that are not zero.
     with torch.no_grad():
-        together = network.eval()(strip).split(strip.lengths)
-        for picture, scores in zip(pictures, together, strict=True):
-            torch.testing.assert_close(network(Strip.of([picture])), scores, atol=1e-5, rtol=0)
+        together = network.eval()(packed).split(packed.lengths)
+        for feature_map, scores in zip(feature_maps, together, strict=True):
+            torch.testing.assert_close(
+                network(PackedBatch.of([feature_map])), scores, atol=1e-5, rtol=0
+            )
 
 
 def test_lists_threads_and_copies_agree(tmp_path):
@@ -88,16 +91,16 @@ def test_lists_threads_and_copies_agree(tmp_path):
             assert alone == replace(batched, confidence=pytest.approx(batched.confidence, abs=1e-5))
 
 
-@pytest.mark.parametrize("front", [Ocr(), Speech(8000), Speech(16000)])
-def test_augmentation_keeps_every_text_and_room_for_it(front):
+@pytest.mark.parametrize("front_end", [Ocr(), Speech(8000), Speech(16000)])
+def test_augmentation_keeps_every_text_and_room_for_it(front_end):
     texts = ["abc", "aabb", "a" * 11, "b"]
-    samples = list(map(Sample, random_pictures(1, 13, 73, 1), texts))
+    samples = list(map(Sample, random_feature_maps(1, 13, 73, 1), texts))
     for seed in range(20):
-        strip, varied = front.augment(samples, Dice(np.random.default_rng(seed), 1), True)
+        packed, varied = front_end.augment(samples, Jitter(np.random.default_rng(seed), 1), True)
         assert " ".join(varied).split() == texts
-        assert all(frames_needed(t) <= n for t, n in zip(varied, strip.lengths, strict=True))
-        assert strip.pixels.isfinite().all()
-        assert not strip.pixels[~strip.inside].any()
+        assert all(frames_needed(t) <= n for t, n in zip(varied, packed.lengths, strict=True))
+        assert packed.pixels.isfinite().all()
+        assert not packed.pixels[~packed.inside].any()
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -4,7 +4,7 @@ import sacrebleu
 from recurra.errors import DataError
 from recurra.tasks.base import Source
 from recurra.tasks.translate import data
-from recurra.tasks.translate.metrics import Scorer
+from recurra.tasks.translate.metrics import References
 
 
 def test_a_list_as_tatoeba_saves_it(tmp_path):
@@ -47,7 +47,7 @@ def test_the_split_is_random_and_keeps_a_source_on_one_side():
     ],
 )
 def test_scores_are_sacrebleus_with_a_tokeniser_for_the_script(reference, translation, tokeniser):
-    scores = Scorer([reference]).score([translation])
+    scores = References([reference]).score([translation])
     expected = sacrebleu.corpus_bleu([translation], [[reference]], tokenize=tokeniser)
     assert 30 < scores.bleu == expected.score
     assert scores.chrf == sacrebleu.corpus_chrf([translation], [[reference]]).score

@@ -7,21 +7,21 @@ import numpy as np
 
 T = TypeVar("T")
 
-# Lengths are blurred by this factor before sorting, so that batches differ from epoch to epoch.
-_BLUR = 0.1
+# Lengths are jittered by this factor before sorting, so that batches differ from epoch to epoch.
+_JITTER = 0.1
 
 
 def shuffled_batches(lengths: Sequence[int], size: int, seed: int, epoch: int) -> list[list[int]]:
-    """An epoch's batches of examples' numbers, each of about `size` steps, padding included."""
+    """An epoch's batches of example indices, each of about `size` steps, padding included."""
     rng = np.random.default_rng([seed, epoch])
-    blurred = np.asarray(lengths) * rng.uniform(1 - _BLUR, 1 + _BLUR, len(lengths))
-    batches = _cut(np.argsort(blurred).tolist(), lengths, size)
+    jittered = np.asarray(lengths) * rng.uniform(1 - _JITTER, 1 + _JITTER, len(lengths))
+    batches = _padded_batches(np.argsort(jittered).tolist(), lengths, size)
     return [batches[number] for number in rng.permutation(len(batches))]
 
 
 def sorted_batches(lengths: Sequence[int], size: int) -> list[list[int]]:
     """Batches for predicting, shortest first."""
-    return _cut(sorted(range(len(lengths)), key=lengths.__getitem__), lengths, size)
+    return _padded_batches(sorted(range(len(lengths)), key=lengths.__getitem__), lengths, size)
 
 
 def filled_batches(items: Iterable[T], cost: Callable[[T], int], size: int) -> Iterator[list[T]]:
@@ -38,7 +38,23 @@ def filled_batches(items: Iterable[T], cost: Callable[[T], int], size: int) -> I
         yield batch
 
 
-def _cut(order: Iterable[int], lengths: Sequence[int], size: int) -> list[list[int]]:
+def ragged_batches(order: Iterable[int], lengths: Sequence[int], size: int) -> list[list[int]]:
+    """Indices in `order`, in batches whose lengths add up to `size` at most, or of one example.
+
+    Nothing is padded, so there is no reason to sort by length.
+    """
+    batches: list[list[int]] = []
+    room = 0
+    for number in order:
+        if not batches or lengths[number] > room:
+            batches.append([])
+            room = size
+        batches[-1].append(number)
+        room -= lengths[number]
+    return batches
+
+
+def _padded_batches(order: Iterable[int], lengths: Sequence[int], size: int) -> list[list[int]]:
     batches: list[list[int]] = []
     longest = 0
     for number in order:

@@ -1,7 +1,7 @@
 """The training loop that every task shares. Start reading at `objective` and `loop`."""
 
 from recurra.training.distributed import is_leader, resolve_device
-from recurra.training.loop import Result, train
+from recurra.training.loop import Result, train, train_model
 from recurra.training.objective import (
     CarriedState,
     Group,
@@ -10,6 +10,7 @@ from recurra.training.objective import (
     Validation,
     dropout,
     seeded,
+    weight_decay_groups,
 )
 from recurra.training.options import CheckpointError, Options, Run, TrainingError
 from recurra.training.progress import Epoch
@@ -31,4 +32,6 @@ __all__ = [
     "resolve_device",
     "seeded",
     "train",
+    "train_model",
+    "weight_decay_groups",
 ]

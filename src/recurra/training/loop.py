@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Generic
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -83,6 +85,22 @@ def train(
 
         loop.processes.on_leader(conclude)
     return result
+
+
+class _Saveable(Protocol):
+    def save(self, path: Path, /) -> None: ...
+
+
+_Model = TypeVar("_Model", bound=_Saveable)
+
+
+def train_model(
+    objective: Objective[Item], options: Options, run: Run, build: Callable[[], _Model]
+) -> _Model:
+    """`train`, then `build` a model of the best weights, and save it to `run.output` if set."""
+    model, output = cache(build), run.output
+    train(objective, options, run, save=(lambda: model().save(output)) if output else None)
+    return model()
 
 
 class _Loop(Generic[Item]):

@@ -1,7 +1,7 @@
 """What a task gives the training loop, and the helpers that keep it exactly resumable."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -23,6 +23,15 @@ class Group:
     parameters: Sequence[nn.Parameter]
     rate: float = 1.0
     weight_decay: float = 0.0
+
+
+def weight_decay_groups(parameters: Iterable[nn.Parameter], weight_decay: float) -> list[Group]:
+    """The usual two groups: matrices decay, while biases and the gains of norms do not."""
+    listed = list(parameters)
+    return [
+        Group([p for p in listed if p.ndim > 1], weight_decay=weight_decay),
+        Group([p for p in listed if p.ndim <= 1]),
+    ]
 
 
 @dataclass(frozen=True)

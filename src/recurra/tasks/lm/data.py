@@ -1,4 +1,4 @@
-"""Text of any size as token numbers in temporary files, read as streams side by side."""
+"""A text of any size as token ids in temporary files, and its batches for truncated BPTT."""
 
 import os
 import reprlib
@@ -23,8 +23,8 @@ from recurra.tasks.lm.vocabulary import (
     LINE_END,
     UNKNOWN,
     Ids,
+    Tokenizer,
     Unit,
-    Units,
     Vocabulary,
     lacks_spaces,
 )
@@ -48,7 +48,7 @@ class Corpus:
 
     def describe(self) -> str:
         """Its size, for people."""
-        kind = "words" if self.vocabulary.units.unit == "word" else "characters"
+        kind = "words" if self.vocabulary.tokenizer.unit == "word" else "characters"
         unknown = frequencies(self.ids, len(self.vocabulary), 0)[UNKNOWN]
         return (
             f"Text: {len(self.ids):,} {kind} with line ends, {unknown:.2%} of them unknown. "
@@ -111,7 +111,7 @@ def read_corpus(
     size: int = DEFAULT_SIZE,
     notify: Notify = lambda _: None,
 ) -> Corpus:
-    """Choose the units, count a vocabulary of at most `size` tokens, and number the text."""
+    """Choose the tokenizer, count a vocabulary of at most `size` tokens, and encode the text."""
     # The text is needed three times, and a pipe gives it once.
     with (
         _needing_disk(),
@@ -124,15 +124,16 @@ def read_corpus(
 
         stride = sum(map(copy.write, blocks)) // (_SAMPLES * _SAMPLE) + 1
         sample = "".join(islice(again(_SAMPLE), 0, None, stride))
-        units = Units.choose(sample, unit)
-        vocabulary = Vocabulary.from_counts(units, _count(units.cut_blocks(again())), size)
-        _check_units(vocabulary, sample, unit, notify)
+        tokenizer = Tokenizer.choose(sample, unit)
+        counts = _count(tokenizer.tokenize_blocks(again()))
+        vocabulary = Vocabulary.from_counts(tokenizer, counts, size)
+        _check_unit(vocabulary, sample, unit, notify)
         return Corpus(vocabulary, encode(again(), vocabulary))
 
 
 def encode(blocks: Iterable[str], vocabulary: Vocabulary) -> Ids:
-    """The numbers of a text's tokens."""
-    pieces = map(vocabulary.numbers, vocabulary.units.cut_blocks(blocks))
+    """The ids of a text's tokens."""
+    pieces = map(vocabulary.numbers, vocabulary.tokenizer.tokenize_blocks(blocks))
     return _stored(pieces, np.min_scalar_type(len(vocabulary) - 1))
 
 
@@ -179,11 +180,11 @@ def _count(pieces: Iterable[list[str]]) -> Counter[str]:
     return counts
 
 
-def _check_units(vocabulary: Vocabulary, sample: str, unit: Unit | None, notify: Notify) -> None:
+def _check_unit(vocabulary: Vocabulary, sample: str, unit: Unit | None, notify: Notify) -> None:
     if len(vocabulary) == 2 or sample.isspace():
         found = "no word in it occurs twice. Try --unit char" if sample.strip() else "it is empty"
         raise DataError(f"Expected text to learn from, but {found}.")
-    if unit is None and vocabulary.units.unit == "char":
+    if unit is None and vocabulary.tokenizer.unit == "char":
         notify("The text has few spaces between words, so it is modelled by characters.")
     elif unit == "word" and lacks_spaces(sample):
         notify(

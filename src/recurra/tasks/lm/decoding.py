@@ -19,6 +19,15 @@ from recurra.tasks.lm.vocabulary import END, UNKNOWN, Ids, Vocabulary
 _UNSAFE = regex.compile(r"(?![\n\t])[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]")
 _LARGEST = 2**63 - 1
 
+_LONGEST_TAIL = 256
+_MOST_SCORED = 30_000
+
+# The search looks at the first 1, 4, 16 ... tokens after the blank, with ever fewer candidates.
+_STAGES = (1, 4, 16, 64, _LONGEST_TAIL)
+_LOGITS_A_STAGE, _TOKENS_A_STAGE, _FEWEST_CANDIDATES = 20_000_000, 20_000, 16
+
+Probabilities = NDArray[np.float64]
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -63,14 +72,14 @@ def _nucleus(weights: NDArray[np.float32], share: float) -> NDArray[np.float32]:
     return np.where(kept, weights, np.float32(0))
 
 
-def speakable(vocabulary: Vocabulary) -> Ids:
+def allowed_tokens(vocabulary: Vocabulary) -> Ids:
     """The tokens that may be generated. `<unk>` is one only if the text was written with it."""
     allowed = np.array([not _UNSAFE.search(token) for token in vocabulary.tokens])
     allowed[UNKNOWN] = vocabulary.marked
     return np.flatnonzero(allowed)
 
 
-def draw(scorer: Scorer[Any], state: Any, allowed: Ids, sampling: Sampling) -> Iterator[int]:
+def sample(scorer: Scorer[Any], state: Any, allowed: Ids, sampling: Sampling) -> Iterator[int]:
     """The tokens after `state`, without end. Each is computed only when it is asked for."""
     rng = np.random.default_rng(sampling.seed)
     while True:
@@ -79,17 +88,7 @@ def draw(scorer: Scorer[Any], state: Any, allowed: Ids, sampling: Sampling) -> I
         state = scorer.advance(state, allowed[place : place + 1])
 
 
-LONGEST_TAIL = 256
-MOST_SCORED = 30_000
-
-# The search looks at the first 1, 4, 16 ... tokens after the blank, with ever fewer candidates.
-_STAGES = (1, 4, 16, 64, LONGEST_TAIL)
-_LOGITS_A_STAGE, _TOKENS_A_STAGE, _FEWEST_CANDIDATES = 20_000_000, 20_000, 16
-
-Probabilities = NDArray[np.float64]
-
-
-def search(
+def search_fillers(
     scorer: Scorer[Any], state: Any, after: Ids, candidates: Ids, top: int
 ) -> tuple[Ids, Probabilities]:
     """The best of `candidates`, at least `top` and in no order, with their shares of them all.
@@ -111,22 +110,22 @@ def search(
     return candidates, shares
 
 
-def weigh(
-    scorer: Scorer[Any], state: Any, after: Ids, choices: Sequence[Ids], handicaps: Sequence[float]
+def score_choices(
+    scorer: Scorer[Any], state: Any, after: Ids, choices: Sequence[Ids], penalties: Sequence[float]
 ) -> Probabilities:
-    """The share of each of `choices`, after its handicap is taken from its log-probability."""
-    texts = [(*choice.tolist(), *after[:LONGEST_TAIL].tolist()) for choice in choices]
+    """The share of each of `choices`, after its penalty is taken from its log-probability."""
+    texts = [(*choice.tolist(), *after[:_LONGEST_TAIL].tolist()) for choice in choices]
     lengths = np.array(list(map(len, texts)))
-    if len(texts) * lengths.max() > MOST_SCORED:
+    if len(texts) * lengths.max() > _MOST_SCORED:
         raise RecurraError(
-            f"Expected at most {MOST_SCORED:,} tokens to score, but there are {len(texts):,} "
+            f"Expected at most {_MOST_SCORED:,} tokens to score, but there are {len(texts):,} "
             f"choices of up to {lengths.max():,} with the text after the blank. Give fewer or "
             "shorter ones."
         )
     inside = np.arange(lengths.max()) < lengths[:, None]
     rows = np.full(inside.shape, END)
     rows[inside] = np.concatenate(texts)
-    scores = scorer.compare(state, rows).sum(1, np.float64, where=inside) - handicaps
+    scores = scorer.compare(state, rows).sum(1, np.float64, where=inside) - penalties
     return _exclusive(_normalised(scores), texts)
 
 

@@ -29,7 +29,7 @@ _CUT_SHORT = (
 
 def describe(model: LanguageModel, text: str) -> dict[str, Any]:
     vocabulary, scorer = model.vocabulary, model.scorer
-    tokens, after, has_blank = model.cut(text)
+    tokens, after, has_blank = model.split_at_blank(text)
     if has_blank and not tokens:
         raise ExplainError("Expected some text before the blank, as only that can be explained.")
     ids = vocabulary.typed(tokens)
@@ -50,7 +50,7 @@ def describe(model: LanguageModel, text: str) -> dict[str, Any]:
         hidden[position, places] = log_odds(_shares(logits), picks[places])
 
     content = reader.describe()
-    unit = "words" if vocabulary.units.unit == "word" else "characters"
+    unit = "words" if vocabulary.tokenizer.unit == "word" else "characters"
     return content | {
         "facts": [f"language model of {unit}", *content["facts"]],
         "notes": [_CUT_SHORT] if after else [],

@@ -40,7 +40,7 @@ def perplexity(loss: float) -> float:
 def evaluate(scorer: Scorer[Any], vocabulary: Vocabulary, blocks: Iterable[str]) -> Evaluation:
     """Read the text once from its start, so that each token is scored given all before it."""
     state, total, count, unknown, marked = scorer.start(), 0.0, 0, 0, 0
-    for tokens in filter(None, vocabulary.units.cut_blocks(blocks)):
+    for tokens in filter(None, vocabulary.tokenizer.tokenize_blocks(blocks)):
         ids = vocabulary.numbers(tokens)
         scores, state = scorer.read(state, ids)
         total -= float(scores.sum(dtype=np.float64))
@@ -49,6 +49,6 @@ def evaluate(scorer: Scorer[Any], vocabulary: Vocabulary, blocks: Iterable[str])
         marked += tokens.count(MARKER)
     if not count:
         raise DataError("Expected text to score, but it is empty.")
-    loss, unit = total / count, vocabulary.units.unit
+    loss, unit = total / count, vocabulary.tokenizer.unit
     rates = 100 * unknown / count, 100 * marked / count
     return Evaluation(perplexity(loss), loss, unit, count, *rates)

@@ -21,6 +21,15 @@ from recurra.tasks.lm.scorer import RecurrentScorer, Scorer
 from recurra.tasks.lm.vocabulary import END, LINE_END, UNKNOWN, Ids, Vocabulary
 from recurra.text.tokens import check_length
 
+TASK = "lm"
+MAX_FILLERS = 1000
+MAX_LENGTH = 100_000_000
+
+_BLANK = re.compile(r"[_＿]{3,}")
+_USUAL_TOP = 10
+# The unknown token stands for many, so any one of them has only a part of its probability.
+_FEWEST_UNKNOWN_KINDS = 10_000
+
 
 @dataclass(frozen=True)
 class Filler:
@@ -42,16 +51,6 @@ class Prediction:
     def to_json(self) -> dict[str, Any]:
         """The object that `recurra predict --json` prints."""
         return asdict(self)
-
-
-TASK = "lm"
-MAX_FILLERS = 1000
-MAX_LENGTH = 100_000_000
-
-_BLANK = re.compile(r"[_＿]{3,}")
-_USUAL_TOP = 10
-# The unknown token stands for many, so any one of them has only a part of its probability.
-_FEWEST_UNKNOWN_KINDS = 10_000
 
 
 class LanguageModel(Model):
@@ -108,13 +107,13 @@ class LanguageModel(Model):
         """
         check_whole("length", length, 0, MAX_LENGTH)
         sampling = decoding.Sampling(temperature, top_k, top_p, seed)
-        units, tokens = self.vocabulary.units, self.vocabulary.tokens
-        typed = units.cut(_checked(prompt))
-        drawn = decoding.draw(self.scorer, self._after(typed), self._speakable, sampling)
+        tokenizer, tokens = self.vocabulary.tokenizer, self.vocabulary.tokens
+        typed = tokenizer.tokenize(_checked(prompt))
+        drawn = decoding.sample(self.scorer, self._after(typed), self._allowed_tokens, sampling)
 
         def pieces(previous: str) -> Iterator[str]:
             for number in islice(drawn, length):
-                yield units.spell(tokens[number], previous)
+                yield tokenizer.detokenize(tokens[number], previous)
                 previous = tokens[number]
 
         return pieces(typed[-1] if prompt[-1:].strip() else LINE_END)
@@ -124,24 +123,24 @@ class LanguageModel(Model):
         return metrics.evaluate(self.scorer, self.vocabulary, string_blocks(text))
 
     @cached_property
-    def _speakable(self) -> Ids:
-        return decoding.speakable(self.vocabulary)
+    def _allowed_tokens(self) -> Ids:
+        return decoding.allowed_tokens(self.vocabulary)
 
     def _after(self, tokens: Sequence[str]) -> Any:
         start = self.scorer.start()
         return self.scorer.advance(start, self.vocabulary.typed(tokens)) if tokens else start
 
-    def cut(self, text: str) -> tuple[list[str], list[str], bool]:
+    def split_at_blank(self, text: str) -> tuple[list[str], list[str], bool]:
         """The tokens before the blank and after it, and whether the text has a blank at all."""
         left, *right = _BLANK.split(_checked(text))
         if len(right) > 1:
             raise RecurraError(
                 f"Expected one blank (___), but the text has {len(right)}. Fill them one by one."
             )
-        return *self.vocabulary.units.cut_around(left, "".join(right)), bool(right)
+        return *self.vocabulary.tokenizer.tokenize_around(left, "".join(right)), bool(right)
 
     def _predict(self, text: str, choices: list[str] | None, top: int | None) -> Prediction:
-        before, after, has_blank = self.cut(text)
+        before, after, has_blank = self.split_at_blank(text)
         state, tail = self._after(before), self.vocabulary.typed(after)
         if choices is None:
             ranking = self._tokens(state, tail if has_blank else None, top or _USUAL_TOP)
@@ -157,18 +156,21 @@ class LanguageModel(Model):
             candidates = np.append(END, candidates)
             shares = np.exp(self.scorer.next(state)[candidates], dtype=np.float64)
         else:
-            candidates, shares = decoding.search(self.scorer, state, after, candidates, top)
+            candidates, shares = decoding.search_fillers(self.scorer, state, after, candidates, top)
         best = np.argsort(-shares, kind="stable")[:top]
-        spell = self.vocabulary.units.spell
-        return [Filler(spell(tokens[candidates[n]]), float(shares[n])) for n in best]
+        detokenize = self.vocabulary.tokenizer.detokenize
+        return [Filler(detokenize(tokens[candidates[n]]), float(shares[n])) for n in best]
 
     def _choices(self, state: Any, after: Ids, choices: list[str]) -> list[Filler]:
         vocabulary = self.vocabulary
-        cut = [vocabulary.units.cut(choice) for choice in choices]
-        unknown = [sum(bool(vocabulary.unknown([token])) for token in tokens) for tokens in cut]
-        handicap = math.log(max(len(vocabulary), _FEWEST_UNKNOWN_KINDS))
-        ids = list(map(vocabulary.typed, cut))
-        shares = decoding.weigh(self.scorer, state, after, ids, [n * handicap for n in unknown])
+        tokenized = [vocabulary.tokenizer.tokenize(choice) for choice in choices]
+        unknown = [
+            sum(bool(vocabulary.unknown([token])) for token in tokens) for tokens in tokenized
+        ]
+        penalty = math.log(max(len(vocabulary), _FEWEST_UNKNOWN_KINDS))
+        ids = list(map(vocabulary.typed, tokenized))
+        penalties = [count * penalty for count in unknown]
+        shares = decoding.score_choices(self.scorer, state, after, ids, penalties)
         fillers = map(Filler, choices, shares.tolist(), map(bool, unknown))
         return sorted(fillers, key=lambda filler: -filler.probability)
 

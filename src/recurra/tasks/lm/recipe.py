@@ -27,7 +27,7 @@ class Recipe:
     """Every setting of a run.
 
     Attributes:
-        spread: The embedding's first standard deviation.
+        spread: The embedding's initial standard deviation.
         scale: Multiplies the logits, since the softmax wants larger weights than the input does.
         samples: The sampled softmax's size, or 0 for the full softmax.
         embedding_rate: Multiplies the learning rate for the embedding.
@@ -69,7 +69,7 @@ def fit(settings: Settings, tokens: int, size: int, *, gpu: bool = False) -> Rec
     most = max(_MOST_EPOCHS, min(math.ceil(_ENOUGH_STEPS / steps), _MOST_TINY_EPOCHS))
     if settings.epochs is None and passes == _MOST_EPOCHS:
         passes = most
-    # More passes would only learn the text by heart, so a fast machine may end early.
+    # More passes would only overfit, so a fast machine may end early.
     limit = most if 4 * passes > most else None
     rate = round(min(0.02, between(0.012, 0.0032) * math.pow(256 / shape.hidden, 0.75)), 5)
     dropout = _dropout((shape.weights + shape.embedding * size) / tokens, passes)
@@ -145,5 +145,5 @@ def _passes(settings: Settings, affordable: float) -> float:
 
 
 def _dropout(weights_a_token: float, passes: float) -> float:
-    """None for text that is seen once, and more the better the network could learn it by heart."""
+    """None for text that is seen once, and more the better the network could overfit it."""
     return round(min(0.5, 0.095 * math.log1p(weights_a_token * max(passes - 1, 0))), 2)

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -26,7 +25,7 @@ from recurra.training import CarriedState, Group, Options, Run, Step, Validation
 # The end of a run draws more tokens for the softmax, which makes its gradient less noisy.
 _LATE, _LATE_FACTOR = 0.85, 3
 # Early on there is nothing to overfit, and noise can keep a faint, distant cue from being found.
-_DROPOUT_RISE = 0.5
+_DROPOUT_WARMUP = 0.5
 _VALIDATION_STREAMS, _MOST_LOGITS = 16, 2**22
 
 
@@ -40,7 +39,7 @@ def train(
     ids, held = hold_out(corpus.ids) if valid is None else (corpus.ids, valid)
     gpu = training.resolve_device(run.device).type == "cuda"
     recipe = fit(settings, len(ids), len(corpus.vocabulary), gpu=gpu)
-    task = LanguageObjective(corpus.vocabulary, ids, held, cell, recipe, settings.seed)
+    objective = LanguageObjective(corpus.vocabulary, ids, held, cell, recipe, settings.seed)
     if run.progress:
         if held is None:
             notify("That is too little to set any aside. For scores, give --valid DATA.")
@@ -51,14 +50,11 @@ def train(
             f"{recipe.embedding}, dropout {recipe.dropout:g}, "
             f"{recipe.batch} windows of {recipe.window} a step."
         )
-    output = run.output
-    save = (lambda: task.finished.save(output)) if output else None
-    training.train(task, task.options(), run, save=save)
-    return task.finished
+    return training.train_model(objective, objective.options(), run, objective.build_model)
 
 
 class LanguageObjective:
-    """What the training loop needs to know of a text."""
+    """The cross-entropy of each next token, with a full or a sampled softmax."""
 
     def __init__(
         self,
@@ -100,7 +96,7 @@ class LanguageObjective:
         return Streams(len(self._ids), self._recipe.batch, self._recipe.window, offset)
 
     def loss(self, batch: Sequence[Window], step: Step) -> tuple[Tensor, float]:
-        self.model.set_dropout(self._recipe.dropout * min(1, step.progress / _DROPOUT_RISE))
+        self.model.set_dropout(self._recipe.dropout * min(1, step.progress / _DROPOUT_WARMUP))
         tokens = gather(self._ids, batch, self._recipe.window)
         # A prompt starts from no state after a line end, so that must be practised now and then.
         keep = [
@@ -138,11 +134,7 @@ class LanguageObjective:
         (table,) = self.model.embedding.parameters()
         rate, decay = self._recipe.embedding_rate, self._recipe.weight_decay
         rest = [p for p in self.model.parameters() if p is not table]
-        return [
-            Group([table], rate, decay / rate),
-            Group([p for p in rest if p.ndim > 1], 1.0, decay),
-            Group([p for p in rest if p.ndim == 1]),
-        ]
+        return [Group([table], rate, decay / rate), *training.weight_decay_groups(rest, decay)]
 
     def identity(self) -> Mapping[str, object]:
         recipe = self._recipe
@@ -153,8 +145,7 @@ class LanguageObjective:
             **asdict(recipe),
         }
 
-    @cached_property
-    def finished(self) -> LanguageModel:
+    def build_model(self) -> LanguageModel:
         """The predictor, once training is over."""
         settings, tensors = self.model.export()
         settings["vocabulary"] = self._vocabulary.to_json()
@@ -175,13 +166,13 @@ class LanguageObjective:
         needed, places = np.unique(np.append(tokens, sample.tokens), return_inverse=True)
         rows = self.model.embedding(torch.as_tensor(needed, device=step.device))
         found = rows.index_select(0, torch.as_tensor(places, device=step.device))
-        embedded, rivals = found.split([tokens.size, len(sample.tokens)])
+        embedded, negatives = found.split([tokens.size, len(sample.tokens)])
         embedded = embedded.unflatten(0, tokens.shape)
         outputs, states = self.model.outputs(embedded[:-1], states, step.rng)
         loss = sampled_loss(
             outputs.flatten(0, 1),
             embedded[1:].flatten(0, 1),
-            rivals,
+            negatives,
             self.model.bias - sample.log_chances.to(step.device),
             torch.as_tensor(tokens[1:].ravel(), device=step.device),
             torch.as_tensor(sample.tokens, device=step.device),

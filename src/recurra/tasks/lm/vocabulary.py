@@ -1,4 +1,4 @@
-"""How text is cut into a language model's tokens, and the tokens that it knows, by number."""
+"""A language model's tokenizer, by words or by characters, and its vocabulary."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,15 @@ Unit = Literal["word", "char"]
 LINE_END = "\n"
 LONGEST_WORD = 200
 
+Ids = NDArray[np.integer[Any]]
+
+END, UNKNOWN = 0, 1
+MARKER = "<unk>"
+DEFAULT_SIZE = 30_000
+MAX_SIZE = 1_000_000
+# In a text shorter than this most words occur once, and nothing would be left without them.
+_FEWEST_TOKENS_TO_PRUNE = 2_000
+
 _MARKS = r"""[.,;:!?"()\[\]{}“”„«»‹›…¿¡。，；：！？]"""
 _PIECE = regex.compile(rf"({_MARKS}*)(.*[^{_MARKS}])({_MARKS}*)", regex.V1 | regex.S)
 _WORD = regex.compile(r"\S+|\n")
@@ -25,7 +34,7 @@ _DETACHED = regex.compile(r"(?<!\S)[.,;:!?](?!\S)")
 
 
 @dataclass(frozen=True)
-class Units:
+class Tokenizer:
     """Characters are code points. Words are what white space separates, and the line end.
 
     With `punctuation`, the marks at either end of a word are tokens too. Such a token holds a
@@ -37,14 +46,14 @@ class Units:
 
     @classmethod
     def choose(cls, sample: str, unit: Unit | None = None) -> Self:
-        """The units that suit a text. Text that is already tokenised is left as it is."""
+        """The tokenizer that suits a text. Text that is already tokenised is left as it is."""
         if unit == "char" or (unit is None and lacks_spaces(sample)):
             return cls("char")
         attached = len(_ATTACHED.findall(sample))
         # Tokenised text has a few attached full stops too, in abbreviations.
         return cls("word", attached > max(len(_DETACHED.findall(sample)), len(sample) / 2000))
 
-    def cut(self, text: str) -> list[str]:
+    def tokenize(self, text: str) -> list[str]:
         """The tokens of `text`, in Unicode NFC."""
         text = normalised("NFC", text)
         if self.unit == "char":
@@ -61,13 +70,16 @@ class Units:
             tokens += filter(None, (opening and " " + opening, middle, closing and closing + " "))
         return tokens
 
-    def cut_around(self, left: str, right: str) -> tuple[list[str], list[str]]:
+    def tokenize_around(self, left: str, right: str) -> tuple[list[str], list[str]]:
         """The tokens on each side of a blank, to which punctuation clings as to any word."""
-        *before, last = self.cut(left + "x")
-        first, *after = self.cut("x" + right)
-        return before if last == "x" else self.cut(left), after if first == "x" else self.cut(right)
+        *before, last = self.tokenize(left + "x")
+        first, *after = self.tokenize("x" + right)
+        return (
+            before if last == "x" else self.tokenize(left),
+            after if first == "x" else self.tokenize(right),
+        )
 
-    def cut_blocks(self, blocks: Iterable[str]) -> Iterator[list[str]]:
+    def tokenize_blocks(self, blocks: Iterable[str]) -> Iterator[list[str]]:
         """The tokens of a text that arrives in blocks, which may end within a word."""
         rest = ""
         for block in blocks:
@@ -78,10 +90,10 @@ class Units:
                 rest = text.rsplit(None, 1)[-1]
                 text = text[: -len(rest)]
                 rest = rest[: LONGEST_WORD + 1]  # It is unknown however long it grows.
-            yield self.cut(text)
-        yield self.cut(rest)
+            yield self.tokenize(text)
+        yield self.tokenize(rest)
 
-    def spell(self, token: str, previous: str = LINE_END) -> str:
+    def detokenize(self, token: str, previous: str = LINE_END) -> str:
         """What `token` adds to a text that ends in the token `previous`."""
         if self.unit == "char":
             return token
@@ -98,31 +110,25 @@ def lacks_spaces(sample: str) -> bool:
     return 4 * sum(map(len, long)) > sum(map(len, runs)) or len(runs) < 1.2 * lines
 
 
-Ids = NDArray[np.integer[Any]]
-
-END, UNKNOWN = 0, 1
-MARKER = "<unk>"
-DEFAULT_SIZE = 30_000
-MAX_SIZE = 1_000_000
-# In a text shorter than this most words occur once, and nothing would be left without them.
-_FEWEST_TOKENS_TO_PRUNE = 2_000
-
-
 class Vocabulary:
     """Token 0 is the line end. Token 1 is any unknown token, and also the word `<unk>` itself.
 
     The rest follow by falling frequency. `marked` says that the text wrote rare words as `<unk>`.
     """
 
-    def __init__(self, units: Units, tokens: Sequence[str], *, marked: bool = False) -> None:
-        self.units, self.tokens, self.marked = units, tuple(tokens), marked
+    def __init__(
+        self, tokenizer: Tokenizer, tokens: Sequence[str], *, marked: bool = False
+    ) -> None:
+        self.tokenizer, self.tokens, self.marked = tokenizer, tuple(tokens), marked
         self._numbers = {token: number for number, token in enumerate(self.tokens)}
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     @classmethod
-    def from_counts(cls, units: Units, counts: Mapping[str, int], size: int = DEFAULT_SIZE) -> Self:
+    def from_counts(
+        cls, tokenizer: Tokenizer, counts: Mapping[str, int], size: int = DEFAULT_SIZE
+    ) -> Self:
         """The commonest tokens. Those seen once are left out, to teach where unknown ones occur.
 
         A text that writes most of its rare words as `<unk>` teaches that by itself, and keeps the
@@ -137,11 +143,11 @@ class Vocabulary:
             if count >= least and len(token) <= LONGEST_WORD and token not in (LINE_END, MARKER)
         ]
         kept.sort(key=lambda token: (-counts[token], token))
-        return cls(units, [LINE_END, MARKER, *kept[: size - 2]], marked=marked)
+        return cls(tokenizer, [LINE_END, MARKER, *kept[: size - 2]], marked=marked)
 
     def encode(self, text: str) -> Ids:
-        """The numbers of a typed text's tokens. No line end is added."""
-        return self.typed(self.units.cut(text))
+        """The ids of a typed text's tokens. No line end is added."""
+        return self.typed(self.tokenizer.tokenize(text))
 
     def typed(self, tokens: Sequence[str]) -> Ids:
         """As `numbers`, but a token that is only known in lower case is read as that."""
@@ -150,17 +156,18 @@ class Vocabulary:
     def unknown(self, tokens: Sequence[str]) -> list[str]:
         """Those of the typed `tokens` that are not known, each once."""
         found = zip(tokens, self.typed(tokens) == UNKNOWN, strict=True)
-        return list({self.units.spell(t): t for t, unknown in found if unknown and t != MARKER})
+        missing = (token for token, unknown in found if unknown and token != MARKER)
+        return list(dict.fromkeys(map(self.tokenizer.detokenize, missing)))
 
     def numbers(self, tokens: Sequence[str]) -> Ids:
-        """The number of each token."""
+        """The id of each token."""
         return np.fromiter(map(self._numbers.get, tokens, repeat(UNKNOWN)), np.int64, len(tokens))
 
     def to_json(self) -> dict[str, Any]:
         """What a model file holds as its setting `vocabulary`."""
         return {
-            "unit": self.units.unit,
-            "punctuation": self.units.punctuation,
+            "unit": self.tokenizer.unit,
+            "punctuation": self.tokenizer.punctuation,
             "marked": self.marked,
             "tokens": list(self.tokens),
         }
@@ -180,5 +187,5 @@ class Vocabulary:
                 f"there should be 3 to {MAX_SIZE:,} tokens, of 1 to {longest} characters"
             )
         punctuation = file.setting("vocabulary.punctuation", bool)
-        units = Units("word", punctuation) if unit == "word" else Units("char")
-        return cls(units, tokens, marked=file.setting("vocabulary.marked", bool))
+        tokenizer = Tokenizer("word", punctuation) if unit == "word" else Tokenizer("char")
+        return cls(tokenizer, tokens, marked=file.setting("vocabulary.marked", bool))

@@ -1,4 +1,4 @@
-"""Texts as the network's labels, and its scores as texts."""
+"""Connectionist temporal classification: texts as labels, the loss, and decoding."""
 
 import math
 import unicodedata
@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 MAX_WORDS = 1000
 MAX_WORD_LENGTH = 100
@@ -18,9 +20,25 @@ _BEAM = 12
 _UNLIKELY = math.log(1e-5)
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """`text` in NFC, with one space between words. Fixed-width exports pad with NUL."""
     return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+
+
+def frames_needed(text: str) -> int:
+    """CTC takes a frame for each character, and a blank one between two that are the same."""
+    return len(text) + sum(map(str.__eq__, text, text[1:]))
+
+
+def ctc_losses(scores: Tensor, lengths: Sequence[int], texts: Sequence[Sequence[int]]) -> Tensor:
+    """Each text's negative log-probability, summed over all the ways of aligning it."""
+    steps = torch.tensor(lengths)
+    # [time, batch]. Past its end a sample repeats its last frame, which the loss never reads.
+    rows = steps.cumsum(0) - steps + torch.arange(max(lengths))[:, None].minimum(steps - 1)
+    padded = scores.index_select(0, rows.flatten().to(scores.device)).unflatten(0, rows.shape)
+    labels = torch.tensor([label for text in texts for label in text], dtype=torch.int64)
+    sizes = torch.tensor([len(text) for text in texts])
+    return nn.functional.ctc_loss(padded, labels.to(scores.device), steps, sizes, reduction="none")
 
 
 def closed_vocabulary(texts: Iterable[str]) -> list[str]:
@@ -33,27 +51,27 @@ def closed_vocabulary(texts: Iterable[str]) -> list[str]:
     return sorted(counts) if few and repeated else []
 
 
-class Speller:
-    """Label `n` is `alphabet[n - 1]`. With `words`, those are preferred to other spellings."""
+class LabelCodec:
+    """Label `n` is `alphabet[n - 1]`. With `words`, those are preferred to any others."""
 
     def __init__(self, alphabet: str, words: Sequence[str] = ()) -> None:
         self.alphabet, self.words = alphabet, frozenset(words)
         self._labels = {character: label for label, character in enumerate(alphabet, 1)}
-        self._beginnings = {f"{word} "[:end] for word in words for end in range(len(word) + 2)}
+        self._prefixes = {f"{word} "[:end] for word in words for end in range(len(word) + 2)}
 
-    def labels(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         return [self._labels[character] for character in text]
 
-    def text(self, scores: NDArray[np.float32]) -> str:
-        """The reading of log-probabilities [frames, labels]."""
+    def decode(self, scores: NDArray[np.float32]) -> str:
+        """The text of log-probabilities [frames, labels]: greedy, unless that leaves `words`."""
         best = scores.argmax(axis=1)
-        spelt = best[(np.diff(best, prepend=0) != 0) & (best != 0)]
-        text = "".join(self.alphabet[label - 1] for label in spelt)
+        collapsed = best[(np.diff(best, prepend=0) != 0) & (best != 0)]
+        text = "".join(self.alphabet[label - 1] for label in collapsed)
         if self.words and not self.words.issuperset(text.split()):
-            text = self._search(scores)
+            text = self._prefix_beam_search(scores)
         return " ".join(text.split())
 
-    def _search(self, scores: NDArray[np.float32]) -> str:
+    def _prefix_beam_search(self, scores: NDArray[np.float32]) -> str:
         """CTC's prefix beam search, in which each word outside the vocabulary pays once."""
         # For each text, the probabilities of its paths that end in a blank and in a character.
         beam = {"": [1.0, 0.0]}
@@ -78,5 +96,5 @@ class Speller:
         return max(beam, key=lambda t: sum(beam[t]) * self._cost(t[t.rfind(" ") + 1 :], " "))
 
     def _cost(self, word: str, character: str) -> float:
-        strays = word in self._beginnings and word + character not in self._beginnings
+        strays = word in self._prefixes and word + character not in self._prefixes
         return _NEW_WORD if strays and word + character != " " else 1.0

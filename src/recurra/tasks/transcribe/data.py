@@ -1,4 +1,4 @@
-"""Which files say what, and the samples made of them, kept on disk to bound the memory."""
+"""Reading files and their transcripts, and a corpus kept on disk to bound the memory."""
 
 import hashlib
 import os
@@ -12,10 +12,9 @@ import numpy as np
 from recurra.errors import DataError
 from recurra.tasks.base import Notify, Source
 from recurra.tasks.pairs import Pair, read_pairs
-from recurra.tasks.transcribe.augmentation import Sample
-from recurra.tasks.transcribe.ctc import tidy
+from recurra.tasks.transcribe.ctc import frames_needed, normalise_text
+from recurra.tasks.transcribe.features import HEIGHT, FeatureMap, Sample, frames
 from recurra.tasks.transcribe.front_end import FrontEnd
-from recurra.tasks.transcribe.picture import HEIGHT, Picture, frames, frames_needed
 from recurra.text.files import read_text
 
 _TRUTH = ".gt.txt"
@@ -61,7 +60,7 @@ def _listed(pair: Pair) -> Entry:
     path = pair.folder / pair.left
     if "\\" in pair.left and not os.path.lexists(path):  # A list that was written on Windows.
         path = pair.folder / pair.left.replace("\\", "/")
-    return Entry(path, tidy(pair.right), pair.place)
+    return Entry(path, normalise_text(pair.right), pair.place)
 
 
 def _in_folder(
@@ -121,11 +120,11 @@ def _labelled(path: Path, truth: Path, encoding: str | None, notify: Notify) -> 
     file = read_text(truth, encoding=encoding)
     for notice in file.notices:
         notify(notice)
-    return Entry(path, tidy(file.text))
+    return Entry(path, normalise_text(file.text))
 
 
-class Stored(NamedTuple):
-    """A sample whose picture starts at `offset` in the corpus's file, and has this `digest`."""
+class StoredSample(NamedTuple):
+    """A sample whose feature map starts at `offset` in the corpus's file, and has `digest`."""
 
     text: str
     offset: int
@@ -134,41 +133,43 @@ class Stored(NamedTuple):
 
 
 class Corpus:
-    """Pictures end to end in `file`, which is empty at first."""
+    """Feature maps end to end in `file`, which is empty at first."""
 
-    def __init__(self, front: FrontEnd, file: IO[bytes]) -> None:
-        self.front, self._file = front, file
+    def __init__(self, front_end: FrontEnd, file: IO[bytes]) -> None:
+        self.front_end, self._file = front_end, file
 
-    def add(self, entries: Iterable[Entry], notify: Notify) -> list[Stored]:
+    def add(self, entries: Iterable[Entry], notify: Notify) -> list[StoredSample]:
         """Read the files, and keep those that can be learnt from."""
         kept = []
-        for entry, picture in read_pictures(self.front, entries):
-            if fault := _fault(picture, entry.text):
+        for entry, feature_map in read_features(self.front_end, entries):
+            if fault := _fault(feature_map, entry.text):
                 notify(entry.about(f"{entry.path}: {fault}, so it is left out."))
                 continue
-            digest = hashlib.blake2b(picture.tobytes(), digest_size=8).hexdigest()
-            kept.append(Stored(entry.text, self._file.seek(0, 2), len(picture), digest))
-            self._file.write(picture.tobytes())
+            digest = hashlib.blake2b(feature_map.tobytes(), digest_size=8).hexdigest()
+            kept.append(StoredSample(entry.text, self._file.seek(0, 2), len(feature_map), digest))
+            self._file.write(feature_map.tobytes())
         return kept
 
-    def sample(self, stored: Stored) -> Sample:
+    def sample(self, stored: StoredSample) -> Sample:
         self._file.seek(stored.offset)
         pixels = np.frombuffer(self._file.read(stored.columns * HEIGHT), np.uint8)
         return Sample(pixels.reshape(-1, HEIGHT), stored.text)
 
 
-def read_pictures(front: FrontEnd, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Picture]]:
+def read_features(
+    front_end: FrontEnd, entries: Iterable[Entry]
+) -> Iterator[tuple[Entry, FeatureMap]]:
     for entry in entries:
         try:
-            yield entry, front.read(entry.path)
+            yield entry, front_end.read(entry.path)
         except DataError as error:
             raise DataError(entry.about(str(error))) from None
 
 
-def _fault(picture: Picture, text: str) -> str | None:
+def _fault(feature_map: FeatureMap, text: str) -> str | None:
     if not text:
         return "has no text"
-    has, needs = frames(len(picture)), frames_needed(text)
+    has, needs = frames(len(feature_map)), frames_needed(text)
     if has >= needs:
         return None
     detail = f"has {has} frames of the {needs} needed" if has else "is blank"

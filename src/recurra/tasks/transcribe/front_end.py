@@ -1,4 +1,4 @@
-"""What differs between reading and listening, and opening the files of either."""
+"""The protocol of a front end, which is all that differs between OCR and speech."""
 
 import io
 import os
@@ -10,15 +10,15 @@ from typing import Any, BinaryIO, ClassVar, Protocol, Self
 
 from recurra.errors import DataError
 from recurra.modelfile import ModelFile
-from recurra.tasks.transcribe.augmentation import Dice, Sample
-from recurra.tasks.transcribe.picture import Picture, Strip
+from recurra.tasks.transcribe.augmentation import Jitter
+from recurra.tasks.transcribe.features import FeatureMap, PackedBatch, Sample
 
 Input = str | os.PathLike[str] | bytes
 """A file's path, or its contents."""
 
 
 class UnreadableError(DataError):
-    """Why a file gives no picture. `opened` puts the file's name before it."""
+    """Why a file cannot be read. `opened` puts the file's name before it."""
 
 
 @contextmanager
@@ -61,7 +61,7 @@ class FrontEnd(Protocol):
     def to_json(self) -> dict[str, Any]:
         """The settings that `restore` reads."""
 
-    def read(self, given: Input) -> Picture: ...
+    def read(self, given: Input) -> FeatureMap: ...
 
     def vocabulary(self, texts: Sequence[str]) -> list[str]:
         """The words that a model trained on `texts` should prefer, if any."""
@@ -69,11 +69,13 @@ class FrontEnd(Protocol):
     def joins(self, texts: Sequence[str]) -> bool:
         """Whether samples with these texts can be joined as words, without ambiguity."""
 
-    def augment(self, samples: Sequence[Sample], dice: Dice, join: bool) -> tuple[Strip, list[str]]:
-        """A batch, varied at random, and the text of each picture in it."""
+    def augment(
+        self, samples: Sequence[Sample], jitter: Jitter, join: bool
+    ) -> tuple[PackedBatch, list[str]]:
+        """A batch, varied at random, and the text of each feature map in it."""
 
 
-def front_end(task: str) -> type[FrontEnd]:
+def front_end_for(task: str) -> type[FrontEnd]:
     """Each is imported only when it is asked for, because each has libraries of its own."""
     if task == "ocr":
         from recurra.tasks.transcribe.ocr import Ocr

@@ -29,8 +29,8 @@ class Evaluation:
         return asdict(self)
 
 
-def score(truths: Iterable[str], readings: Iterable[str]) -> Evaluation:
-    pairs = list(zip(truths, readings, strict=True))
+def score(truths: Iterable[str], hypotheses: Iterable[str]) -> Evaluation:
+    pairs = list(zip(truths, hypotheses, strict=True))
     characters = sum(len(truth) for truth, _ in pairs)
     words = sum(len(truth.split()) for truth, _ in pairs)
     wrong_characters = sum(Levenshtein.distance(*pair) for pair in pairs)

@@ -1,4 +1,4 @@
-"""A trained model that reads images or hears recordings, and its file."""
+"""A trained OCR or speech model, and its file."""
 
 import io
 import math
@@ -14,12 +14,12 @@ from recurra.modelfile import ModelFile
 from recurra.tasks import networks
 from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS, Model, Notify, Source
 from recurra.tasks.batching import filled_batches
-from recurra.tasks.transcribe.ctc import MAX_WORD_LENGTH, MAX_WORDS, Speller
-from recurra.tasks.transcribe.data import read_entries, read_pictures
-from recurra.tasks.transcribe.front_end import FrontEnd, Input, front_end
+from recurra.tasks.transcribe.ctc import MAX_WORD_LENGTH, MAX_WORDS, LabelCodec, ctc_losses
+from recurra.tasks.transcribe.data import read_entries, read_features
+from recurra.tasks.transcribe.features import FeatureMap, PackedBatch
+from recurra.tasks.transcribe.front_end import FrontEnd, Input, front_end_for
 from recurra.tasks.transcribe.metrics import Evaluation, score
-from recurra.tasks.transcribe.network import Network, Shape, ctc_losses
-from recurra.tasks.transcribe.picture import Picture, Strip
+from recurra.tasks.transcribe.network import Network, Shape
 
 _BATCH_COLUMNS = 4096
 
@@ -43,21 +43,29 @@ class Prediction:
         return asdict(self)
 
 
-def decode(network: Network, speller: Speller, pictures: Iterable[Picture]) -> Iterator[Prediction]:
-    for batch in filled_batches(pictures, lambda picture: len(picture) + 16, _BATCH_COLUMNS):
-        found = iter(_decode_batch(network, speller, [p for p in batch if len(p)]))
-        yield from (next(found) if len(picture) else Prediction("", 1.0) for picture in batch)
+def decode(
+    network: Network, codec: LabelCodec, feature_maps: Iterable[FeatureMap]
+) -> Iterator[Prediction]:
+    for batch in filled_batches(
+        feature_maps, lambda feature_map: len(feature_map) + 16, _BATCH_COLUMNS
+    ):
+        found = iter(_decode_batch(network, codec, [p for p in batch if len(p)]))
+        yield from (
+            next(found) if len(feature_map) else Prediction("", 1.0) for feature_map in batch
+        )
 
 
 @torch.no_grad()
-def _decode_batch(network: Network, speller: Speller, pictures: list[Picture]) -> list[Prediction]:
-    if not pictures:
+def _decode_batch(
+    network: Network, codec: LabelCodec, feature_maps: list[FeatureMap]
+) -> list[Prediction]:
+    if not feature_maps:
         return []
-    strip = Strip.of(pictures)
+    packed = PackedBatch.of(feature_maps)
     predictions = []
-    for scores in network(strip).cpu().split(strip.lengths):
-        text = speller.text(scores.numpy())
-        loss = float(ctc_losses(scores, [len(scores)], [speller.labels(text)]))
+    for scores in network(packed).cpu().split(packed.lengths):
+        text = codec.decode(scores.numpy())
+        loss = float(ctc_losses(scores, [len(scores)], [codec.encode(text)]))
         predictions.append(Prediction(unicodedata.normalize("NFC", text), math.exp(-max(loss, 0))))
     return predictions
 
@@ -67,9 +75,9 @@ class Transcriber(Model):
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
-        self._front = front_end(file.task).restore(file)
-        self._speller = _speller(file)
-        shape, characters = _shape(file), len(self.alphabet)
+        self._front_end = front_end_for(file.task).restore(file)
+        self._codec = _read_codec(file)
+        shape, characters = _read_shape(file), len(self.alphabet)
         self._network = networks.restore(file, lambda cell: Network(cell, shape, characters))
         for name, buffer in self._network.named_buffers():
             if name.endswith("running_var") and buffer.min() < 0:
@@ -78,7 +86,7 @@ class Transcriber(Model):
     @property
     def alphabet(self) -> str:
         """Every character that the model can give."""
-        return self._speller.alphabet
+        return self._codec.alphabet
 
     @overload
     def predict(self, inputs: Input) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -91,7 +99,7 @@ class Transcriber(Model):
         if isinstance(inputs, str | bytes | io.IOBase) or not isinstance(inputs, Iterable):
             return self.predict([cast(Input, inputs)])[0]  # Reading it refuses any other kind.
         files = list(inputs)
-        found = decode(self._network, self._speller, map(self._front.read, files))
+        found = decode(self._network, self._codec, map(self._front_end.read, files))
         return [
             prediction if isinstance(file, bytes) else replace(prediction, path=os.fspath(file))
             for prediction, file in zip(found, files, strict=True)
@@ -99,7 +107,7 @@ class Transcriber(Model):
 
     def evaluate(self, data: Source, notify: Notify) -> Evaluation:
         """Score every sample, also those that training would leave out."""
-        entries = read_entries(data, self._front.suffixes, notify)
+        entries = read_entries(data, self._front_end.suffixes, notify)
         truths = [entry.text for entry in entries]
         if unknown := sorted(set().union(*truths) - set(self.alphabet)):
             notify(
@@ -111,25 +119,25 @@ class Transcriber(Model):
                 empty[0].about(f"{empty[0].path}: has no text, so all that is read there counts ")
                 + f"as errors. Samples without text: {len(empty):,}."
             )
-        pictures = (picture for _, picture in read_pictures(self._front, entries))
-        return score(truths, (p.text for p in decode(self._network, self._speller, pictures)))
+        feature_maps = (feature_map for _, feature_map in read_features(self._front_end, entries))
+        return score(truths, (p.text for p in decode(self._network, self._codec, feature_maps)))
 
 
 def model_file(
     task: str,
-    front: FrontEnd,
-    speller: Speller,
+    front_end: FrontEnd,
+    codec: LabelCodec,
     cell: networks.KeptCell,
     shape: Shape,
     network: Network,
 ) -> ModelFile:
     """What `Transcriber` reads."""
-    spelling = {"alphabet": speller.alphabet, "words": sorted(speller.words)}
-    settings = {**front.to_json(), **spelling, **asdict(shape), "cell": cell.to_json()}
+    labels = {"alphabet": codec.alphabet, "words": sorted(codec.words)}
+    settings = {**front_end.to_json(), **labels, **asdict(shape), "cell": cell.to_json()}
     return ModelFile(task, settings, networks.tensors(network))
 
 
-def _speller(file: ModelFile) -> Speller:
+def _read_codec(file: ModelFile) -> LabelCodec:
     alphabet, words = file.setting("alphabet", str), file.setting("words", list[str])
     if not alphabet or len(set(alphabet)) < len(alphabet):
         raise file.invalid("its alphabet is empty, or has a character twice")
@@ -137,10 +145,10 @@ def _speller(file: ModelFile) -> Speller:
         raise file.invalid("its alphabet has white space other than the space")
     if len(words) > MAX_WORDS or any(len(word) > MAX_WORD_LENGTH for word in words):
         raise file.invalid("its words are too many or too long")
-    return Speller(alphabet, words)
+    return LabelCodec(alphabet, words)
 
 
-def _shape(file: ModelFile) -> Shape:
+def _read_shape(file: ModelFile) -> Shape:
     layers, hidden = (file.setting(name, int, minimum=1) for name in ("layers", "hidden"))
     if layers > MAX_LAYERS or hidden > MAX_HIDDEN:
         raise file.invalid(f"{layers} layers of {hidden} units are more than can be trained")

@@ -1,6 +1,5 @@
 """Convolutions, recurrent layers, and a score for each character and the blank at each frame."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from recurra.graph import Cell
 from recurra.nn import Recurrent
-from recurra.tasks.transcribe.picture import HEIGHT, STRIDE, Strip
+from recurra.tasks.transcribe.features import HEIGHT, STRIDE, PackedBatch
 from recurra.training import dropout
 
 _CHANNELS = 16, 32, 64
@@ -19,6 +18,8 @@ _DROPOUT = 0.15
 
 @dataclass(frozen=True)
 class Shape:
+    """Of the recurrent layers."""
+
     layers: int
     hidden: int
     bidirectional: bool
@@ -50,30 +51,19 @@ class Network(nn.Module):
         # but blanks much sooner.
         self.scores = nn.Linear(_FEATURES + self.context.output_size, 1 + characters)
 
-    def forward(self, strip: Strip, rng: np.random.Generator | None = None) -> Tensor:
-        """Log-probabilities [frames, 1 + characters] of all the pictures. 0 is the blank."""
+    def forward(self, packed: PackedBatch, rng: np.random.Generator | None = None) -> Tensor:
+        """Log-probabilities [frames, 1 + characters] of all the feature maps. 0 is the blank."""
         device = next(self.parameters()).device
-        x = strip.pixels.to(device)[None, None]
+        x = packed.pixels.to(device)[None, None]
         for block in self.convolutions:
             # Pooling is several times as fast with the channels innermost.
             x = block(x).contiguous(memory_format=torch.channels_last)
-        used = strip.inside[::STRIDE].nonzero()[:, 0].to(device)
+        used = packed.inside[::STRIDE].nonzero()[:, 0].to(device)
         x = x[0].permute(1, 2, 0).flatten(1).index_select(0, used)
         x = self.features(dropout(x, _DROPOUT, rng))
-        context, _ = self.context.ragged(x, strip.lengths)
+        context, _ = self.context.ragged(x, packed.lengths)
         scores: Tensor = self.scores(dropout(torch.cat([x, context], dim=1), _DROPOUT, rng))
         return scores.float().log_softmax(dim=1)
-
-
-def ctc_losses(scores: Tensor, lengths: Sequence[int], texts: Sequence[Sequence[int]]) -> Tensor:
-    """Each text's negative log-probability, summed over all the ways of aligning it."""
-    steps = torch.tensor(lengths)
-    # [time, batch]. Past its end a picture repeats its last frame, which the loss never reads.
-    rows = steps.cumsum(0) - steps + torch.arange(max(lengths))[:, None].minimum(steps - 1)
-    padded = scores.index_select(0, rows.flatten().to(scores.device)).unflatten(0, rows.shape)
-    labels = torch.tensor([label for text in texts for label in text], dtype=torch.int64)
-    sizes = torch.tensor([len(text) for text in texts])
-    return nn.functional.ctc_loss(padded, labels.to(scores.device), steps, sizes, reduction="none")
 
 
 def _block(convolution: nn.Conv2d, *pooling: nn.Module) -> nn.Module:

@@ -1,4 +1,4 @@
-"""The front end for images: from a file to one line of text, at one contrast, slope and size."""
+"""The OCR front end: decoding an image, normalising its line of text, and augmentation."""
 
 import threading
 import warnings
@@ -13,17 +13,18 @@ from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 from torch.nn import functional
 
 from recurra.modelfile import ModelFile
-from recurra.tasks.transcribe.augmentation import Dice, Sample, Warp, joined, runs
-from recurra.tasks.transcribe.front_end import Input, UnreadableError, opened
-from recurra.tasks.transcribe.picture import (
+from recurra.tasks.transcribe.augmentation import Jitter, Warp, joined, random_runs
+from recurra.tasks.transcribe.features import (
     BLANK,
     HEIGHT,
     MAX_COLUMNS,
-    Picture,
-    Strip,
+    FeatureMap,
+    PackedBatch,
+    Sample,
     from_levels,
     near,
 )
+from recurra.tasks.transcribe.front_end import Input, UnreadableError, opened
 
 MAX_PIXELS = 40_000_000
 
@@ -33,8 +34,78 @@ _FILTERS = threading.Lock()  # Python's warning filters belong to the whole proc
 _HUE_ONLY = 4  # How many times the brightness's range a colour's must be, to be read instead.
 _FAINTEST_HUE = 64  # Below this range, it may be the grain of blank paper.
 
+Grey = NDArray[np.uint8]
 
-def read_grey(file: BinaryIO) -> NDArray[np.uint8]:
+_FAINTEST_INK = 20  # In grey levels from the paper.
+_GRAIN = 0.15  # Of the ink's contrast. What is fainter is the paper's texture.
+# The ink's standard deviation in height, in rows of the feature map. Ascenders and descenders
+# reach about 2.8 of them. Unlike a bounding box, it hardly depends on which letters occur.
+_SPREAD = 5.2
+_MARKED = 64  # Of 255. Fainter ink does not count towards where the line is.
+_SHORT = 100  # The ratio of the ink's variances, along and across, of about five letters.
+_MOST_POINTS = 200_000
+_RULE = 4  # A rule is so many times as long as the text is high, and as many times thinner.
+
+_WARP = Warp(stretch=0.25, zoom=0.2, shift=1.8, slant=0.3, elastic=(0.7, 0.6))
+_LONGEST_WORD = 12
+
+
+class Ocr:
+    """The `FrontEnd` for images of one line."""
+
+    suffixes: ClassVar[Sequence[str]] = (
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".tif",
+        ".tiff",
+        ".bmp",
+        ".gif",
+        ".webp",
+        ".pbm",
+        ".pgm",
+        ".ppm",
+    )
+    layers: ClassVar[int] = 1
+
+    @classmethod
+    def for_files(cls, paths: Sequence[Path]) -> Self:
+        return cls()
+
+    @classmethod
+    def restore(cls, file: ModelFile) -> Self:
+        return cls()
+
+    def to_json(self) -> dict[str, Any]:
+        return {}
+
+    def read(self, given: Input) -> FeatureMap:
+        with opened(given) as file:
+            return _line_features(_read_grey(file))
+
+    def vocabulary(self, texts: Sequence[str]) -> list[str]:
+        """None: print shows its spelling, and a misprint is to be read as it stands."""
+        return []
+
+    def joins(self, texts: Sequence[str]) -> bool:
+        return not any(" " in text for text in texts) and median(map(len, texts)) <= _LONGEST_WORD
+
+    def augment(
+        self, samples: Sequence[Sample], jitter: Jitter, join: bool
+    ) -> tuple[PackedBatch, list[str]]:
+        if join:
+            # A space must be wider than the gaps that stand for nothing.
+            space = 3 + max(_widest_gap(sample.feature_map) for sample in samples)
+            samples = [
+                joined(run, [0, *(space + jitter.rng.integers(HEIGHT // 2, size=len(run) - 1)), 0])
+                for run in random_runs(samples, jitter)
+            ]
+        packed = _WARP(samples, jitter)
+        _degrade(packed, jitter)
+        return packed, [sample.text for sample in samples]
+
+
+def _read_grey(file: BinaryIO) -> Grey:
     """The image as [rows, columns], turned as its EXIF data says."""
     try:
         with _open(file) as image:
@@ -107,20 +178,8 @@ def _backdrop(grey: Image.Image, alpha: Image.Image) -> int:
     return 255 if shades.mean[0] < 128 else 0
 
 
-Grey = NDArray[np.uint8]
-
-_FAINTEST_INK = 20  # In grey levels from the paper.
-_GRAIN = 0.15  # Of the ink's contrast. What is fainter is the paper's texture.
-# The ink's standard deviation in height, in rows of the picture. Ascenders and descenders reach
-# about 2.8 of them. Unlike the ink's bounding box, it hardly depends on which letters occur.
-_SPREAD = 5.2
-_MARKED = 64  # Of 255. Fainter ink does not count towards where the line is.
-_SHORT = 100  # The ratio of the ink's variances, along and across, of about five letters.
-_MOST_POINTS = 200_000
-_RULE = 4  # A rule is so many times as long as the text is high, and as many times thinner.
-
-
-def line_picture(grey: Grey) -> Picture:
+def _line_features(grey: Grey) -> FeatureMap:
+    """Normalise the contrast, then crop, deskew and scale the line."""
     ink = _ink(grey)
     if ink is None:
         return BLANK
@@ -234,73 +293,20 @@ def _median(pixels: Grey) -> int:
     return int(np.searchsorted(_histogram(pixels).cumsum(), pixels.size / 2))
 
 
-_WARP = Warp(stretch=0.25, zoom=0.2, shift=1.8, slant=0.3, wobble=(0.7, 0.6))
-_LONGEST_WORD = 12
-
-
-class Ocr:
-    suffixes: ClassVar[Sequence[str]] = (
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".tif",
-        ".tiff",
-        ".bmp",
-        ".gif",
-        ".webp",
-        ".pbm",
-        ".pgm",
-        ".ppm",
-    )
-    layers: ClassVar[int] = 1
-
-    @classmethod
-    def for_files(cls, paths: Sequence[Path]) -> Self:
-        return cls()
-
-    @classmethod
-    def restore(cls, file: ModelFile) -> Self:
-        return cls()
-
-    def to_json(self) -> dict[str, Any]:
-        return {}
-
-    def read(self, given: Input) -> Picture:
-        with opened(given) as file:
-            return line_picture(read_grey(file))
-
-    def vocabulary(self, texts: Sequence[str]) -> list[str]:
-        """None: print shows its spelling, and a misprint is to be read as it stands."""
-        return []
-
-    def joins(self, texts: Sequence[str]) -> bool:
-        return not any(" " in text for text in texts) and median(map(len, texts)) <= _LONGEST_WORD
-
-    def augment(self, samples: Sequence[Sample], dice: Dice, join: bool) -> tuple[Strip, list[str]]:
-        if join:
-            # A space must be wider than the gaps that stand for nothing.
-            space = 3 + max(_widest_gap(sample.picture) for sample in samples)
-            samples = [
-                joined(run, [0, *(space + dice.rng.integers(HEIGHT // 2, size=len(run) - 1)), 0])
-                for run in runs(samples, dice)
-            ]
-        strip = _WARP(samples, dice)
-        _print_badly(strip, dice)
-        return strip, [sample.text for sample in samples]
-
-
-def _print_badly(strip: Strip, dice: Dice) -> None:
+def _degrade(packed: PackedBatch, jitter: Jitter) -> None:
     """Blur or sharpen, make strokes bolder or thinner, and add blots and breaks."""
-    x, count = strip.pixels, len(strip)
+    x, count = packed.pixels, len(packed)
     padded = functional.pad(x, (1, 1, 1, 1))
     blurred = (padded[2:, 1:-1] + padded[:-2, 1:-1] + padded[1:-1, 2:] + padded[1:-1, :-2]) / 4
-    x = x.lerp(blurred, strip.spread(dice.between(-0.8, 0.8, count)))
-    blots = dice.field(len(x), 2, 2) * strip.spread(dice.rng.uniform(0, 0.6, count) ** 2)
+    x = x.lerp(blurred, packed.broadcast(jitter.uniform(-0.8, 0.8, count)))
+    blots = jitter.smooth_noise(len(x), 2, 2) * packed.broadcast(
+        jitter.rng.uniform(0, 0.6, count) ** 2
+    )
     x += blots * (0.3 + blurred)
-    boldness = dice.between(-0.45, 0.7, count)
-    x = x * strip.spread(1 + abs(boldness)) + strip.spread(boldness.clip(max=0) * 1.2)
-    strip.pixels = x.clamp_(0, 1) * strip.inside[:, None]
+    boldness = jitter.uniform(-0.45, 0.7, count)
+    x = x * packed.broadcast(1 + abs(boldness)) + packed.broadcast(boldness.clip(max=0) * 1.2)
+    packed.pixels = x.clamp_(0, 1) * packed.inside[:, None]
 
 
-def _widest_gap(picture: Picture) -> int:
-    return int(np.diff(np.flatnonzero(picture.any(axis=1))).max(initial=1)) - 1
+def _widest_gap(feature_map: FeatureMap) -> int:
+    return int(np.diff(np.flatnonzero(feature_map.any(axis=1))).max(initial=1)) - 1

@@ -15,7 +15,11 @@ from recurra.tasks.translate.data import MAX_CHARACTERS
 from recurra.tasks.translate.network import Network, Sentences
 from recurra.tasks.translate.subwords import END, UNKNOWN
 
-Step = Callable[[Tensor, Tensor], Tensor]
+# The most source units that one search attends to, over all of its beams.
+_BATCH = 4096
+_SPARE_UNITS = 10
+
+DecoderStep = Callable[[Tensor, Tensor], Tensor]
 """`step(parents, units)` gives the log-probabilities [rows, vocabulary] of the next unit.
 
 Row `i` continues row `parents[i]` of the previous call with `units[i]`. In the first call, the
@@ -31,7 +35,12 @@ class Hypothesis:
     score: float
 
 
-def beam_search(step: Step, limits: Sequence[int], beam: int, end: int) -> list[list[Hypothesis]]:
+_NOTHING = Hypothesis((), -math.inf)
+
+
+def beam_search(
+    step: DecoderStep, limits: Sequence[int], beam: int, end: int
+) -> list[list[Hypothesis]]:
     """Up to `beam` translations of each sentence, best first, of 1 to `limits[i]` units.
 
     A translation that ends keeps its place, so the beam narrows, and the likeliest goes on until
@@ -83,11 +92,6 @@ def _constrain(scores: Tensor, end: int, *, may_end: bool, must_end: Tensor) -> 
     scores[:, end] = ending if may_end else -math.inf
 
 
-# The most source units that one search attends to, over all of its beams.
-_BATCH = 4096
-_SPARE_UNITS = 10
-
-
 @torch.no_grad()
 def translate(network: Network, sources: Sentences, beam: int, growth: float) -> list[Hypothesis]:
     """The best translation of each source, of at most `growth` times its units and a few more."""
@@ -95,17 +99,14 @@ def translate(network: Network, sources: Sentences, beam: int, growth: float) ->
     for batch in sorted_batches(list(map(len, sources)), _BATCH // beam):
         own = [sources[number] for number in batch]
         limits = [min(int(growth * len(each)), MAX_CHARACTERS) + _SPARE_UNITS for each in own]
-        found = beam_search(Steps(network, own), limits, beam, END)
+        found = beam_search(_IncrementalDecoder(network, own), limits, beam, END)
         # Only a network whose numbers overflow finds nothing.
         best |= zip(batch, (each[0] if each else _NOTHING for each in found), strict=True)
     return [best[number] for number in range(len(sources))]
 
 
-_NOTHING = Hypothesis((), -math.inf)
-
-
-class Steps:
-    """The network as a `search.Step`, with the state of each unfinished translation."""
+class _IncrementalDecoder:
+    """The network as a `DecoderStep`, with the state of each unfinished translation."""
 
     def __init__(self, network: Network, sources: Sentences) -> None:
         encoding = network.encode(network.joined(sources), list(map(len, sources)))

@@ -12,7 +12,7 @@ from recurra.errors import DataError
 from recurra.tasks.base import Notify, Source
 from recurra.tasks.holdout import hold_out
 from recurra.tasks.pairs import Pair, read_pairs
-from recurra.tasks.translate.subwords import Units, as_source
+from recurra.tasks.translate.subwords import SubwordTokenizer, as_source
 
 MAX_CHARACTERS = 1000
 """The longest sentence. Attention's cost is the product of the two lengths."""
@@ -62,8 +62,8 @@ class Corpus:
 
     def __init__(self, pairs: Sequence[Pair], merges: int | None) -> None:
         sources, targets = [as_source(p.left) for p in pairs], [p.right for p in pairs]
-        self.source_units = Units.learn(sources, merges)
-        self.target_units = Units.learn(targets, merges)
+        self.source_units = SubwordTokenizer.learn(sources, merges)
+        self.target_units = SubwordTokenizer.learn(targets, merges)
         self.sources = list(map(self.source_units.encode, sources))
         self.targets = list(map(self.target_units.encode, targets))
         read, written = (np.array(list(map(len, side))) for side in (self.sources, self.targets))

@@ -37,8 +37,8 @@ class Evaluation:
         return asdict(self)
 
 
-class Scorer:
-    """Scores translations of the same sentences again and again."""
+class References:
+    """Reference translations, prepared once so that each validation can be scored quickly."""
 
     def __init__(self, references: Sequence[str]) -> None:
         # `force` silences a warning about text that is already tokenised, as some corpora are.

@@ -14,10 +14,12 @@ from recurra.modelfile import ModelFile
 from recurra.tasks import networks
 from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS, Model, check_whole
 from recurra.tasks.translate.beam_search import translate
-from recurra.tasks.translate.data import MAX_CHARACTERS, MOST_GROWTH
+from recurra.tasks.translate.data import MAX_CHARACTERS, MOST_GROWTH, Corpus
 from recurra.tasks.translate.network import Network, Shape
-from recurra.tasks.translate.subwords import END, Units, as_source
+from recurra.tasks.translate.subwords import END, SubwordTokenizer, as_source
 from recurra.text.tokens import TextTooLongError
+
+BEAM, MAX_BEAM = 5, 64
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,6 @@ class Alignment:
     probabilities: tuple[float, ...]
 
 
-BEAM, MAX_BEAM = 5, 64
-
-
 class Translator(Model):
     """Translates one sentence at a time, of at most `max_characters`."""
 
@@ -70,8 +69,8 @@ class Translator(Model):
             if file.settings[name] > most:
                 raise file.invalid(f"the setting {name!r} should be at most {most:g}")
         self.attention = shape.attention
-        self.source_units = Units.restore(file, "source_units")
-        self.target_units = Units.restore(file, "target_units")
+        self.source_units = SubwordTokenizer.restore(file, "source_units")
+        self.target_units = SubwordTokenizer.restore(file, "target_units")
         sizes = len(self.source_units), len(self.target_units)
         self.network = networks.restore(file, lambda cell: Network(cell, shape, *sizes))
 
@@ -120,7 +119,7 @@ class Translator(Model):
             text,
             self.target_units.decode(best.units),
             tuple(self.source_units.split(source)),
-            tuple(self.target_units.spell(target)),
+            tuple(self.target_units.pieces(target)),
             weights.numpy(),
             tuple(chances.tolist()),
         )
@@ -134,3 +133,12 @@ class Translator(Model):
                 "longer. Translate it one sentence at a time."
             )
         return as_source(text)
+
+
+def model_file(network: Network, cell: networks.KeptCell, corpus: Corpus) -> ModelFile:
+    """What `Translator` reads."""
+    settings = {**asdict(network.shape), "cell": cell.to_json(), "growth": corpus.growth}
+    tensors = networks.tensors(network)
+    tensors["source_units"] = corpus.source_units.array()
+    tensors["target_units"] = corpus.target_units.array()
+    return ModelFile("translate", settings, tensors)

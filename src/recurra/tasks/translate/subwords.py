@@ -26,7 +26,7 @@ _SAMPLE = 10_000_000
 _SPACED = 0.05
 
 
-class Units:
+class SubwordTokenizer:
     """A byte-pair encoding that changes no character, so that text comes back as it was written."""
 
     def __init__(self, serialised: bytes) -> None:
@@ -92,25 +92,25 @@ class Units:
 
     def encode(self, text: str) -> list[int]:
         """The units of `text`, and the end mark."""
-        return [*self._processor.encode(self._familiar(text)), END]
+        return [*self._processor.encode(self._in_alphabet(text)), END]
 
     def split(self, text: str) -> list[str]:
         """The stretch of text behind each unit of `encode`, also behind an unknown one."""
-        pieces = self._processor.encode(self._familiar(text), return_type=str)
+        pieces = self._processor.encode(self._in_alphabet(text), return_type=str)
         return [*(piece.replace(_SPACE, " ") for piece in pieces), END_MARK]
 
-    def spell(self, units: Sequence[int]) -> list[str]:
+    def pieces(self, units: Sequence[int]) -> list[str]:
         """Each unit's text. One that starts a spaced word starts with the space."""
         return [self._pieces[unit].replace(_SPACE, " ") for unit in units]
 
     def decode(self, units: Sequence[int]) -> str:
-        return "".join(self.spell(units)).strip(" ")
+        return "".join(self.pieces(units)).strip(" ")
 
-    def _familiar(self, text: str) -> str:
+    def _in_alphabet(self, text: str) -> str:
         """`text`, with each character that training never saw in a form that it did, if any."""
         text = _tidy(text)
-        strange = set(text) - self._alphabet
-        return text.translate({ord(each): self._stand_in(each) for each in strange})
+        unseen = set(text) - self._alphabet
+        return text.translate({ord(each): self._stand_in(each) for each in unseen})
 
     def _stand_in(self, character: str) -> str:
         plain = unicodedata.normalize("NFKC", character)

@@ -54,10 +54,10 @@ class TranslationTask(Task["Translator"]):
         return Translator(file)
 
     def evaluate(self, model: "Translator", data: list["Pair"], notify: Notify) -> "Evaluation":
-        from recurra.tasks.translate.metrics import Scorer
+        from recurra.tasks.translate.metrics import References
 
         found = model.predict([pair.left for pair in data])
-        return Scorer([pair.right for pair in data]).score([each.translation for each in found])
+        return References([pair.right for pair in data]).score([each.translation for each in found])
 
     def format_prediction(self, prediction: "Translation") -> list[str]:
         """The translation alone, so that the output's lines match the input's."""

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from recurra import training
-from recurra.modelfile import ModelFile
 from recurra.tasks import networks
 from recurra.tasks.base import Notify
 from recurra.tasks.batching import shuffled_batches
@@ -16,8 +14,8 @@ from recurra.tasks.holdout import shuffled_groups
 from recurra.tasks.pairs import Pair
 from recurra.tasks.translate.beam_search import translate
 from recurra.tasks.translate.data import Corpus, fingerprint, split
-from recurra.tasks.translate.metrics import Scorer
-from recurra.tasks.translate.model import Translator
+from recurra.tasks.translate.metrics import References
+from recurra.tasks.translate.model import Translator, model_file
 from recurra.tasks.translate.network import Network, smoothed_loss
 from recurra.tasks.translate.recipe import fit
 from recurra.tasks.translate.settings import Settings
@@ -26,8 +24,8 @@ from recurra.training import Group, Run, Step, Validation
 
 _SMOOTHING = 0.1
 _WEIGHT_DECAY = 0.1
-# Source units are hidden at this share of the dropout. It also teaches the unknown unit.
-_HIDING = 0.2
+# Source units are dropped at this share of the dropout rate. It also teaches the unknown unit.
+_WORD_DROPOUT = 0.2
 _MOST_VALIDATED = 2000
 
 
@@ -37,17 +35,14 @@ def train(
     """Train a model, and write it to `run.output` if there is one."""
     if valid is None:
         pairs, valid = split(pairs)
-    task = TranslationObjective(pairs, valid, settings)
+    objective = TranslationObjective(pairs, valid, settings)
     if run.progress:
-        notify(task.describe())
-    output = run.output
-    save = (lambda: task.finished.save(output)) if output else None
-    training.train(task, task.recipe.options, run, save=save)
-    return task.finished
+        notify(objective.describe())
+    return training.train_model(objective, objective.recipe.options, run, objective.build_model)
 
 
 class TranslationObjective:
-    """What the training loop needs to know of translation."""
+    """The label-smoothed cross-entropy of each target unit, with teacher forcing."""
 
     def __init__(self, pairs: list[Pair], valid: list[Pair], settings: Settings) -> None:
         self._cell = networks.KeptCell.of(settings.cell)
@@ -64,7 +59,7 @@ class TranslationObjective:
         groups = shuffled_groups(valid, lambda pair: pair.left)
         valid = [pair for group in groups for pair in group][:_MOST_VALIDATED]
         self._valid = [corpus.source_units.encode(as_source(pair.left)) for pair in valid]
-        self._scorer = Scorer([pair.right for pair in valid]) if valid else None
+        self._references = References([pair.right for pair in valid]) if valid else None
 
     def describe(self) -> str:
         corpus, shape = self._corpus, self.recipe.shape
@@ -84,8 +79,8 @@ class TranslationObjective:
         sources = [self._corpus.sources[number] for number in batch]
         targets = [self._corpus.targets[number] for number in batch]
         units = network.joined(sources)
-        hidden = torch.rand(len(units), device=step.device) < _HIDING * self.recipe.dropout
-        units = units.masked_fill(hidden, UNKNOWN)
+        dropped = torch.rand(len(units), device=step.device) < _WORD_DROPOUT * self.recipe.dropout
+        units = units.masked_fill(dropped, UNKNOWN)
         encoding = network.encode(units, list(map(len, sources)), step.rng)
         outputs, _ = network.decode(encoding, targets, step.rng)
         expected = network.joined(targets)
@@ -93,34 +88,19 @@ class TranslationObjective:
         return loss, len(expected)
 
     def validate(self) -> Validation | None:
-        if self._scorer is None:
+        if self._references is None:
             return None
         found = translate(self.network, self._valid, 1, self._corpus.growth)
-        scores = self._scorer.score([self._corpus.target_units.decode(h.units) for h in found])
+        scores = self._references.score([self._corpus.target_units.decode(h.units) for h in found])
         # chrF steadies BLEU, which is also 0 for targets of under four words, however right.
         return Validation(scores.bleu + scores.chrf, {"bleu": scores.bleu, "chrf": scores.chrf})
 
     def groups(self) -> list[Group]:
-        weights = list(self.network.parameters())
-        return [
-            Group([weight for weight in weights if weight.dim() > 1], weight_decay=_WEIGHT_DECAY),
-            Group([weight for weight in weights if weight.dim() == 1]),
-        ]
+        return training.weight_decay_groups(self.network.parameters(), _WEIGHT_DECAY)
 
     def identity(self) -> Mapping[str, object]:
         chosen = {"cell": self._cell.to_json(), "dropout": self.recipe.dropout}
         return {**self._data, **asdict(self.recipe.shape), **chosen}
 
-    @cached_property
-    def finished(self) -> Translator:
-        """The model, once the network is trained."""
-        corpus = self._corpus
-        stored = {
-            **asdict(self.recipe.shape),
-            "cell": self._cell.to_json(),
-            "growth": corpus.growth,
-        }
-        tensors = networks.tensors(self.network)
-        tensors["source_units"] = corpus.source_units.array()
-        tensors["target_units"] = corpus.target_units.array()
-        return Translator(ModelFile("translate", stored, tensors))
+    def build_model(self) -> Translator:
+        return Translator(model_file(self.network, self._cell, self._corpus))

@@ -15,12 +15,13 @@ from recurra.text.files import TextFile, read_text
 from recurra.text.tokens import check_length, is_unspaced, tokenize
 
 MAX_NODES = 100_000
+MAX_LABELS = 5_000
 NO_LABEL = "_"
 
 # A no-break space between two characters is part of their word.
 _ITEM = re.compile(r"[()]|[^\s()]+(?:[\xa0\u2007\u202f][^\s()]+)*")
 # Comments, and the markup and notices that treebanks have between their trees.
-_ASIDE = re.compile(r"(?:#|;|\*x\*).*|<[^<>\n]*>")
+_COMMENT = re.compile(r"(?:#|;|\*x\*).*|<[^<>\n]*>")
 _TAG = re.compile(r"[!-`{-~]+")  # ASCII without small letters, as in NP-SBJ, PRP$ or 3
 _ESCAPES = {
     "-LRB-": "(",
@@ -35,6 +36,16 @@ _ESCAPES = {
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)), re.IGNORECASE | re.ASCII)
 _IN_A_WORD = "A bracket in a word is written -LRB- or -RRB-."
 
+# Words as treebanks cut them: `does n't`, `it 's`, but `well-made` and `3.5` whole.
+_WORD = regex.compile(
+    r"\w+?(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|\w+(?:[-.]\w+)*|\.\.\.|--|(?!\s)\X",
+    regex.IGNORECASE,
+)
+_OPENING_PARENTHESIS = regex.compile(r"\([^()]*\)\s*[^\s()]")
+
+# A treebank has a few labels that are also words, such as `TO`; it does not have this many.
+_SUSPECT_LABELS = 20
+
 
 class Tree(NamedTuple):
     """Nodes in reading order: the root first, and each node before its children."""
@@ -43,15 +54,20 @@ class Tree(NamedTuple):
     labels: tuple[str | None, ...]
     words: tuple[str, ...]  # one for each node without children
 
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return len(self.parents)
+
     def spans(self) -> list[tuple[int, int]]:
         """Each node's first word, and the one after its last."""
         inner = set(self.parents)
         starts, seen = [], 0
-        for node in range(len(self.parents)):
+        for node in range(self.size):
             starts.append(seen)
             seen += node not in inner
         ends = [start + 1 for start in starts]
-        for node in range(len(self.parents) - 1, 0, -1):
+        for node in range(self.size - 1, 0, -1):
             ends[self.parents[node]] = max(ends[self.parents[node]], ends[node])
         return list(zip(starts, ends, strict=True))
 
@@ -65,7 +81,7 @@ class BracketError(DataError):
 
 
 @dataclass
-class _Nest:
+class _SExpression:
     """A tree's brackets and atoms in reading order, before an atom is called a label or a word."""
 
     parents: list[int] = field(default_factory=list)
@@ -85,28 +101,28 @@ class _Nest:
 
 def labelled_trees(text: str) -> Iterator[Tree]:
     """The trees of a treebank, where a bracket's first atom is its label."""
-    return (_tree(nest, labelled=True) for nest in _nests(text))
+    return (_tree(sexp, labelled=True) for sexp in _expressions(text))
 
 
 def one_tree(text: str, known: Collection[str]) -> Tree:
     """The tree of `text`, with or without labels. `known` are labels that it may well have."""
-    nests = _nests(text)
-    nest, second = next(nests), next(nests, None)
+    expressions = _expressions(text)
+    sexp, second = next(expressions), next(expressions, None)
     if second:
         raise BracketError(
             "expected one tree, but a second follows. Put brackets around both, or give them apart."
         )
-    return _tree(nest, labelled=_has_labels(nest, known))
+    return _tree(sexp, labelled=_has_labels(sexp, known))
 
 
-def _nests(text: str) -> Iterator[_Nest]:
+def _expressions(text: str) -> Iterator[_SExpression]:
     position = 0
     while start := _ITEM.search(text, position):
         if start[0] == "(":
-            nest, position = _nest(text, start.start())
-            yield nest
-        elif aside := _ASIDE.match(text, start.start()):
-            position = aside.end()
+            sexp, position = _expression(text, start.start())
+            yield sexp
+        elif comment := _COMMENT.match(text, start.start()):
+            position = comment.end()
         elif start[0] == ")":
             raise BracketError(f"a ')' closes no bracket. Remove it. {_IN_A_WORD}", start.start())
         else:
@@ -117,29 +133,29 @@ def _nests(text: str) -> Iterator[_Nest]:
             )
 
 
-def _nest(text: str, start: int) -> tuple[_Nest, int]:
+def _expression(text: str, start: int) -> tuple[_SExpression, int]:
     """The tree whose bracket opens at `start`, and where it ends."""
-    nest, inside = _Nest(), -1
+    sexp, inside = _SExpression(), -1
     for item in _ITEM.finditer(text, start):
         if item[0] == ")":
-            if not nest.sizes[inside]:
+            if not sexp.sizes[inside]:
                 raise BracketError(f"the brackets () hold no word. {_IN_A_WORD}", item.start())
-            inside = nest.parents[inside]
+            inside = sexp.parents[inside]
             if inside < 0:
-                return nest, item.end()
-        elif len(nest.atoms) > 3 * MAX_NODES:  # A node is at most a bracket, a label and a word.
+                return sexp, item.end()
+        elif len(sexp.atoms) > 3 * MAX_NODES:  # A node is at most a bracket, a label and a word.
             raise _too_large(start)
         elif item[0] == "(":
-            inside = nest.add(inside, None, item.start())
+            inside = sexp.add(inside, None, item.start())
         else:
-            nest.add(inside, item[0], item.start())
+            sexp.add(inside, item[0], item.start())
     raise BracketError(f"a bracket of this tree is never closed. Add its ')'. {_IN_A_WORD}", start)
 
 
-def _has_labels(nest: _Nest, known: Collection[str]) -> bool:
+def _has_labels(sexp: _SExpression, known: Collection[str]) -> bool:
     """Tell `(3 (2 not) (1 bad))`, and a parser's `(NP (DT a) (NN film))`, from `(not (so bad))`."""
-    brackets = [item for item, atom in enumerate(nest.atoms) if atom is None]
-    heads = [(head, nest.sizes[item]) for item in brackets if (head := nest.atoms[item + 1])]
+    brackets = [item for item, atom in enumerate(sexp.atoms) if atom is None]
+    heads = [(head, sexp.sizes[item]) for item in brackets if (head := sexp.atoms[item + 1])]
     if any(size == 1 for _, size in heads):
         return False
     if all(head in known or head == NO_LABEL for head, _ in heads):
@@ -147,33 +163,33 @@ def _has_labels(nest: _Nest, known: Collection[str]) -> bool:
     return len(heads) > 1 and all(head in known or _TAG.fullmatch(head) for head, _ in heads)
 
 
-def _tree(nest: _Nest, *, labelled: bool) -> Tree:
+def _tree(sexp: _SExpression, *, labelled: bool) -> Tree:
     parents: list[int] = []
     labels: list[str | None] = []
     words: list[str] = []
     # The Penn Treebank has an empty bracket around each tree.
-    item = int(nest.sizes[0] == 1 and nest.atoms[1] is None)
-    nodes = {nest.parents[item]: -1}
-    while item < len(nest.atoms):
+    item = int(sexp.sizes[0] == 1 and sexp.atoms[1] is None)
+    nodes = {sexp.parents[item]: -1}
+    while item < len(sexp.atoms):
         nodes[item] = len(parents)
-        parents.append(nodes[nest.parents[item]])
-        word, label, size = nest.atoms[item], None, nest.sizes[item]
-        if word is None and labelled and (label := nest.atoms[item + 1]):
+        parents.append(nodes[sexp.parents[item]])
+        word, label, size = sexp.atoms[item], None, sexp.sizes[item]
+        if word is None and labelled and (label := sexp.atoms[item + 1]):
             if size == 1:
                 raise BracketError(
                     f"expected a label and then words or brackets, but got only {label[:40]!r}. "
                     f"Write (LABEL word), with {NO_LABEL} for no label. {_IN_A_WORD}",
-                    nest.offsets[item],
+                    sexp.offsets[item],
                 )
             item, size = item + 1, size - 1
-        if size == 1 and (word := nest.atoms[item + 1]):
+        if size == 1 and (word := sexp.atoms[item + 1]):
             item += 1  # A bracket around one word is that word's node.
         labels.append(None if label == NO_LABEL else label)
         if word:
             words.append(_ESCAPE.sub(lambda escape: _ESCAPES[escape[0].upper()], word))
         item += 1
     if len(parents) > MAX_NODES:
-        raise _too_large(nest.offsets[0])
+        raise _too_large(sexp.offsets[0])
     return Tree(tuple(parents), tuple(labels), tuple(words))
 
 
@@ -185,18 +201,12 @@ def _too_large(offset: int) -> BracketError:
     )
 
 
-# Words as treebanks cut them: `does n't`, `it 's`, but `well-made` and `3.5` whole.
-_WORD = regex.compile(
-    r"\w+?(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|\w+(?:[-.]\w+)*|\.\.\.|--|(?!\s)\X",
-    regex.IGNORECASE,
-)
-_OPENING_ASIDE = regex.compile(r"\([^()]*\)\s*[^\s()]")
-
-
 def is_sentence(text: str) -> bool:
     """Whether `text` is not meant as a tree. `(Almost) perfect.` is a sentence."""
     text = text.strip()
-    return not text.startswith("(") or bool(_OPENING_ASIDE.match(text) and not text.endswith(")"))
+    return not text.startswith("(") or bool(
+        _OPENING_PARENTHESIS.match(text) and not text.endswith(")")
+    )
 
 
 def flat_tree(text: str) -> Tree:
@@ -208,11 +218,6 @@ def flat_tree(text: str) -> Tree:
         words += [word[token.start : token.end] for token in tokenize(word)] if unspaced else [word]
     parents = (-1, *[0] * len(words)) if len(words) > 1 else (-1,) * len(words)
     return Tree(parents, (None,) * len(parents), tuple(words))
-
-
-MAX_LABELS = 5_000
-# A treebank has a few labels that are also words, such as `TO`; it does not have this many.
-_SUSPECT_LABELS = 20
 
 
 def read(source: Source, notify: Notify) -> list[Tree]:

@@ -9,8 +9,10 @@ from recurra.modelfile import ModelFile
 from recurra.tasks import networks
 from recurra.tasks.base import MAX_LAYERS, Model, check_whole
 from recurra.tasks.tree.data import MAX_LABELS, Tree, flat_tree, is_sentence, one_tree
-from recurra.tasks.tree.network import Lexicon, Network, Ranking, Sizes
+from recurra.tasks.tree.network import Network, Ranking, Shape, Vocabulary
 from recurra.text.vectors import Vectors
+
+TASK = "tree"
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,6 @@ class Prediction:
         return vars(self) | {"words": list(self.words), "nodes": [n.to_json() for n in self.nodes]}
 
 
-TASK = "tree"
-
-
 class TreeModel(Model):
     """Gives every node of a tree one of `labels`. Threads may share it."""
 
@@ -72,13 +71,13 @@ class TreeModel(Model):
         self.labels = tuple(file.setting("labels", list[str]))
         if not 1 <= len(set(self.labels)) == len(self.labels) <= MAX_LABELS:
             raise file.invalid(f"it should have 1 to {MAX_LABELS:,} labels, all different")
-        sizes = Sizes(*(file.setting(name, int, minimum=1) for name in Sizes._fields))
-        if sizes.layers > MAX_LAYERS:
-            raise file.invalid(f"it has {sizes.layers:,} layers, and the limit is {MAX_LAYERS}")
-        words, pieces = (file.setting(name, list[str]) for name in ("words", "pieces"))
-        lexicon = Lexicon(words, pieces, Vectors.restore(file))
+        shape = Shape(*(file.setting(name, int, minimum=1) for name in Shape._fields))
+        if shape.layers > MAX_LAYERS:
+            raise file.invalid(f"it has {shape.layers:,} layers, and the limit is {MAX_LAYERS}")
+        words, ngrams = (file.setting(name, list[str]) for name in ("words", "pieces"))
+        vocabulary = Vocabulary(words, ngrams, Vectors.restore(file))
         self.network = networks.restore(
-            file, lambda cell: Network(cell, sizes, lexicon, len(self.labels))
+            file, lambda cell: Network(cell, shape, vocabulary, len(self.labels))
         )
 
     @overload
@@ -129,12 +128,12 @@ class TreeModel(Model):
         return tuple(nodes)
 
 
-def contents(
-    network: Network, cell: networks.KeptCell, sizes: Sizes, labels: Sequence[str]
+def model_file(
+    network: Network, cell: networks.KeptCell, shape: Shape, labels: Sequence[str]
 ) -> ModelFile:
     """What a `TreeModel` is made from."""
-    lexicon = network.lexicon
-    lists = {"labels": list(labels), "words": lexicon.words, "pieces": lexicon.pieces}
-    vectors = lexicon.vectors.tensors() if lexicon.vectors else {}
-    settings = {"cell": cell.to_json(), **sizes._asdict(), **lists}
+    vocabulary = network.vocabulary
+    lists = {"labels": list(labels), "words": vocabulary.words, "pieces": vocabulary.ngrams}
+    vectors = vocabulary.vectors.tensors() if vocabulary.vectors else {}
+    settings = {"cell": cell.to_json(), **shape._asdict(), **lists}
     return ModelFile(TASK, settings, networks.tensors(network) | vectors)

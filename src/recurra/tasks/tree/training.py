@@ -1,21 +1,22 @@
 """From labelled trees to a model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recurra import modelfile, training
+from recurra import training
 from recurra.cells import find_tree_cell
 from recurra.tasks.base import Notify
+from recurra.tasks.batching import ragged_batches
 from recurra.tasks.holdout import hold_out
 from recurra.tasks.networks import KeptCell
 from recurra.tasks.tree.data import Tree, labels_of
 from recurra.tasks.tree.metrics import evaluate
-from recurra.tasks.tree.model import TreeModel, contents
-from recurra.tasks.tree.network import UNKNOWN, Lexicon, Network, Sizes, by_nodes, tokens_of
+from recurra.tasks.tree.model import TreeModel, model_file
+from recurra.tasks.tree.network import UNKNOWN, Network, Shape, Vocabulary, tokens_of
 from recurra.tasks.tree.settings import Settings
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step, Validation
@@ -29,7 +30,7 @@ _UNLABELLED = -1
 _ROOT_WEIGHT = 2.0
 _RATE, _DECAY = 4e-3, 0.2
 _TABLE_RATE, _TABLE_DECAY = 2.0, 0.1
-# A word seen n times is hidden with the chance 1 / (1 + n / this), so the unknown word is learnt.
+# A word seen n times is dropped with the chance 1 / (1 + n / this), to teach the unknown word.
 _RARE = 1.0
 
 
@@ -49,18 +50,14 @@ def train(
     held = f", and validating on {len(valid):,}" if valid else ""
     if run.progress:
         notify(f"Learning {len(labels):,} labels from {len(trees):,} trees{held}.")
-    lexicon = _lexicon(trees, settings, notify)
-    sizes = Sizes(_EMBEDDING, settings.hidden or _HIDDEN, settings.layers or 1)
+    vocabulary = _vocabulary(trees, settings, notify)
+    shape = Shape(_EMBEDDING, settings.hidden or _HIDDEN, settings.layers or 1)
     with training.seeded(settings.seed):
-        network = Network(cell, sizes, lexicon, len(labels))
-    task = TreeObjective(network, cell, labels, trees, valid)
-
-    def save() -> None:
-        if run.output:
-            modelfile.write(run.output, contents(network, cell, sizes, labels))
-
-    training.train(task, options, run, save=save)
-    return TreeModel(contents(network, cell, sizes, labels))
+        network = Network(cell, shape, vocabulary, len(labels))
+    objective = TreeObjective(network, cell, labels, trees, valid)
+    return training.train_model(
+        objective, options, run, lambda: TreeModel(model_file(network, cell, shape, labels))
+    )
 
 
 class TreeObjective:
@@ -78,21 +75,20 @@ class TreeObjective:
         self._trees, self._valid = trees, valid
         numbers = {None: _UNLABELLED} | {label: n for n, label in enumerate(labels)}
         self._targets = [np.array([numbers[label] for label in tree.labels]) for tree in trees]
-        self._hiding = _RARE / (_RARE + np.bincount(network.features(trees).numbers))
-        self._batch_nodes = _batch_nodes(trees)
+        self._word_dropout = _RARE / (_RARE + np.bincount(network.features(trees).numbers))
 
     def batches(self, seed: int, epoch: int) -> list[list[int]]:
         order = np.random.default_rng([seed, epoch]).permutation(len(self._trees))
-        return by_nodes(order.tolist(), self._trees, self._batch_nodes)
+        return _batches(self._trees, order.tolist())
 
     def loss(self, batch: Sequence[int], step: Step) -> tuple[Tensor, float]:
         trees = [self._trees[number] for number in batch]
         features = self.network.features(trees)
-        hidden = step.rng.random(len(features.numbers)) < self._hiding[features.numbers]
-        features.numbers[hidden] = UNKNOWN
+        dropped = step.rng.random(len(features.numbers)) < self._word_dropout[features.numbers]
+        features.numbers[dropped] = UNKNOWN
         targets = np.concatenate([self._targets[number] for number in batch])
         weights = np.ones(len(targets), np.float32)
-        weights[np.cumsum([0, *(len(tree.parents) for tree in trees[:-1])])] = _ROOT_WEIGHT
+        weights[np.cumsum([0, *(tree.size for tree in trees[:-1])])] = _ROOT_WEIGHT
         weights[targets == _UNLABELLED] = 0
         losses = nn.functional.cross_entropy(
             self.network(trees, features).float(),
@@ -118,7 +114,7 @@ class TreeObjective:
         return [Group(tables, _TABLE_RATE, _TABLE_DECAY), Group(rest, weight_decay=_DECAY)]
 
     def identity(self) -> Mapping[str, object]:
-        table = self.network.lexicon.vectors
+        table = self.network.vocabulary.vectors
         return {
             "the data": self._trees,
             "the validation data": self._valid,
@@ -127,24 +123,25 @@ class TreeObjective:
         }
 
 
-def _lexicon(trees: Sequence[Tree], settings: Settings, notify: Notify) -> Lexicon:
+def _vocabulary(trees: Sequence[Tree], settings: Settings, notify: Notify) -> Vocabulary:
     words = [word for tree in trees for word in tree.words]
     if settings.vectors is None:
-        return Lexicon.learn(words, None)
+        return Vocabulary.learn(words, None)
     table = vectors.build(settings.vectors, {t for word in set(words) for t in tokens_of(word)})
     for notice in table.notices:
         notify(notice)
-    return Lexicon.learn(words, table)
+    return Vocabulary.learn(words, table)
 
 
-def _batch_nodes(trees: Sequence[Tree]) -> int:
-    return min(_BATCH_NODES, sum(len(tree.parents) for tree in trees) // _FEWEST_BATCHES)
+def _batches(trees: Sequence[Tree], order: Iterable[int]) -> list[list[int]]:
+    sizes = [tree.size for tree in trees]
+    return ragged_batches(order, sizes, min(_BATCH_NODES, sum(sizes) // _FEWEST_BATCHES))
 
 
 def _options(settings: Settings, trees: Sequence[Tree]) -> Options:
     epochs = settings.epochs
     if epochs is None and settings.minutes is None:
-        batches = len(by_nodes(range(len(trees)), trees, _batch_nodes(trees)))
+        batches = len(_batches(trees, range(len(trees))))
         epochs = min(max(math.ceil(_STEPS / batches), _FEWEST_EPOCHS), _MOST_EPOCHS)
     return Options(
         epochs=epochs,

@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from recurra.tasks.transcribe.ctc import Speller, closed_vocabulary
+from recurra.tasks.transcribe.ctc import LabelCodec, closed_vocabulary, ctc_losses, frames_needed
 from recurra.tasks.transcribe.metrics import score
-from recurra.tasks.transcribe.network import ctc_losses
-from recurra.tasks.transcribe.picture import frames_needed
 
 
 def every_text(scores, alphabet):
@@ -29,10 +27,10 @@ def random_scores(seed, frames):
 
 
 def test_the_loss_of_ragged_batches_sums_every_path():
-    speller, texts, lengths = Speller(" ab"), ["aa", "", "b a"], [3, 2, 5]
+    codec, texts, lengths = LabelCodec(" ab"), ["aa", "", "b a"], [3, 2, 5]
     parts = [random_scores(seed, length) for seed, length in enumerate(lengths)]
     scores = torch.from_numpy(np.concatenate(parts))
-    losses = ctc_losses(scores, lengths, [speller.labels(text) for text in texts])
+    losses = ctc_losses(scores, lengths, [codec.encode(text) for text in texts])
     wanted = [every_text(part, " ab")[text] for part, text in zip(parts, texts, strict=True)]
     np.testing.assert_allclose((-losses).exp(), wanted, rtol=1e-5)
 
@@ -50,17 +48,17 @@ def test_the_search_finds_the_best_text_of_known_words(seed):
         text: chance * math.exp(-10 * sum(word not in words for word in text.split()))
         for text, chance in every_text(scores, " ab").items()
     }
-    greedy = Speller(" ab").text(scores)
+    greedy = LabelCodec(" ab").decode(scores)
     wanted = greedy if words.issuperset(greedy.split()) else max(costs, key=costs.get)
-    assert Speller(" ab", sorted(words)).text(scores) == " ".join(wanted.split())
+    assert LabelCodec(" ab", sorted(words)).decode(scores) == " ".join(wanted.split())
 
 
 def test_a_clear_new_word_survives_a_closed_vocabulary():
     def spoken(doubt):
         return np.log(np.eye(4, dtype=np.float32)[[3, 0, 2]] + doubt)
 
-    speller = Speller(" ab", ["bb"])
-    assert (speller.text(spoken(1e-2)), speller.text(spoken(1e-6))) == ("bb", "ba")
+    codec = LabelCodec(" ab", ["bb"])
+    assert (codec.decode(spoken(1e-2)), codec.decode(spoken(1e-6))) == ("bb", "ba")
 
 
 def test_only_plainly_closed_vocabularies_count():
