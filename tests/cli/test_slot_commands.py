@@ -69,6 +69,7 @@ def test_train_shows_validation_scores_and_honours_the_options(run):
         ("predict m.recurra hello --scope-threshold 2", "from 0 to 1"),
         ("eval m.recurra data.jsonl --folds 2", "recurra eval slots DATA --folds 2"),
         ("eval m.recurra data.jsonl --hidden 2", "needs --folds"),
+        ("eval m.recurra data.jsonl --kind to=date", "--kind is for training"),
     ],
 )
 def test_a_mistake_gives_one_message_and_changes_no_file(run, tmp_path, command, message):
@@ -152,6 +153,26 @@ def test_eval_cross_validates(run):
     code, out, err = run("eval slots data.jsonl --folds 2 --epochs 1 --hidden 8 --json")
     assert (code, records(out)[0]["sentences"]) == (0, 32)
     assert "fold 2/2" in err
+
+
+def test_cross_validation_takes_the_settings_of_train(run):
+    command = "eval slots data.jsonl --folds 2 --hidden 8 --minutes 0.001 --json --kind"
+    code, out, _ = run(command, "to=date")
+    assert (code, records(out)[0]["sentences"]) == (0, 32)
+    code, _, err = run(command, "to=colour")
+    assert (code, "'colour'" in err) == (1, True)
+
+
+def test_many_lines_keep_their_order_and_their_errors(run):
+    texts = [f"fly to city{number}" if number % 150 != 140 else "\0" for number in range(3000)]
+    _, out, _ = run("predict m.recurra --json", stdin="\n".join(texts).encode())
+    for text, found in zip(texts, records(out), strict=True):
+        if text == "\0":
+            assert "Expected text, but got other bytes" in found["error"]
+        else:
+            alone = travel_model().predict(text)
+            assert (found["text"], found["intent"]) == (text, alone.intent)
+            assert found["confidence"] == pytest.approx(alone.confidence, abs=1e-5)
 
 
 def test_predict_answers_at_once_never_imports_pytorch_and_ends_quietly(run):

@@ -31,7 +31,7 @@ def build(arguments: Sequence[str]) -> typer.Typer:
     """The parser for one command line. Only the subcommand that it names asks the tasks."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
-    name, task, *_ = *(word for word in arguments if not word.startswith("-")), None, None
+    name, task, *_ = *(word for word in arguments if word != "--"), None, None
     if name in _COMMANDS:
         app.command(name)(with_options(_COMMANDS[name], _task_options(name, arguments)))
         return app

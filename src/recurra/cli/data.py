@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from recurra.cli.options import keywords
+from recurra.cli.options import Data, keywords
 from recurra.cli.output import print_json
 from recurra.errors import RecurraError
 from recurra.tasks.options import Options
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
 
 _SHOWN = 20  # of each list other than the errors
 
-_Data = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="DATA...", help="Labelled files or folders, as `recurra train slots` takes them."
-    ),
-]
 _Format = Literal["jsonl", "rasa", "conll", "csv"]
 
 _BY_SUFFIX: dict[str, _Format] = {
@@ -44,7 +38,7 @@ def reading_options() -> Options:
 
 
 def check(
-    data: _Data,
+    data: Data,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object, with every list in full.")
     ] = False,
@@ -126,7 +120,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def convert(
-    data: _Data,
+    data: Data,
     to: Annotated[
         _Format | None, typer.Option(help="The format: by default that of -o's name, or jsonl.")
     ] = None,

@@ -8,17 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recurra.errors import RecurraError
-from recurra.tasks.options import Option, Options
+from recurra.tasks.options import LABELLED_DATA, Option, Options
 
 if TYPE_CHECKING:
     from recurra.tasks.base import Source
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `recurra train`.")]
-
-
-def data_argument(help: str) -> Any:
-    """The annotation of a command's DATA."""
-    return Annotated[list[Path], typer.Argument(metavar="DATA...", help=help, show_default=False)]
+Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help=LABELLED_DATA)]
 
 
 def with_options(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recurra import tasks
-from recurra.cli.options import data_argument, flag, keywords, merged, refuse, source, with_options
+from recurra.cli.options import Data, flag, keywords, merged, refuse, source, with_options
 from recurra.cli.output import print_json, written
 from recurra.errors import RecurraError
 from recurra.tasks.options import Options, setting
@@ -33,7 +33,8 @@ def add_commands(app: typer.Typer, name: str | None) -> None:
     """Add the command of the task `name`, or those of all tasks if there is no such task."""
     for task in [tasks.find(name)] if name in tasks.TASKS else tasks.every():
         options = {**_training_options(task), **task.reading_options}
-        command = with_options(_trainer(task), options, data=data_argument(task.data_help))
+        data = Annotated[list[Path], typer.Argument(metavar="DATA...", help=task.data_help)]
+        command = with_options(_trainer(task), options, data=data)
         app.command(task.name, help=task.summary)(command)
 
 
@@ -103,10 +104,7 @@ def evaluate(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A model file, or with --folds the task: slots.")
     ],
-    data: Annotated[
-        list[Path],
-        typer.Argument(metavar="DATA...", help="Files or folders, as `recurra train` takes them."),
-    ],
+    data: Data,
     as_json: Annotated[bool, typer.Option("--json", help="Print one object.")] = False,
     against: Annotated[
         Path | None, typer.Option(metavar="OLD_MODEL", help="Show what became worse.")

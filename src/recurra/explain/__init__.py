@@ -42,9 +42,6 @@ class ExplainError(RecurraError):
 class _Explainable(Protocol):
     """What a page asks of a model from `recurra.load`."""
 
-    @property
-    def task(self) -> str: ...
-
     def explanation(self, text: str, now: datetime | str | None) -> dict[str, Any]: ...
 
 
@@ -57,7 +54,7 @@ def page(model: _Explainable, text: str, *, now: datetime | str | None = None) -
     if not isinstance(model, _Explainable):
         raise ExplainError(f"Expected a model from recurra.load, but got {type(model).__name__}.")
     _check_text(text)
-    return _render({"task": model.task, "text": text, **model.explanation(text, now)})
+    return _render({"text": text, **model.explanation(text, now)})
 
 
 @cache

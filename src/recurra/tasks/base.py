@@ -254,7 +254,10 @@ class Task(ABC, Generic[M]):
         """What `evaluate` gave, as lines for people."""
 
     def explain(self, model: M, text: str, now: datetime | str | None) -> dict[str, Any]:
-        """The content of the page for a text. Dates count from `now`."""
+        """The content of the page for a text, whose `view` is one of those in the page's main.js.
+
+        Dates count from `now`.
+        """
         from recurra.explain import ExplainError
 
         able = ", ".join(task.name for task in tasks.every() if task.can_explain)

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 TRAINING, READING = "Model and training", "Reading data"
+LABELLED_DATA = "Labelled files or folders, in any mix of formats; - is standard input."
 
 
 @dataclass(frozen=True)

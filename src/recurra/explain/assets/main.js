@@ -1,4 +1,4 @@
-// Read the content, and draw the page of its task.
+// Read the content, and draw the view that it names.
 
 function unpack(key, value) {
   if (typeof value?.float32 !== "string") return value;
@@ -8,11 +8,11 @@ function unpack(key, value) {
 
 const content = JSON.parse(document.getElementById("content").textContent, unpack);
 const page = {
-  slots: () => influencePage(content, slotView),
-  lm: () => influencePage(content, languageView),
-  translate: () => alignmentPage(content),
+  spans: () => influencePage(content, slotView),
+  guesses: () => influencePage(content, languageView),
+  alignment: () => alignmentPage(content),
   tree: () => treePage(content),
-}[content.task]();
+}[content.view]();
 
 const title = page.title ?? content.text;
 document.title = `${short(title, 60)} · Recurra`;

@@ -103,7 +103,7 @@ class LanguageTask(Task["LanguageModel"]):
     ) -> dict[str, Any]:
         from recurra.tasks.lm.explain import describe
 
-        return describe(model, text)
+        return {"view": "guesses", **describe(model, text)}
 
     def prediction_type(self) -> type:
         from recurra.tasks.lm.model import Prediction

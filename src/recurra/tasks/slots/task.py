@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks.base import Notify, Source, Task
-from recurra.tasks.options import READING, Option, Options
+from recurra.tasks.options import LABELLED_DATA, READING, Option, Options
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.settings import SCOPE_THRESHOLD, Settings
 from recurra.text.terminal import plain, table
@@ -49,7 +49,7 @@ class SlotTask(Task["SlotModel"]):
 
     noun = "slot"
     summary = "Learn intents and slots from labelled sentences."
-    data_help = "Labelled files or folders, in any mix of formats; - is standard input."
+    data_help = LABELLED_DATA
 
     settings = Settings
     reading_options: ClassVar[Options] = {
@@ -137,7 +137,9 @@ class SlotTask(Task["SlotModel"]):
         self, data: "Dataset", folds: int, settings: Settings, run: "Run", notify: Notify
     ) -> "Evaluation":
         from recurra.tasks.slots import training
+        from recurra.tasks.slots.values import check_kinds
 
+        check_kinds(settings.kinds, {span.slot for each in data.examples for span in each.slots})
         return training.cross_validate(data, folds, settings, run, notify)
 
     def format_prediction(self, prediction: "Prediction") -> list[str]:
@@ -169,7 +171,7 @@ class SlotTask(Task["SlotModel"]):
     def explain(self, model: "SlotModel", text: str, now: datetime | str | None) -> dict[str, Any]:
         from recurra.tasks.slots.explain import describe
 
-        return describe(model, text, now)
+        return {"view": "spans", **describe(model, text, now)}
 
     def prediction_type(self) -> type:
         from recurra.tasks.slots.prediction import Prediction

@@ -13,7 +13,7 @@ class Settings(base.Settings):
 
     one_way: Annotated[bool, ONE_WAY] = False
     augment: Annotated[
-        bool, setting("Vary the samples at random.", flag="--augment/--no-augment")
+        bool, setting("Vary the samples at random, as by default.", flag="--augment/--no-augment")
     ] = True
     open_vocabulary: Annotated[bool, setting("For speech: never prefer the training words.")] = (
         False

@@ -75,4 +75,4 @@ class TranslationTask(Task["Translator"]):
     def explain(self, model: "Translator", text: str, now: datetime | str | None) -> dict[str, Any]:
         from recurra.tasks.translate.explain import describe
 
-        return describe(model, text)
+        return {"view": "alignment", **describe(model, text)}

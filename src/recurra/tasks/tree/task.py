@@ -118,4 +118,4 @@ class TreeTask(Task["TreeModel"]):
     def explain(self, model: "TreeModel", text: str, now: datetime | str | None) -> dict[str, Any]:
         from recurra.tasks.tree.explain import describe
 
-        return describe(model, text)
+        return {"view": "tree", **describe(model, text)}
