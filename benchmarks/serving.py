@@ -29,6 +29,7 @@ from pydantic import BaseModel
 import recurra
 from recurra.serve import schemas
 from recurra.tasks.slots.data import read
+from recurra.text.tokens import MAX_CHARACTERS
 
 CONNECTIONS = 16
 ROUNDS = 3
@@ -146,8 +147,8 @@ def new_words(server: Server, folder: Path, requests: int) -> None:
 
 
 def health_beside_a_long_request(server: Server, sentences: list[str]) -> None:
-    text = (" ".join(sentences) * 100)[: schemas.TEXT_CHARACTERS]
-    body = {"texts": [text] * (schemas.BODY_BYTES // (len(json.dumps(text)) + 20))}
+    text = (" ".join(sentences) * 100)[:MAX_CHARACTERS]
+    body = {"texts": [text] * (schemas.MAX_BODY_BYTES // (len(json.dumps(text)) + 20))}
     waits = []
     with httpx2.Client(base_url=server.url, timeout=600, trust_env=False) as client:
         with ThreadPoolExecutor() as pool:

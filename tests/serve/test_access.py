@@ -3,7 +3,7 @@ from starlette.requests import Request
 
 from recurra import RecurraError
 from recurra.serve import Options
-from recurra.serve.access import Access
+from recurra.serve.access import Callers
 from recurra.serve.schemas import Refusal
 from support.servers import refusal, serving
 
@@ -56,13 +56,16 @@ def test_rasas_dialogue_server_sends_the_token_in_the_body(locked, client):
     ],
 )
 def test_which_names_are_answered(options, host, allowed):
-    access = Access(Options("model.recurra", **options))
+    given = Options("model.recurra", **options)
+    callers = Callers(
+        given.host, has_token=bool(given.token), names=given.allowed_hosts, origins=()
+    )
     request = Request({"type": "http", "method": "GET", "headers": [(b"host", host.encode())]})
     if allowed:
-        assert access.check_caller(request) is None
+        assert callers.check(request) is None
     else:
         with pytest.raises(Refusal, match="--allow-host"):
-            access.check_caller(request)
+            callers.check(request)
 
 
 def test_a_proxys_owner_is_told_once_what_to_do(caplog):

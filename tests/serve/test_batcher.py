@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from recurra import RecurraError
-from recurra.serve import schemas
-from recurra.serve.batcher import Job, ShortLane
+from recurra.serve import batcher
+from recurra.serve.batcher import Job, ShortQueue
 from support.servers import refusal, request_bytes, serving, wait_until
 
 LONG = "slow " * 1000
@@ -19,7 +19,7 @@ LONG = "slow " * 1000
 @contextmanager
 def holding(client):
     """Hold back each call of the model on a text with `slow`. Gives those calls and a pool."""
-    model, calls, gate = client.service.watcher.current.model, [], threading.Event()
+    model, calls, gate = client.watcher.current.model, [], threading.Event()
     predict = model.predict
 
     def held(texts, **options):
@@ -56,7 +56,7 @@ def test_a_users_regex_never_runs_on_the_event_loop(client):
 
 
 def test_a_full_queue_refuses_at_once_and_recovers(monkeypatch):
-    monkeypatch.setattr(schemas, "WAITING_LONG", 1)
+    monkeypatch.setattr(batcher, "MAX_WAITING_LONG", 1)
     with serving() as client:
         with holding(client) as (calls, pool):
             pool.submit(client.ask, text=LONG)
@@ -89,8 +89,8 @@ def test_requests_share_a_batch_but_not_options_answers_or_errors(quick):
         return [text + job.options["now"] for text in job.texts]
 
     async def ask_at_once(*requests):
-        lane = ShortLane(len(requests), predict)
-        runs = [lane.run(Job(loaded, list(texts), {"now": now})) for texts, now in requests]
+        queue = ShortQueue(len(requests), predict)
+        runs = [queue.run(Job(loaded, list(texts), {"now": now})) for texts, now in requests]
         return await asyncio.gather(*runs, return_exceptions=True)
 
     *answers, error = asyncio.run(

@@ -2,11 +2,12 @@ import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from recurra import RecurraError, modelfile
-from recurra.serve import Options, reload
+from recurra.serve import reload
 from recurra.serve.reload import Watcher
 from support.servers import RELEASED, serving, wait_until, write_model
 
@@ -18,7 +19,7 @@ def write(path, first):
 @pytest.fixture(autouse=True)
 def _young_collections(monkeypatch):
     """A full collection takes long in a process that has run other tests."""
-    monkeypatch.setattr(reload, "give_back", lambda: None)
+    monkeypatch.setattr(reload, "gc", SimpleNamespace(collect=lambda: None))
 
 
 @pytest.fixture
@@ -26,9 +27,9 @@ def path(tmp_path):
     return write(tmp_path / "model.recurra", "old")
 
 
-def watch(path, spare=None, **options):
+def watch(path, spare=None, scope_threshold=None):
     outcomes = []
-    return Watcher(Options(path, **options), outcomes.append, spare), outcomes
+    return Watcher(path, scope_threshold, outcomes.append, spare), outcomes
 
 
 def settled(watcher):

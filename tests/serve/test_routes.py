@@ -5,7 +5,8 @@ import logging
 import pytest
 
 import recurra
-from recurra.serve import schemas
+from recurra.serve import schemas, server
+from recurra.text.tokens import MAX_CHARACTERS
 from support.servers import (
     RELEASED,
     read_to_end,
@@ -26,8 +27,8 @@ def test_answers_are_those_of_the_library(client):
 
 
 def test_the_largest_batch_keeps_its_order(client):
-    texts = [f"fly to town{number}" for number in range(schemas.TEXTS)]
-    texts[500] = "fly to Bern " * (schemas.TEXT_CHARACTERS // 12)
+    texts = [f"fly to town{number}" for number in range(schemas.MAX_TEXTS)]
+    texts[500] = "fly to Bern " * (MAX_CHARACTERS // 12)
     assert [answer["text"] for answer in client.ask(texts=texts)] == texts
 
 
@@ -39,7 +40,7 @@ def test_a_language_model_fills_blanks(language, language_file):
     chosen = language.ask(texts=[text], choices=["cake", "tea"], timezone="UTC")
     assert chosen == [model.predict(text, choices=["cake", "tea"]).to_json()]
     assert len(language.ask(text=text, top=2)["ranking"]) == 2
-    many = {"text": text, "choices": ["tea"] * (schemas.CHOICES + 1)}
+    many = {"text": text, "choices": ["tea"] * (schemas.MAX_CHOICES + 1)}
     assert "at most 100 items" in refusal(language.post("/predict", json=many), 422)
 
 
@@ -119,7 +120,7 @@ def test_a_bom_and_any_content_type_are_accepted(client):
 
 
 def test_the_limit_on_a_body_holds_with_and_without_a_length(client):
-    largest = b'{"text": "a"}'.ljust(schemas.BODY_BYTES)
+    largest = b'{"text": "a"}'.ljust(schemas.MAX_BODY_BYTES)
     for wrap in (bytes, lambda body: iter([body[:70_000], body[70_000:]])):
         assert client.post("/predict", content=wrap(largest)).status_code == 200
         too_large = client.post("/predict", content=wrap(largest + b" "))
@@ -130,7 +131,7 @@ def test_the_limit_on_a_body_holds_with_and_without_a_length(client):
     "start",
     [
         b"content-length: 99999999999\r\n\r\n",
-        b"transfer-encoding: chunked\r\n\r\nffffffff\r\n" + b" " * (schemas.BODY_BYTES + 1),
+        b"transfer-encoding: chunked\r\n\r\nffffffff\r\n" + b" " * (schemas.MAX_BODY_BYTES + 1),
     ],
     ids=["length", "chunked"],
 )
@@ -143,7 +144,7 @@ def test_a_large_body_is_refused_before_it_ends(client, start):
 @pytest.mark.parametrize(
     ("sent", "code"),
     [
-        (b"GET /health HTTP/1.1\r\nx: ".ljust(schemas.HEAD_BYTES + 1, b"a"), 431),
+        (b"GET /health HTTP/1.1\r\nx: ".ljust(server.MAX_HEAD_BYTES + 1, b"a"), 431),
         (b"\x16\x03\x01 a TLS greeting", 400),
         (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
     ],
@@ -157,7 +158,7 @@ def test_what_is_not_a_request_is_refused(client, sent, code):
 
 @pytest.mark.parametrize("sent", [0, 30, -1])
 def test_a_request_that_stops_arriving_is_closed(client, monkeypatch, caplog, sent):
-    monkeypatch.setattr(schemas, "ARRIVAL_SECONDS", 0.05)
+    monkeypatch.setattr(server, "ARRIVAL_SECONDS", 0.05)
     with client.connect() as connection:
         connection.sendall(request_bytes({"text": "a"})[:sent])
         assert read_to_end(connection) == b""
@@ -194,7 +195,7 @@ def test_no_sentence_or_token_reaches_the_log_or_the_metrics(caplog, capfd, monk
         def fail(texts, **_):
             raise KeyError(texts[0])
 
-        monkeypatch.setattr(client.service.watcher.current.model, "predict", fail)
+        monkeypatch.setattr(client.watcher.current.model, "predict", fail)
         assert "hush" not in refusal(client.post("/predict", json={"text": "hush"}), 500)
         told = client.get("/metrics").text + caplog.text + "".join(capfd.readouterr())
     assert "failed with KeyError" in told

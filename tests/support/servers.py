@@ -28,9 +28,9 @@ def write_model(path, **settings):
 
 
 class Client(httpx2.Client):
-    def __init__(self, url, service=None):
+    def __init__(self, url, watcher=None):
         super().__init__(base_url=url, trust_env=False, verify=False, timeout=60)
-        self.url, self.service = url, service
+        self.url, self.watcher = url, watcher
 
     def ask(self, route="/predict", **fields):
         response = self.post(route, json=fields)
@@ -59,7 +59,7 @@ def serving(model=RELEASED, **options):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            with Client(url, app.state.service) as client:
+            with Client(url, app.state.watcher) as client:
                 yield client
         finally:
             server.should_exit = True

@@ -3,8 +3,7 @@
 from recurra.extras import needing
 
 with needing("serve", "Serving"):
-    from recurra.serve.access import Options
-    from recurra.serve.app import create_app
+    from recurra.serve.app import Options, create_app
     from recurra.serve.server import run
 
 __all__ = ["Options", "create_app", "run"]

@@ -4,88 +4,73 @@ import hashlib
 import hmac
 import ipaddress
 import logging
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from starlette.datastructures import Headers
-from starlette.requests import Request
+from fastapi import Depends, Request
+from fastapi.datastructures import Headers
+from fastapi.security import APIKeyQuery, HTTPAuthorizationCredentials, HTTPBearer
 
-from recurra.errors import RecurraError
-from recurra.serve.schemas import Refusal
+from recurra.serve.schemas import Refusal, read_object
 
-_TOKEN = re.compile(r"[!-~]([ -~]*[!-~])?")
-_HOST_NAME = re.compile(r"\*|[\w-]+(\.[\w-]+)*\.?", re.ASCII)
-_ORIGIN = re.compile(r"\*|[a-z][a-z+.-]*://[a-z\d_.:\[\]-]+")
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options of `recurra serve` that decide how requests are answered.
-
-    Attributes:
-        model: The model file, which is watched for a replacement.
-        host: The address that the server listens on.
-        token: What clients must send, if anything.
-        allowed_hosts: Names besides `localhost` by which clients reach the server, or `*`.
-        cors_origins: Other sites whose pages may call the server, or `*`.
-        scope_threshold: Takes the place of a slot model's own.
-        on_predictions: Is given every answer, as the objects that `/predict` sends.
-    """
-
-    model: Path | str
-    host: str = "127.0.0.1"
-    token: str | None = field(default=None, repr=False)
-    allowed_hosts: Sequence[str] = ()
-    cors_origins: Sequence[str] = ()
-    scope_threshold: float | None = None
-    on_predictions: Callable[[list[dict[str, Any]]], None] | None = None
-
-    def __post_init__(self) -> None:
-        # An empty token is most often a variable that was not set, and must not open the server.
-        if self.token is not None and not _TOKEN.fullmatch(self.token):
-            found = "holds other characters" if self.token else "is empty"
-            raise RecurraError(
-                f"Expected a token of ASCII letters, digits and signs, but it {found}. "
-                "Set --token or RECURRA_TOKEN to a long random text, or leave both unset."
-            )
-        if not self.host:
-            raise RecurraError("Expected an address such as 127.0.0.1 for --host, but it is empty.")
-        for name in self.allowed_hosts:
-            if not _HOST_NAME.fullmatch(name):
-                raise RecurraError(
-                    "Expected --allow-host to be a name such as nlu.example.com, with no port, "
-                    f"or *, but got {name!r}."
-                )
-        for origin in self.cors_origins:
-            if not _ORIGIN.fullmatch(origin):
-                raise RecurraError(
-                    "Expected --cors to be an origin such as https://app.example.com, in lower "
-                    f"case and with no path or last slash, or *, but got {origin!r}."
-                )
-
+_Bearer = Annotated[
+    HTTPAuthorizationCredentials | None, Depends(HTTPBearer(scheme_name="bearer", auto_error=False))
+]
+_InQuery = Annotated[
+    str | None, Depends(APIKeyQuery(name="token", scheme_name="query", auto_error=False))
+]
 
 _log = logging.getLogger(__name__)
 
 
-class Access:
-    """Decides which requests are answered."""
+class Token:
+    """The server's secret. Its `require` methods are dependencies for FastAPI's routes."""
 
-    def __init__(self, options: Options) -> None:
-        self.needs_token = options.token is not None
-        self._digest = None if options.token is None else _digest(options.token)
-        self._origins = set(options.cors_origins)
-        self._names = {name.lower().rstrip(".") for name in options.allowed_hosts}
+    def __init__(self, secret: str) -> None:
+        self._digest = _digest(secret)
+
+    async def require(self, bearer: _Bearer, query: _InQuery) -> None:
+        """Refuse a request that has the token neither in its header nor in its address."""
+        if not (self._matches(bearer and bearer.credentials) or self._matches(query)):
+            raise Refusal(
+                401,
+                "Expected the server's token, as `Authorization: Bearer TOKEN` or `?token=TOKEN`.",
+                {"www-authenticate": "Bearer"},
+            )
+
+    async def require_as_rasa(self, request: Request, bearer: _Bearer, query: _InQuery) -> None:
+        """Also accept it in the body, where Rasa's dialogue server puts it for a remote NLU."""
+        try:
+            await self.require(bearer, query)
+        except Refusal:
+            with suppress(Refusal):
+                if self._matches((await read_object(request)).get("token")):
+                    return
+            raise
+
+    def _matches(self, offered: object) -> bool:
+        # Digests have one length, so the time taken does not tell the token's either.
+        return isinstance(offered, str) and hmac.compare_digest(_digest(offered), self._digest)
+
+
+class Callers:
+    """The host names that the server answers to, and the other sites whose pages may call it."""
+
+    def __init__(
+        self, host: str, *, has_token: bool, names: Sequence[str], origins: Sequence[str]
+    ) -> None:
+        """`host` is the address that the server listens on."""
+        self._origins = set(origins)
+        self._names = {name.lower().rstrip(".") for name in names}
         # A page that rebinds its name to this machine has no token. And a server that listens to
         # the network is called by names that only its owner knows.
-        private = is_loopback(options.host) and options.token is None
+        private = is_loopback(host) and not has_token
         self._checks_names = "*" not in self._names and (private or bool(self._names))
         self._has_warned = False
 
-    def check_caller(self, request: Request) -> None:
+    def check(self, request: Request) -> None:
         """Refuse a request that a page of another site may have made a browser send."""
         headers = request.headers
         if self._checks_names and not self._knows(name := _name(headers.get("host", "localhost"))):
@@ -106,35 +91,8 @@ class Access:
                     "If it is yours, give it to `recurra serve --cors`.",
                 )
 
-    def admits(self, request: Request) -> bool:
-        """Whether the request's header or address has the token, or none is needed."""
-        if self._digest is None:
-            return True
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and self.is_token(bearer.strip()):
-            return True
-        return self.is_token(request.query_params.get("token"))
-
-    def is_token(self, offered: object) -> bool:
-        if self._digest is None or not isinstance(offered, str):
-            return False
-        # Digests have one length, so the time taken does not tell the token's either.
-        return hmac.compare_digest(_digest(offered), self._digest)
-
-    def require(self, request: Request) -> None:
-        if not self.admits(request):
-            raise unauthenticated()
-
     def _knows(self, name: str) -> bool:
         return name in self._names or _cannot_be_rebound(name)
-
-
-def unauthenticated() -> Refusal:
-    return Refusal(
-        401,
-        "Expected the server's token, as `Authorization: Bearer TOKEN` or `?token=TOKEN`.",
-        {"www-authenticate": "Bearer"},
-    )
 
 
 def is_loopback(host: str) -> bool:

@@ -1,6 +1,7 @@
-"""Where predictions wait and run.
+"""Where predictions wait and run. Short requests are batched, and long ones take turns.
 
-A lane has one thread, since more would only compete for the GIL. More cores take more workers.
+Each of the two queues has one thread, since more would only compete for the GIL. More cores take
+more workers.
 """
 
 import asyncio
@@ -8,21 +9,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby, islice
-from pathlib import Path
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
 from recurra.errors import RecurraError
-from recurra.serve import schemas
-from recurra.serve.access import Access, Options
-from recurra.serve.metrics import Metrics
-from recurra.serve.reload import Loaded, Watcher
-from recurra.serve.schemas import Record, Refusal, encode
+from recurra.serve.reload import Loaded
+from recurra.serve.schemas import Record, Refusal
 from recurra.tasks.batching import filled_batches
 
 T = TypeVar("T")
+
+MAX_WAITING_SHORT = 256
+MAX_WAITING_LONG = 32
+# A request with no more text than this is short, and never waits for a long one.
+_SHORT_CHARACTERS = 500
+# A long request gives up its turn after about this much text.
+_TURN_CHARACTERS = 4000
 
 
 class Job(NamedTuple):
@@ -33,7 +37,48 @@ class Job(NamedTuple):
     options: dict[str, Any]
 
 
-class _Lane:
+class Batcher:
+    """Sends each request to the queue for its size. `report` is given every batch's answers."""
+
+    def __init__(self, report: Callable[[list[Record]], None]) -> None:
+        self._report = report
+        self._short = ShortQueue(MAX_WAITING_SHORT, self._answer)
+        self.long = LongQueue(MAX_WAITING_LONG)
+
+    async def predict(self, request: Request, job: Job) -> list[Record]:
+        """The JSON of each text's prediction."""
+        choices = sum(map(len, job.options.get("choices", ())))  # They are read with every text.
+        sizes = [max(len(text) + choices, job.loaded.task.least_characters) for text in job.texts]
+        if sum(sizes) <= _SHORT_CHARACTERS:
+            return await self._short.run(job)
+        batches = filled_batches(range(len(sizes)), sizes.__getitem__, _TURN_CHARACTERS)
+        turns = [partial(self._answer_part, job, places) for places in batches]
+        return list(chain.from_iterable(await self.long.run(request, turns)))
+
+    def _answer(self, job: Job) -> list[Record]:
+        records = [each.to_json() for each in job.loaded.model.predict(job.texts, **job.options)]
+        self._report(records)
+        return records
+
+    def _answer_part(self, job: Job, places: list[int]) -> list[Record]:
+        try:
+            return self._answer(job._replace(texts=[job.texts[place] for place in places]))
+        except RecurraError as error:
+            raise _with_place(error, job, places) from None
+
+
+def _with_place(error: RecurraError, job: Job, places: list[int]) -> RecurraError:
+    """Name the text that the model refuses. It is one of those at `places`."""
+    if len(job.texts) > 1:
+        for place in places:
+            try:
+                job.loaded.model.predict(job.texts[place], **job.options)
+            except RecurraError as own:
+                return RecurraError(f"In texts[{place}]: {own}")
+    return error
+
+
+class _Queue:
     def __init__(self, name: str, places: int) -> None:
         self._name, self._places, self._taken = name, places, 0
         self._thread = ThreadPoolExecutor(1, f"recurra-{name}")
@@ -53,7 +98,7 @@ class _Lane:
             self._taken -= 1
 
 
-class LongLane(_Lane):
+class LongQueue(_Queue):
     """Requests take turns, one piece of work at a time."""
 
     def __init__(self, places: int) -> None:
@@ -72,8 +117,11 @@ class LongLane(_Lane):
         return results
 
 
-class ShortLane(_Lane):
-    """Requests that are waiting at the same moment become one batch. None waits for company."""
+class ShortQueue(_Queue):
+    """Requests that are waiting at the same moment become one batch. None waits for company.
+
+    Predicting each request alone would cost a quarter of the throughput.
+    """
 
     def __init__(self, places: int, predict: Callable[[Job], list[Record]]) -> None:
         super().__init__("short", places)
@@ -118,67 +166,3 @@ class ShortLane(_Lane):
             # One client's mistake is neither another's failure nor another's to read.
             return [outcome for job in jobs for outcome in self._together([job])]
         return [list(islice(records, len(job.texts))) for job in jobs]
-
-
-# A long request gives up its turn after about this much text.
-_TURN_CHARACTERS = 4000
-# A text takes some time however short it is, and a language model's takes far more.
-_LEAST_CHARACTERS = {"slots": 25, "lm": schemas.SHORT_CHARACTERS}
-
-
-class Service:
-    """One worker's model, guards, counters and threads."""
-
-    def __init__(self, options: Options, spare: Path | None = None) -> None:
-        self.access = Access(options)
-        self.metrics = Metrics()
-        self.watcher = Watcher(options, self.metrics.count_reload, spare)
-        self.task: str = self.watcher.current.model.task
-        self.long = LongLane(schemas.WAITING_LONG)
-        self._short = ShortLane(schemas.WAITING_SHORT, self._answer)
-        self._on_predictions = options.on_predictions
-
-    async def predict(
-        self,
-        request: Request,
-        texts: list[str],
-        options: dict[str, Any],
-        convert: Callable[[Record], Record] | None = None,
-    ) -> bytes:
-        """The JSON of each text's prediction, with commas between. `options` are `predict`'s."""
-        whole = Job(self.watcher.current, texts, options)
-
-        def written(records: list[Record]) -> bytes:
-            return encode(list(map(convert, records)) if convert else records)[1:-1]
-
-        def turn(places: list[int]) -> bytes:
-            try:
-                return written(self._answer(whole._replace(texts=[texts[n] for n in places])))
-            except RecurraError as error:
-                raise _with_place(error, whole, places) from None
-
-        extra = sum(map(len, options.get("choices", ())))
-        sizes = [max(len(text) + extra, _LEAST_CHARACTERS[self.task]) for text in texts]
-        if sum(sizes) <= schemas.SHORT_CHARACTERS:
-            return written(await self._short.run(whole))
-        batches = filled_batches(range(len(texts)), sizes.__getitem__, _TURN_CHARACTERS)
-        turns = [partial(turn, places) for places in batches]
-        return b",".join(await self.long.run(request, turns))
-
-    def _answer(self, job: Job) -> list[Record]:
-        records = [each.to_json() for each in job.loaded.model.predict(job.texts, **job.options)]
-        self.metrics.count_predictions(records)
-        if self._on_predictions:
-            self._on_predictions(records)
-        return records
-
-
-def _with_place(error: RecurraError, job: Job, places: list[int]) -> RecurraError:
-    """Name the text that the model refuses. It is one of those at `places`."""
-    if len(job.texts) > 1:
-        for place in places:
-            try:
-                job.loaded.model.predict(job.texts[place], **job.options)
-            except RecurraError as own:
-                return RecurraError(f"In texts[{place}]: {own}")
-    return error

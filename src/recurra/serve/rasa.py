@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from recurra.serve import schemas
-from recurra.serve.schemas import Record, Refusal
+from recurra.serve.schemas import Record, Refusal, parse_json
 from recurra.tasks.slots.model import OUT_OF_SCOPE
 
 # Rasa gives a fallback the threshold of its FallbackClassifier, and this is the default.
@@ -16,6 +15,7 @@ _NO_INTENT = {"name": None, "confidence": 0.0}
 _SAME_IN_RASA: Sequence[str] = ("start", "end", "value", "role", "group")
 _PAYLOAD = re.compile(r"/([^{@]+)(?:@([\d.]+)\s*)?(\{.+\})?", re.ASCII | re.DOTALL)
 _PLAIN_NAME = re.compile(r"\S+")
+_MAX_PAYLOAD_VALUES = 256
 
 
 class Intent(BaseModel):
@@ -118,7 +118,7 @@ def _confidence(digits: str) -> float:
 def _values(source: str) -> list[tuple[str, Any]]:
     """A list gives an entity for each item. As in Rasa, malformed JSON gives none."""
     try:
-        fields = schemas.parse(source)
+        fields = parse_json(source)
     except ValueError:
         return []
     values = [
@@ -126,10 +126,10 @@ def _values(source: str) -> list[tuple[str, Any]]:
         for slot, given in fields.items()
         for value in (given if isinstance(given, list) else [given])
     ]
-    if len(values) > schemas.PAYLOAD_VALUES:
+    if len(values) > _MAX_PAYLOAD_VALUES:
         raise Refusal(
             422,
-            f"Expected a button's payload to have at most {schemas.PAYLOAD_VALUES} values, "
+            f"Expected a button's payload to have at most {_MAX_PAYLOAD_VALUES} values, "
             f"but it has {len(values):,}.",
         )
     return values

@@ -1,96 +1,78 @@
 """Loading the model, and picking up a replaced file."""
 
-import ctypes
 import gc
 import hashlib
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from recurra import api, modelfile
+from recurra import api, modelfile, tasks
 from recurra.errors import RecurraError
-from recurra.serve.access import Options
-from recurra.tasks.slots.model import SlotModel
-
-_M_ARENA_MAX = -8
-
-
-def share_one_heap() -> None:
-    """Let each thread use what another has freed, so that their peaks do not add up."""
-    _call("mallopt", _M_ARENA_MAX, 1)
-
-
-def give_back() -> None:
-    """Return a replaced model's memory to the system."""
-    gc.collect()  # A model has cycles, so its weights would wait for a full collection.
-    _call("malloc_trim", ctypes.c_size_t(0))
-
-
-def _call(name: str, *arguments: object) -> None:
-    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
-        function(*arguments)
-
-
-_TASKS = ("slots", "lm")
-_READERS_OF_VALUES = ("recurra.tasks.slots.values.phrases", "cn2an")
-
-
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """A request keeps to one of these from start to end, whatever happens to the file."""
-
-    model: Any
-    sha256: str
-    time: datetime
-
-    @property
-    def is_quick(self) -> bool:
-        """Whether a short text is sure to take very little time. A user's regex may take any."""
-        return isinstance(self.model, SlotModel) and not self.model.features.patterns
-
-
-def load(path: Path, scope_threshold: float | None, task: str | None = None) -> Loaded:
-    """Open a model that can be served. If `task` is given, it must be for that."""
-    file = modelfile.read(path)
-    # Before the task's code is imported, since the other tasks would bring in PyTorch.
-    if task is not None and file.task != task:
-        raise RecurraError(
-            f"Expected another model for {task}, but {path} is for {file.task[:40]!r}, whose "
-            "answers have another shape. Restart the server to change its task."
-        )
-    if file.task not in _TASKS:
-        raise RecurraError(
-            f"Expected a slot or language model to serve, but {path} is for {file.task[:40]!r}. "
-            "Use `recurra predict`, or `recurra.load` in a server of your own."
-        )
-    with path.open("rb") as stream:
-        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
-    model = api.from_file(file)
-    if scope_threshold is not None:
-        if not isinstance(model, SlotModel):
-            raise RecurraError(f"--scope-threshold is for slot models, but {path} is not one.")
-        model = model.with_scope_threshold(scope_threshold)
-    # What is imported or compiled on first use would otherwise hold up the first requests.
-    if file.settings.get("kinds"):
-        for module in _READERS_OF_VALUES:
-            import_module(module)
-    model.predict(["hello ___", "___"])
-    return Loaded(model, sha256, datetime.now(UTC))
-
+from recurra.tasks.base import Task
 
 POLL_SECONDS = 0.25
 # A refusal may have had a passing cause, such as a lack of memory or of file descriptors.
 _RETRY_SECONDS = 30
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A model that is ready to answer, with what is known of its file.
+
+    A request keeps to one of these from start to end, whatever happens to the file.
+    """
+
+    task: Task[Any]
+    model: Any
+    sha256: str
+    time: datetime
+
+    @property
+    def is_quick(self) -> bool:
+        return self.task.is_quick(self.model)
+
+    @property
+    def intents(self) -> list[str]:
+        return self.model.intents if self.task.has_intents else []
+
+    @property
+    def slots(self) -> list[str]:
+        return sorted({label.slot for label in self.model.labels}) if self.task.has_intents else []
+
+
+def load(path: Path, scope_threshold: float | None, like: Loaded | None = None) -> Loaded:
+    """Open a model that can be served. If it is to replace `like`, it must have the same task."""
+    file = modelfile.read(path)
+    if like is not None and file.task != like.task.name:
+        raise RecurraError(
+            f"Expected another model for {like.task.name}, but {path} is for {file.task[:40]!r}, "
+            "whose answers have another shape. Restart the server to change its task."
+        )
+    task = api.task_of(file)
+    # Before the model is loaded, since that of another task would import PyTorch.
+    if not task.can_serve:
+        able = " or ".join(each.noun for each in tasks.every() if each.can_serve)
+        raise RecurraError(
+            f"Expected a {able} model to serve, but {path} is for {task.name!r}. "
+            "Use `recurra predict`, or `recurra.load` in a server of your own."
+        )
+    with path.open("rb") as stream:
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    model = api.from_file(file)
+    if scope_threshold is not None:
+        if "scope_threshold" not in task.model_options:
+            raise RecurraError(f"--scope-threshold is for slot models, but {path} is not one.")
+        model = task.adjust(model, scope_threshold=scope_threshold)
+    task.warm_up(model)
+    return Loaded(task, model, sha256, datetime.now(UTC))
 
 
 class Watcher:
@@ -105,12 +87,16 @@ class Watcher:
     """
 
     def __init__(
-        self, options: Options, on_reload: Callable[[bool], None], spare: Path | None = None
+        self,
+        path: Path,
+        scope_threshold: float | None,
+        on_reload: Callable[[bool], None],
+        spare: Path | None = None,
     ) -> None:
         """`spare` is where workers keep the last good model, for one that starts later."""
-        self.path = Path(options.model)
+        self.path = path
         self.problem: str | None = None
-        self._threshold, self._on_reload, self._spare = options.scope_threshold, on_reload, spare
+        self._threshold, self._on_reload, self._spare = scope_threshold, on_reload, spare
         self._seen = self._tried = self._signature()
         self._retry_at = 0.0
         self.current = self._first()
@@ -137,7 +123,7 @@ class Watcher:
         retry = self.problem is not None and time.monotonic() >= self._retry_at
         if self._seen != before or not (changed or retry):
             return
-        outcome = self._attempt(self.current.model.task)
+        outcome = self._attempt(self.current)
         if self._signature() != self._seen:  # It was written to meanwhile.
             return
         self._tried, self._retry_at = self._seen, time.monotonic() + _RETRY_SECONDS
@@ -146,7 +132,7 @@ class Watcher:
             self.current, self.problem = outcome, None
             self._on_reload(True)
             _log.info("Reloaded %s, SHA-256 %s.", self.path, outcome.sha256[:12])
-            give_back()
+            gc.collect()  # A model has cycles, so its weights would wait for a full collection.
         elif changed:
             self.problem = outcome
             self._on_reload(False)
@@ -158,15 +144,15 @@ class Watcher:
             self._keep_spare(loaded)
             return loaded
         spare = load(self._spare, self._threshold)
-        outcome = self._attempt(spare.model.task)
+        outcome = self._attempt(spare)
         if isinstance(outcome, Loaded):
             return outcome
         self.problem = outcome
         return spare
 
-    def _attempt(self, task: str) -> Loaded | str:
+    def _attempt(self, like: Loaded) -> Loaded | str:
         try:
-            return load(self.path, self._threshold, task)
+            return load(self.path, self._threshold, like)
         except RecurraError as error:
             return str(error)
         except Exception as error:  # Nothing in a file may end the watch.

@@ -1,128 +1,45 @@
-"""The HTTP routes."""
+"""The HTTP routes, and their description in OpenAPI."""
 
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
-from fastapi import FastAPI, Request
-from fastapi.responses import Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
 from recurra import explain
 from recurra.serve import rasa, schemas
-from recurra.serve.access import unauthenticated
-from recurra.serve.batcher import Service
-from recurra.serve.schemas import VERSION, Body, Failure, Refusal, encodable, encode, json_response
-from recurra.tasks.lm.model import Prediction as Fillers
-from recurra.tasks.slots.model import SlotModel
-from recurra.tasks.slots.prediction import Prediction
+from recurra.serve.access import Token
+from recurra.serve.batcher import Batcher, Job
+from recurra.serve.metrics import Metrics
+from recurra.serve.reload import Watcher
+from recurra.serve.schemas import VERSION, Body, Failure, Record, RecordResponse, Refusal, encodable
 from recurra.tasks.slots.values import moment
+
+# Every release reads the files of all earlier ones.
+_FIRST_RELEASE = "0.1.0"
+
+_STATIC = Path(__file__).with_name("static")
+# Nothing comes from outside. Inline code is for the explanation, whose frame inherits this.
+_POLICY = (
+    "default-src 'none'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
+    "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 
 _MEANINGS = {
     400: "The body is malformed.",
     401: "The token is missing or wrong.",
     403: "The Host header, or the calling page, is not allowed.",
     409: "The model is not a slot model.",
-    413: f"The body has more than {schemas.BODY_BYTES:,} bytes.",
+    413: f"The body has more than {schemas.MAX_BODY_BYTES:,} bytes.",
     422: "A field is wrong, or past its limit.",
     503: "Too many requests are waiting.",
 }
-
-SECURITY_SCHEMES = {
-    "bearer": {"type": "http", "scheme": "bearer"},
-    "query": {"type": "apiKey", "in": "query", "name": "token"},
-}
-
-
-def operation(
-    *, takes: type[Body] | None = None, gives: Any = None, locked: bool = False, also: int = 403
-) -> dict[str, Any]:
-    """The arguments of FastAPI's route decorators. `also` is one more status of refusal."""
-    codes, extra = {403, also}, dict[str, Any]()
-    if takes:
-        codes |= {400, 413, 422, 503}
-        content = {"application/json": {"schema": takes.model_json_schema()}}
-        extra["requestBody"] = {"required": True, "content": content}
-    if locked:
-        codes.add(401)
-        extra["security"] = [{scheme: []} for scheme in SECURITY_SCHEMES]
-    return {
-        "response_model": gives,
-        "responses": {c: {"model": Failure, "description": _MEANINGS[c]} for c in sorted(codes)},
-        "openapi_extra": extra,
-    }
-
-
-def add_model_routes(app: FastAPI, service: Service) -> None:
-    access, has_slots = service.access, service.task == "slots"
-    shape = schemas.Question if has_slots else schemas.BlankQuestion
-    answers = Prediction | list[Prediction] if has_slots else Fillers | list[Fillers]
-    guarded = partial(operation, locked=access.needs_token)
-
-    @app.post("/predict", tags=["Model"], **guarded(takes=shape, gives=answers))
-    async def predict(request: Request) -> Response:
-        """Read `text` and answer with one object, or read `texts` and answer with a list."""
-        access.require(request)
-        question = schemas.check(await schemas.read_object(request), shape)
-        options = _options(question)
-        if question.text is not None:
-            return json_response(await service.predict(request, [question.text], options))
-        listed = await service.predict(request, question.texts or [], options)
-        return json_response(b"[%b]" % listed)
-
-    described = guarded(takes=schemas.Message, gives=rasa.ParseResult, also=409)
-
-    @app.post("/model/parse", tags=["Rasa"], **described)
-    async def parse(request: Request) -> Response:
-        """Read a message or a button's payload, and answer as Rasa does."""
-        message = schemas.check(await admitted_fields(request), schemas.Message, malformed=400)
-        if not has_slots:
-            raise Refusal(409, "Expected a slot model, but this is a language model. Use /predict.")
-        if request.query_params.get("emulation_mode"):
-            raise Refusal(400, "Only Rasa's own format is given. Leave out emulation_mode.")
-        if pressed := rasa.from_payload(message.text, service.watcher.current.model.intents):
-            return json_response(encode(pressed))
-        texts, options = [message.text], _options(message)
-        return json_response(await service.predict(request, texts, options, rasa.from_prediction))
-
-    async def admitted_fields(request: Request) -> dict[str, Any]:
-        if access.admits(request):
-            return await schemas.read_object(request)
-        with suppress(Refusal):
-            # Rasa's dialogue server, when its NLU is remote, puts the token in the body.
-            fields = await schemas.read_object(request)
-            if access.is_token(fields.get("token")):
-                return fields
-        raise unauthenticated()
-
-    described = guarded(takes=schemas.Sentence)
-    described["responses"][200] = {"content": {"text/html": {"schema": {"type": "string"}}}}
-
-    @app.post("/explain", tags=["Model"], **described)
-    async def explanation(request: Request) -> Response:
-        """The page that `recurra explain` writes."""
-        access.require(request)
-        body = schemas.check(await schemas.read_object(request), schemas.Sentence)
-        now = moment(body.now, body.timezone)
-        job = partial(explain.page, service.watcher.current.model, body.text, now=now)
-        (page,) = await service.long.run(request, [job])
-        return Response(page, 200, {"content-security-policy": explain.policy()}, "text/html")
-
-
-def _options(body: schemas.Question | schemas.Message) -> dict[str, Any]:
-    """The keyword arguments of the model's `predict`."""
-    clock = {"now": body.now, "timezone": body.timezone}
-    if body.now is not None or body.timezone is not None:
-        moment(**clock)  # A mistake is refused before the request waits, whatever the model.
-    if isinstance(body, schemas.BlankQuestion):
-        return body.model_dump(include={"choices", "top"}, exclude_none=True)
-    return clock
-
-
-# Every release reads the files of all earlier ones.
-_FIRST_RELEASE = "0.1.0"
 
 
 class Health(BaseModel):
@@ -145,44 +62,134 @@ class Status(BaseModel):
     reload_error: str | None = Field(description="Why a newer file is not being served.")
 
 
-def add_server_routes(app: FastAPI, service: Service) -> None:
-    access, watcher = service.access, service.watcher
+def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: Token | None) -> None:
+    """Add the routes that ask the model."""
+    task = watcher.current.task
+    predict_body, prediction = schemas.predict_body(task), task.prediction_type()
+    check_token = token.require if token else None
 
-    @app.get("/health", tags=["Server"], **operation(gives=Health))
-    async def health(request: Request) -> Response:
+    def job(texts: list[str], body: Body) -> Job:
+        if body.now is not None or body.timezone is not None:
+            # A mistake is refused before the request waits, whatever the model.
+            moment(body.now, body.timezone)
+        given = {name: getattr(body, name, None) for name in task.prediction_options}
+        options = {name: value for name, value in given.items() if value is not None}
+        return Job(watcher.current, texts, options)
+
+    @app.post(
+        "/predict",
+        tags=["Model"],
+        response_model=prediction | list[prediction],  # type: ignore[valid-type]
+        **_operation(check_token, predict_body),
+    )
+    async def predict(request: Request) -> Response:
+        """Read `text` and answer with one object, or read `texts` and answer with a list."""
+        body = await schemas.read(request, predict_body)
+        if body.text is None:
+            return RecordResponse(await batcher.predict(request, job(body.texts or [], body)))
+        (record,) = await batcher.predict(request, job([body.text], body))
+        return RecordResponse(record)
+
+    @app.post(
+        "/model/parse",
+        tags=["Rasa"],
+        response_model=rasa.ParseResult,
+        **_operation(token.require_as_rasa if token else None, schemas.ParseBody, also=409),
+    )
+    async def parse(request: Request) -> Response:
+        """Read a message or a button's payload, and answer as Rasa does."""
+        body = await schemas.read(request, schemas.ParseBody, malformed=400)
+        if not task.has_intents:
+            raise Refusal(
+                409, f"Expected a slot model, but this is a {task.noun} model. Use /predict."
+            )
+        if request.query_params.get("emulation_mode"):
+            raise Refusal(400, "Only Rasa's own format is given. Leave out emulation_mode.")
+        if pressed := rasa.from_payload(body.text, watcher.current.intents):
+            return RecordResponse(pressed)
+        (record,) = await batcher.predict(request, job([body.text], body))
+        return RecordResponse(rasa.from_prediction(record))
+
+    @app.post(
+        "/explain",
+        tags=["Model"],
+        **_operation(check_token, schemas.ExplainBody, media_type="text/html"),
+    )
+    async def explanation(request: Request) -> Response:
+        """The page that `recurra explain` writes."""
+        body = await schemas.read(request, schemas.ExplainBody)
+        now = moment(body.now, body.timezone)
+        write = partial(explain.page, watcher.current.model, body.text, now=now)
+        (page,) = await batcher.long.run(request, [write])
+        return HTMLResponse(page, headers={"content-security-policy": explain.policy()})
+
+
+def add_server_routes(app: FastAPI, watcher: Watcher, counts: Metrics, token: Token | None) -> None:
+    """Add the routes that tell of the server."""
+    check_token = token.require if token else None
+
+    @app.get("/health", tags=["Server"], **_operation())
+    async def health() -> Health:
         """Whether the server answers. It listens only while it has a model."""
-        return json_response(encode(Health(status="ok")))
+        return Health(status="ok")
 
-    @app.get("/version", tags=["Rasa"], **operation(gives=Version))
-    async def version(request: Request) -> Response:
+    @app.get("/version", tags=["Rasa"], **_operation())
+    async def version() -> Version:
         """The server's version."""
-        versions = Version(version=VERSION, minimum_compatible_version=_FIRST_RELEASE)
-        return json_response(encode(versions))
+        return Version(version=VERSION, minimum_compatible_version=_FIRST_RELEASE)
 
-    @app.get("/status", tags=["Rasa"], **operation(gives=Status, locked=access.needs_token))
-    async def status(request: Request) -> Response:
+    @app.get("/status", tags=["Rasa"], **_operation(check_token))
+    async def status() -> Status:
         """The model that is being served."""
-        access.require(request)
-        loaded, problem = watcher.current, watcher.problem
-        name, model = watcher.path.name, loaded.model
-        has_slots = isinstance(model, SlotModel)
-        report = Status(
+        loaded, problem, name = watcher.current, watcher.problem, watcher.path.name
+        return Status(
             model_file=encodable(name),
             model_id=loaded.sha256,
             num_active_training_jobs=0,
-            task=model.task,
-            intents=model.intents if has_slots else [],
-            slots=sorted({label.slot for label in model.labels}) if has_slots else [],
+            task=loaded.task.name,
+            intents=loaded.intents,
+            slots=loaded.slots,
             loaded_at=loaded.time,
             reload_error=problem and encodable(problem.replace(str(watcher.path), name)),
         )
-        return json_response(encode(report))
 
-    described = operation(locked=access.needs_token)
-    described["responses"][200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
-
-    @app.get("/metrics", tags=["Server"], **described)
-    async def metrics(request: Request) -> Response:
+    @app.get("/metrics", tags=["Server"], **_operation(check_token, media_type="text/plain"))
+    async def metrics() -> Response:
         """Counts for Prometheus, over all workers."""
-        access.require(request)
-        return Response(service.metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(counts.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def add_page(app: FastAPI) -> None:
+    """Add the page on which to try the model."""
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_STATIC / "index.html", headers={"content-security-policy": _POLICY})
+
+
+def _operation(
+    check_token: Callable[..., Awaitable[None]] | None = None,
+    body: type[Body] | None = None,
+    *,
+    also: int = 403,
+    media_type: str | None = None,
+) -> dict[str, Any]:
+    """The arguments of a route's decorator for its token, its body and the errors that follow.
+
+    `also` is one more status of error, and `media_type` that of an answer which is not JSON.
+    """
+    codes, arguments = {403, also}, dict[str, Any]()
+    if check_token:
+        codes.add(401)
+        arguments["dependencies"] = [Depends(check_token)]
+    if body:  # FastAPI does not read it, so it has to be told.
+        codes |= {400, 413, 422, 503}
+        content = {"application/json": {"schema": body.model_json_schema()}}
+        arguments["openapi_extra"] = {"requestBody": {"required": True, "content": content}}
+    responses: dict[int, Record] = {
+        code: {"model": Failure, "description": _MEANINGS[code]} for code in sorted(codes)
+    }
+    if media_type:  # A `response_class` would have the errors described in that type too.
+        responses[200] = {"content": {media_type: {"schema": {"type": "string"}}}}
+    return {**arguments, "responses": responses}

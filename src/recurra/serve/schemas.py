@@ -1,7 +1,8 @@
-"""The JSON of requests and errors, and the limits on a request.
+"""The JSON of requests and of errors, and the limits on a request's body.
 
-FastAPI's own parsing is not used. It depends on a `Content-Type` that Rasa's clients may leave out,
-and its errors repeat the whole input, which fails on a lone surrogate.
+The routes call `read` instead of declaring a body to FastAPI, whose parsing would break what
+docs/serving.md promises. It needs a JSON `Content-Type`, accepts NaN and half of a surrogate pair,
+has no limit on nesting, and refuses a large body in plain text.
 """
 
 import codecs
@@ -11,37 +12,38 @@ from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from fastapi import Request, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError, from_json, to_json
-from starlette.requests import Request
-from starlette.responses import Response
 
+from recurra.tasks.base import Task
 from recurra.text.tokens import MAX_CHARACTERS
 
-BODY_BYTES = 2**20
-HEAD_BYTES = 2**16
-TEXT_CHARACTERS = MAX_CHARACTERS
-TEXTS = 1000
-CHOICES = 100
-PAYLOAD_VALUES = 256
-
-ARRIVAL_SECONDS = 30.0
-"""For a whole request to arrive."""
-
-SHORT_CHARACTERS = 500
-"""A request with no more text than this is short, and never waits for a long one."""
-
-WAITING_SHORT = 256
-WAITING_LONG = 32
-
-
 VERSION = version("recurra")
+
+MAX_BODY_BYTES = 2**20
+MAX_TEXTS = 1000
+MAX_CHOICES = 100
+_MAX_FIELDS = 100
 
 Record = dict[str, Any]
 """A JSON object."""
 
 # Rasa's own name for 401, and names that Python 3.13 changed.
 _REASONS = {401: "NotAuthenticated", 413: "ContentTooLarge", 422: "UnprocessableContent"}
+
+
+class RecordResponse(Response):
+    """JSON from dictionaries and lists as they are.
+
+    Leaving predictions to FastAPI's encoder costs a quarter of the throughput. Its `response_model`
+    would add a null for each field that a prediction leaves out.
+    """
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content, inf_nan_mode="null")
 
 
 class Failure(BaseModel):
@@ -66,7 +68,7 @@ class Refusal(Exception):
         reason = _REASONS.get(self.code) or HTTPStatus(self.code).phrase.replace(" ", "")
         # A file's name may hold bytes that are not UTF-8.
         failure = Failure(code=self.code, reason=reason, message=encodable(self.message))
-        return json_response(encode(failure), self.code, self.headers)
+        return RecordResponse(failure, self.code, self.headers)
 
 
 def encodable(text: str) -> str:
@@ -74,35 +76,16 @@ def encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def encode(value: object) -> bytes:
-    return to_json(value, inf_nan_mode="null")
-
-
-def json_response(
-    body: bytes, code: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    return Response(body, code, headers, "application/json")
-
-
-Text = Annotated[str, Field(max_length=TEXT_CHARACTERS)]
+_Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 _Brief = Annotated[str, Field(max_length=64)]
 _EXAMPLE = "leave Taipei on November 2nd"
-_MOST_FIELDS = 100
-
-
-def _text_or_texts(example: str) -> ConfigDict:
-    kinds = {"text": "string", "texts": "array"}
-    either: list[Any] = [
-        {"required": [name], "properties": {name: {"type": kind}}} for name, kind in kinds.items()
-    ]
-    return ConfigDict(json_schema_extra={"oneOf": either, "examples": [{"text": example}]})
 
 
 class Body(BaseModel):
+    """Every route takes the caller's clock, whether or not the model reads dates."""
+
     model_config = ConfigDict(strict=True, extra="forbid")
 
-
-class _Clocked(Body):
     now: _Brief | None = Field(
         None, description="The time that dates count from.", examples=["2027-03-15T09:30"]
     )
@@ -111,13 +94,21 @@ class _Clocked(Body):
     )
 
 
-class Question(_Clocked):
+class PredictBody(Body):
     """One text, or a list of texts."""
 
-    model_config = _text_or_texts(_EXAMPLE)
+    model_config = ConfigDict(
+        json_schema_extra={
+            "oneOf": [
+                {"required": ["text"], "properties": {"text": {"type": "string"}}},
+                {"required": ["texts"], "properties": {"texts": {"type": "array"}}},
+            ],
+            "examples": [{"text": _EXAMPLE}],
+        }
+    )
 
-    text: Text | None = None
-    texts: Annotated[list[Text], Field(max_length=TEXTS, fail_fast=True)] | None = None
+    text: _Text | None = None
+    texts: Annotated[list[_Text], Field(max_length=MAX_TEXTS, fail_fast=True)] | None = None
 
     @model_validator(mode="after")
     def _has_one(self) -> Self:
@@ -127,48 +118,81 @@ class Question(_Clocked):
         return self
 
 
-class BlankQuestion(Question):
-    """One text, or a list of texts, with `___` where something is to be filled in."""
-
-    model_config = _text_or_texts("I would like a cup of ___ please")
-
-    choices: (
-        Annotated[list[Text], Field(min_length=1, max_length=CHOICES, fail_fast=True)] | None
-    ) = Field(None, description="Rank these, instead of the model's own tokens.")
-    top: Annotated[int, Field(ge=1, le=CHOICES)] | None = Field(
-        None, description="How many fillers to give."
-    )
+_Choices = Annotated[list[_Text], Field(min_length=1, max_length=MAX_CHOICES, fail_fast=True)]
+_Top = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
+# The prediction options that a client may send, to a model whose task has them.
+_OPTION_FIELDS: dict[str, Any] = {
+    "choices": (_Choices | None, Field(None, description="The fillers of `___` to rank.")),
+    "top": (_Top | None, Field(None, description="How many fillers to give.")),
+}
 
 
-class Message(_Clocked):
+def predict_body(task: Task[Any]) -> type[PredictBody]:
+    """What `/predict` takes for a model of this task."""
+    own = {name: field for name, field in _OPTION_FIELDS.items() if name in task.prediction_options}
+    return create_model("PredictBody", __base__=PredictBody, __doc__=PredictBody.__doc__, **own)
+
+
+class ParseBody(Body):
     """What a Rasa client sends. As in Rasa, other fields are ignored."""
 
     model_config = ConfigDict(extra="ignore", json_schema_extra={"examples": [{"text": _EXAMPLE}]})
 
-    text: Text
+    text: _Text
     message_id: Any = Field(None, description="Ignored.")
 
 
-class Sentence(_Clocked):
+class ExplainBody(Body):
     """The text to explain."""
 
-    text: Text = Field(examples=[_EXAMPLE])
+    text: _Text = Field(examples=[_EXAMPLE])
 
 
 B = TypeVar("B", bound=Body)
 
 
-async def read_object(request: Request) -> dict[str, Any]:
+async def read(request: Request, schema: type[B], *, malformed: int = 422) -> B:
+    """The request's body. Passing a limit is a 422, and any other wrong field is `malformed`."""
+    try:
+        return schema.model_validate(await read_object(request))
+    except ValidationError as error:
+        first = error.errors()[0]
+    code = 422 if first["type"].endswith("too_long") else malformed
+    raise Refusal(code, _describe(first, schema))
+
+
+async def read_object(request: Request) -> Record:
     """The body as a JSON object, whatever type the client says that it has."""
-    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
-        raise _too_large()
+    if not hasattr(request.state, "fields"):  # Checking the token may have read it already.
+        request.state.fields = _parse_object(await _receive(request))
+    fields: Record = request.state.fields
+    return fields
+
+
+def parse_json(data: str | bytearray) -> Any:
+    """Strict JSON: NaN, a lone surrogate and nesting past 200 levels are a `ValueError`."""
+    return from_json(data, allow_inf_nan=False, cache_strings=False)
+
+
+async def _receive(request: Request) -> bytearray:
+    _check_size(int(request.headers.get("content-length", 0)))
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
-        if len(data) > BODY_BYTES:
-            raise _too_large()
+        _check_size(len(data))
+    return data
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise Refusal(
+            413, f"Expected a body of at most {MAX_BODY_BYTES:,} bytes. Send fewer texts at a time."
+        )
+
+
+def _parse_object(data: bytearray) -> Record:
     try:
-        value = parse(data.removeprefix(codecs.BOM_UTF8))
+        value = parse_json(data.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         found = f"it has an error: {error}" if data else "it is empty"
         if "hex escape" in found:
@@ -176,34 +200,19 @@ async def read_object(request: Request) -> dict[str, Any]:
         raise Refusal(400, f"Expected the body to be JSON in UTF-8, but {found}.") from None
     if not isinstance(value, dict):
         raise Refusal(400, 'Expected the body to be a JSON object, such as {"text": "hello"}.')
-    if len(value) > _MOST_FIELDS:  # Each would become an error of its own.
-        raise Refusal(422, f"Expected at most {_MOST_FIELDS} fields, but got {len(value):,}.")
+    if len(value) > _MAX_FIELDS:  # Each would become an error of its own.
+        raise Refusal(422, f"Expected at most {_MAX_FIELDS} fields, but got {len(value):,}.")
     return value
 
 
-def parse(data: str | bytearray) -> Any:
-    """Strict JSON: NaN, a lone surrogate and nesting past 200 levels are a `ValueError`."""
-    return from_json(data, allow_inf_nan=False, cache_strings=False)
-
-
-def check(fields: dict[str, Any], shape: type[B], *, malformed: int = 422) -> B:
-    """The fields as a `shape`. Passing a limit is a 422, and any other mistake is `malformed`."""
-    try:
-        return shape.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-    code = 422 if first["type"].endswith("too_long") else malformed
-    raise Refusal(code, _describe(first, shape))
-
-
-def _describe(error: ErrorDetails, shape: type[Body]) -> str:
+def _describe(error: ErrorDetails, schema: type[Body]) -> str:
     if not error["loc"]:
         return error["msg"]
     field, *places = error["loc"]
     name, value = f"{field}{''.join(f'[{place}]' for place in places)}", error["input"]
     match error["type"]:
         case "extra_forbidden":
-            known = ", ".join(sorted(shape.model_fields))
+            known = ", ".join(sorted(schema.model_fields))
             return f"Expected only the fields {known}, but got {reprlib.repr(field)}."
         case "missing":
             return f"Expected the field {name}, but it is missing."
@@ -214,9 +223,3 @@ def _describe(error: ErrorDetails, shape: type[Body]) -> str:
                 f"but it has {len(value):,}."
             )
     return f"In {name}: {error['msg']}, but got {reprlib.repr(value)}."
-
-
-def _too_large() -> Refusal:
-    return Refusal(
-        413, f"Expected a body of at most {BODY_BYTES:,} bytes. Send fewer texts at a time."
-    )

@@ -1,4 +1,4 @@
-"""Listening, the worker processes, and stopping."""
+"""Running under uvicorn: the socket, the HTTP protocol, the worker processes, and stopping."""
 
 import asyncio
 import errno
@@ -25,95 +25,21 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from recurra.errors import RecurraError
-from recurra.serve import reload, schemas
-from recurra.serve.access import Options, is_loopback
-from recurra.serve.app import create_app
+from recurra.serve.access import is_loopback
+from recurra.serve.app import Options, create_app
 from recurra.serve.metrics import SHARED_FOLDER
 from recurra.serve.reload import load
 from recurra.serve.schemas import Refusal
 
-
-class Connection(HttpToolsProtocol):
-    """Refuses headers without end, and closes on a request that never finishes arriving.
-
-    It also passes over an offer to upgrade to HTTP/2, which Java's client makes by default and at
-    which httptools would drop the body.
-    """
-
-    _deadline: asyncio.TimerHandle
-    _unparsed = 0  # Bytes since the parser last gave a request's head or some of its body.
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._start_clock()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._deadline.cancel()
-        super().connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
-        self._unparsed += len(data)
-        try:
-            while data := self._feed(data):
-                pass
-        except HttpParserError:
-            self._refuse(400, "Expected a request in HTTP/1.1, without TLS.")
-        if self._unparsed > schemas.HEAD_BYTES:
-            self._refuse(431, f"Expected headers of at most {schemas.HEAD_BYTES:,} bytes.")
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._deadline.cancel()
-        self._start_clock()
-
-    def on_headers_complete(self) -> None:
-        self._unparsed = 0
-        if not self.parser.should_upgrade():
-            super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._unparsed = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        # After an early refusal uvicorn lets the connection idle for ever, so the clock runs on.
-        if not self.parser.should_upgrade() and not self.cycle.response_complete:
-            self._deadline.cancel()
-            super().on_message_complete()
-
-    def _feed(self, data: bytes) -> bytes:
-        """Parse `data`. If it offers an upgrade, give it back without the offer, to parse anew."""
-        try:
-            self.parser.feed_data(data)
-        except HttpParserUpgrade as offer:
-            kept = [header for header in self.headers if header[0] != b"upgrade"]
-            if len(kept) == len(self.headers):  # CONNECT
-                raise HttpParserError from None
-            start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
-            self.parser = HttpRequestParser(self)
-            return start + _lines(kept) + data[offer.args[0] :]
-        return b""
-
-    def _start_clock(self) -> None:
-        self._deadline = self.loop.call_later(schemas.ARRIVAL_SECONDS, self.transport.close)
-
-    def _refuse(self, code: int, message: str) -> None:
-        if not self.transport.is_closing():
-            response = Refusal(code, message, {"connection": "close"}).response()
-            self.transport.write(STATUS_LINE[code] + _lines(response.raw_headers) + response.body)
-            self.transport.close()
-
-
-def _lines(headers: list[tuple[bytes, bytes]]) -> bytes:
-    return b"".join(b"%b: %b\r\n" % header for header in headers) + b"\r\n"
-
+MAX_HEAD_BYTES = 2**16
+ARRIVAL_SECONDS = 30.0
+"""For a whole request to arrive."""
 
 # Within the 30 s after which Kubernetes kills a process.
 _GRACE_SECONDS = 25
 # Longer than the minute for which proxies keep a connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75
-# The event loop waits this long for the GIL after each system call, while a lane is busy.
+# The event loop waits this long for the GIL after each system call, while a queue's thread is busy.
 _SWITCH_SECONDS = 0.0005
 
 _LOGGING = {
@@ -169,7 +95,6 @@ def _supervise(options: Options, listener: socket.socket, workers: int) -> None:
 
 def _worker(options: Options, spare: Path | None = None) -> FastAPI:
     app = create_app(options, spare)
-    reload.share_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     return app
@@ -186,7 +111,7 @@ def configuration(app: Any, **options: Any) -> uvicorn.Config:
     """uvicorn's settings for `app`."""
     return uvicorn.Config(
         app,
-        http=Connection,
+        http=_Connection,
         ws="none",
         lifespan="on",
         access_log=False,  # Its lines would hold `?token=`.
@@ -225,3 +150,82 @@ def _announce(options: Options, listener: socket.socket) -> None:
     _log.info("Serving %s at http://%s:%d until Ctrl-C.", options.model, shown, port)
     if options.token is None and not is_loopback(host):
         _log.warning("Anyone who can reach this port can use the model. Set RECURRA_TOKEN.")
+
+
+class _Connection(HttpToolsProtocol):
+    """uvicorn's httptools protocol, with the limits on headers and on the time to arrive.
+
+    uvicorn has no limit on that time, and one on headers only in its h11 protocol, which costs a
+    third of the throughput.
+
+    This also passes over an offer to upgrade to HTTP/2, which Java's client makes by default and at
+    which httptools would drop the body.
+    """
+
+    _deadline: asyncio.TimerHandle
+    _unparsed = 0  # Bytes since the parser last gave a request's head or some of its body.
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_clock()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._unparsed += len(data)
+        try:
+            while data := self._feed(data):
+                pass
+        except HttpParserError:
+            self._refuse(400, "Expected a request in HTTP/1.1, without TLS.")
+        if self._unparsed > MAX_HEAD_BYTES:
+            self._refuse(431, f"Expected headers of at most {MAX_HEAD_BYTES:,} bytes.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._deadline.cancel()
+        self._start_clock()
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        # After an early refusal uvicorn lets the connection idle for ever, so the clock runs on.
+        if not self.parser.should_upgrade() and not self.cycle.response_complete:
+            self._deadline.cancel()
+            super().on_message_complete()
+
+    def _feed(self, data: bytes) -> bytes:
+        """Parse `data`. If it offers an upgrade, give it back without the offer, to parse anew."""
+        try:
+            self.parser.feed_data(data)
+        except HttpParserUpgrade as offer:
+            kept = [header for header in self.headers if header[0] != b"upgrade"]
+            if len(kept) == len(self.headers):  # CONNECT
+                raise HttpParserError from None
+            start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+            self.parser = HttpRequestParser(self)
+            return start + _lines(kept) + data[offer.args[0] :]
+        return b""
+
+    def _start_clock(self) -> None:
+        self._deadline = self.loop.call_later(ARRIVAL_SECONDS, self.transport.close)
+
+    def _refuse(self, code: int, message: str) -> None:
+        if not self.transport.is_closing():
+            response = Refusal(code, message, {"connection": "close"}).response()
+            self.transport.write(STATUS_LINE[code] + _lines(response.raw_headers) + response.body)
+            self.transport.close()
+
+
+def _lines(headers: list[tuple[bytes, bytes]]) -> bytes:
+    return b"".join(b"%b: %b\r\n" % header for header in headers) + b"\r\n"

@@ -8,7 +8,6 @@ const HUES = [215, 150, 28, 290, 350, 185, 55, 255, 100, 320];
 const $ = (id) => document.getElementById(id);
 
 let token = tokenFromAddress();
-let model; // What /status said.
 let shown; // The text whose answer is on the page.
 let asking = new AbortController();
 let typing;
@@ -137,7 +136,7 @@ async function predict() {
   try {
     if (text.trim()) {
       const answer = await (await call("predict", body, signal)).json();
-      (model.task === "slots" ? showSlots : showFillers)(answer);
+      ("slots" in answer ? showSlots : showFillers)(answer);
       $("json").textContent = JSON.stringify(answer, null, 2);
       shown = text;
     }
@@ -164,12 +163,13 @@ async function explain() {
 }
 
 async function start() {
+  let model;
   try {
     model = await (await call("status")).json();
   } catch (error) {
     return complain(error.message);
   }
-  const hasSlots = model.task === "slots";
+  const hasSlots = model.intents.length + model.slots.length > 0;
   const facts = [count(model.intents, "intent"), count(model.slots, "slot")];
   $("model").textContent = [model.model_file, ...(hasSlots ? facts : ["language model"])].join(" · ");
   $("prompt").textContent = hasSlots
