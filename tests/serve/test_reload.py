@@ -124,6 +124,11 @@ def test_other_tasks_are_not_served(path):
         watch(path)
 
 
+def test_only_a_model_with_a_scope_takes_a_threshold(language_file):
+    with pytest.raises(RecurraError, match="--scope-threshold is for slot models"):
+        watch(language_file, scope_threshold=0.5)
+
+
 def test_no_request_is_dropped_or_answered_by_two_models(path, monkeypatch):
     monkeypatch.setattr(reload, "POLL_SECONDS", 0.01)
     texts, seen = ["fly to Bern" + " " * 4000] * 3, []

@@ -40,6 +40,7 @@ _GRACE_SECONDS = 25
 # Longer than the minute for which proxies keep a connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75
 # The event loop waits this long for the GIL after each system call, while a queue's thread is busy.
+# With Python's own 5 ms, answers beside a long request take half as long again.
 _SWITCH_SECONDS = 0.0005
 
 _LOGGING = {
