@@ -14,21 +14,18 @@ from support.gpus import ON_GPU
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ON_GPU)])
-@pytest.mark.parametrize(("directions", "form"), [(1, "padded"), (2, "batch_first")])
+@pytest.mark.parametrize(("directions", "form"), [(1, "padded"), (2, "batch_first"), (2, "ragged")])
 @pytest.mark.parametrize("name", ["lstm", "gru", "elman", "elman-relu"])
 def test_weights_reach_their_gates(name, directions, form, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    full = Arrangement(form, 3, 12)
+    full = Arrangement(form, 1 if form == "ragged" else 3, 12)
     call = Call(Layout.of(find(name).trace(5, 7)), directions, full.batch())
     operands = random_operands(call)
-    shape = (3, 4, 5) if form == "batch_first" else (4, 3, 5)
+    shape = {"padded": (4, 3, 5), "batch_first": (3, 4, 5), "ragged": (12, 5)}[form]
     operands = operands._replace(inputs=[operands.inputs[0].view(shape)])
 
-    def run(call, operands):
-        return cudnn.run(call.layout, directions, full, operands)
-
     expected = results_and_gradients(eager.run, call, operands, torch.float64)
-    actual = results_and_gradients(run, call, operands, torch.float32, device)
+    actual = results_and_gradients(cudnn.run, call, operands, torch.float32, device)
     for ours, truth in zip(actual, expected, strict=True):
         assert_close(ours, truth)
 

@@ -15,7 +15,7 @@ from recurra.kernels import batches
 from recurra.kernels.gpu import tiling
 from recurra.kernels.gpu.kernel import for_training
 from recurra.kernels.gpu.sweeps import Solo, Team
-from recurra.nn.backends import autograd, eager, gpu
+from recurra.nn.backends import eager, gpu
 from recurra.nn.backends.base import Call
 from support import cells, triton_interpreter
 from support.comparison import assert_close, check_backend, random_operands, results_and_gradients
@@ -42,7 +42,7 @@ def use(monkeypatch):
 def compare(call):
     operands = random_operands(call)
     expected = results_and_gradients(eager.run, call, operands, torch.float64)
-    actual = results_and_gradients(lambda *a: autograd.run(gpu, *a), call, operands, torch.float32)
+    actual = results_and_gradients(gpu.run, call, operands, torch.float32)
     for ours, truth in zip(actual, expected, strict=True):
         assert_close(ours, truth, floor=0.1)
     return actual

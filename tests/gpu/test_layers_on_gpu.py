@@ -15,7 +15,7 @@ from support.gpus import ON_GPU
 triton = pytest.importorskip("triton")
 
 import recurra.nn  # noqa: E402
-from recurra.nn.backends import dispatch  # noqa: E402
+from recurra.nn.backends import gpu  # noqa: E402
 from support.comparison import assert_close  # noqa: E402
 
 pytestmark = ON_GPU
@@ -156,7 +156,7 @@ def test_torch_compile_leaves_the_kernels_alone(layer):
 
 
 def test_without_triton_pytorch_runs_the_cell(layer, monkeypatch):
-    monkeypatch.setattr(dispatch, "_HAS_TRITON", False)
+    monkeypatch.setattr(gpu, "_HAS_TRITON", False)
     x = random_input()
     assert_right(step(layer, x), layer, x)
     assert layer.last_path.startswith("pytorch: Triton is missing")

@@ -6,7 +6,7 @@ import torch
 from recurra.graph.interpreter import interpret
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
-from recurra.nn.backends import autograd, eager
+from recurra.nn.backends import eager
 from recurra.nn.backends.base import Call, Operands
 
 # The largest error allowed, relative to the largest number in the expected array.
@@ -83,15 +83,12 @@ def check_backend(backend, graph, lengths, *, directions=2, device="cpu", dtype=
     for ours, truth in zip(expected, interpreted(call, operands), strict=False):
         assert_close(ours, truth, torch.float64, "PyTorch against the interpreter")
 
-    def run(call, operands):
-        return autograd.run(backend, call, operands)
-
     states = [name for name, _ in graph.states]
     leaves = [*dict(graph.inputs), *states, *list(graph.weights) * directions]
     names = ["output", *states, *(f"d_{name}" for name in leaves)]
-    actual = results_and_gradients(run, call, operands, dtype, device)
+    actual = results_and_gradients(backend.run, call, operands, dtype, device)
     lowered = Operands(*([t.to(device, dtype) for t in group] for group in operands))
-    inferred = backend.infer(call, lowered)
+    inferred = backend.run(call, lowered)
     for found in (actual, inferred):
         for name, ours, truth in zip(names, found, expected, strict=False):
             # Operands are of size 1, so a far smaller result is a sum that has cancelled.

@@ -17,6 +17,9 @@ Integers = NDArray[np.int64]
 # Shapes up to this many tokens keep their tables, which for them cost as much as the work itself.
 _REMEMBERED_TOKENS = 4096
 
+NO_CHILD = -1
+"""The row of a missing right child. Every table of states has zeros in its last row."""
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -159,14 +162,11 @@ def _boundaries(counts: NDArray[np.integer]) -> Integers:
     return boundaries
 
 
-NO_CHILD = -1
-"""The row of a missing right child. Every table of states has zeros in its last row."""
-
-
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """A row for each leaf, in the caller's order, and then one for each join, lowest first.
+    """Trees of any shape as levels of nodes with two children, each needing only lower levels.
 
+    There is a row for each leaf, in the caller's order, and then one for each join, lowest first.
     A join is a use of the cell on the rows `left` and `right`. A node with n > 2 children takes
     n - 1 joins, of which only the last is a node of the caller's.
     """
@@ -174,7 +174,7 @@ class Levels:
     leaves: int
     left: Integers  # [joins]
     right: Integers  # [joins]
-    turns: tuple[range, ...]  # the joins of each level, counted from the first join
+    ranges: tuple[range, ...]  # the joins of each level, counted from the first join
     rows: Integers  # [nodes], each node's row
     roots: Integers  # [trees], each root's row
 
@@ -183,7 +183,7 @@ class Levels:
         return self.leaves + len(self.left)
 
 
-def arrange(parents: ArrayLike) -> Levels:
+def levels_of(parents: ArrayLike) -> Levels:
     """The levels of the trees in which node `n` has the parent `parents[n]`, or -1 as a root."""
     given = _checked_parents(parents)
     count = len(given)
@@ -214,9 +214,9 @@ def arrange(parents: ArrayLike) -> Levels:
     rows = np.full(len(order) + 1, NO_CHILD, np.int64)
     rows[order] = np.arange(len(order))
     leaves, *levels = np.bincount(np.array(heights, np.int64), minlength=1).tolist()
-    turns = tuple(range(*ends) for ends in pairwise(np.cumsum([0, *levels]).tolist()))
+    ranges = tuple(range(*ends) for ends in pairwise(np.cumsum([0, *levels]).tolist()))
     left_rows, right_rows = (rows[side][order[leaves:]] for side in (left, right))
-    return Levels(leaves, left_rows, right_rows, turns, rows[:count], rows[roots])
+    return Levels(leaves, left_rows, right_rows, ranges, rows[:count], rows[roots])
 
 
 def _checked_parents(parents: ArrayLike) -> Integers:

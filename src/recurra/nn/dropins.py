@@ -1,4 +1,7 @@
-"""`torch.nn.RNN`, `LSTM` and `GRU`, with the same arguments, results and `state_dict`."""
+"""Drop-ins for `torch.nn.RNN`, `LSTM` and `GRU`, and `accelerate`, which swaps them into a model.
+
+They have the same arguments, results and `state_dict`.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 from recurra.cells import pytorch
 from recurra.errors import ShapeError
 from recurra.graph.stacks import bare
-from recurra.nn.backends import dispatch
+from recurra.nn.backends import cudnn, eager
 from recurra.nn.recurrent import Route, Stack
 
 
@@ -36,11 +39,11 @@ class DropIn(Stack, nn.RNNBase):
         """See the `torch.nn` class of the same name."""
         data = input.data if isinstance(input, PackedSequence) else input
         if data.is_cuda and torch.backends.cudnn.enabled:
-            self._note_path(dispatch.CUDNN)
+            self._note_path(cudnn.NAME)
             return self._run_stock(input, hx)
         states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
         route = self._route([data, *states])
-        if route[0] in (dispatch.CPU, dispatch.GPU):
+        if route[0] is not eager:
             # PyTorch reports the mistakes too, so that programs see the errors they know.
             with suppress(ShapeError):
                 if isinstance(input, PackedSequence) or input.dim() != 2:

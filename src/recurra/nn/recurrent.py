@@ -9,17 +9,16 @@ from torch.nn.utils.rnn import PackedSequence
 
 from recurra.cells import find
 from recurra.errors import RecurraError, ShapeError
-from recurra.graph import Cell, CellError
+from recurra.graph import Cell, CellError, Graph
 from recurra.graph.layouts import Layout
-from recurra.graph.nodes import Graph
 from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
-from recurra.nn.backends import dispatch
-from recurra.nn.backends.base import Arrangement, Operands
+from recurra.nn.backends import dispatch, eager
+from recurra.nn.backends.base import Arrangement, Backend, Call, Operands, Request
 
-# The path that a call takes, and each layer's parameters.
-Route = tuple[str, list[list[Tensor]]]
+# The back end that takes a call, and each layer's parameters.
+Route = tuple[Backend, list[list[Tensor]]]
 
 
 class Stack(nn.Module):
@@ -78,12 +77,12 @@ class Stack(nn.Module):
             for name in self.layouts[number].shapes
         ]
 
-    def _route(self, tensors: Sequence[Tensor], full: Arrangement | None = None) -> Route:
+    def _route(self, tensors: Sequence[Tensor], *, full: bool = False) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
-        flat = [parameter for each in parameters for parameter in each]
-        path = dispatch.choose(self.layouts, self._directions, tensors, flat, full)
+        every = [*tensors, *(parameter for each in parameters for parameter in each)]
+        backend, path = dispatch.choose(Request(self.layouts, self._directions, every, full))
         self._note_path(path)
-        return path, parameters
+        return backend, parameters
 
     def _note_path(self, path: str) -> None:
         # Inside `torch.compile` the assignment would be a side effect, and force a second compile.
@@ -109,7 +108,7 @@ class Stack(nn.Module):
         inputs = self._inputs(x, ("batch", "time") if self.batch_first else ("time", "batch"))
         first, second = inputs[0].shape[:2]
         form, size = ("batch_first", first) if self.batch_first else ("padded", second)
-        arrangement = Arrangement(form, size, first * second, as_lengths(lengths))
+        arrangement = Arrangement(form, size, first * second, _as_lengths(lengths))
         return self._run(inputs, state, arrangement, route)
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> Sequence[Tensor]:
@@ -136,10 +135,9 @@ class Stack(nn.Module):
     ) -> tuple[Tensor, Any]:
         depth, directions = len(self.layouts), self._directions
         states = self._states(state, inputs[0], arrangement.size)
-        is_full = arrangement.lengths is None and not (self.training and self.recurrent_dropout)
-        full = arrangement if is_full else None
-        path, parameters = route or self._route([*inputs, *states], full)
-        if path.startswith("pytorch") and parameters[0]:
+        full = arrangement.lengths is None and not (self.training and self.recurrent_dropout)
+        backend, parameters = route or self._route([*inputs, *states], full=full)
+        if backend is eager and parameters[0]:
             _check_alike(parameters[0][0], self.layouts[0].graph, [*inputs, *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()
         initial = [[item] if depth == 1 else item.split(directions) for item in states]
@@ -151,35 +149,15 @@ class Stack(nn.Module):
             operands = Operands(
                 inputs, [item[number] for item in initial], masks, parameters[number]
             )
-            output, *final = dispatch.run(path, layout, directions, arrangement, batch, operands)
+            if batch is None:
+                results = dispatch.run_compiling(backend, layout, directions, arrangement, operands)
+            else:
+                results = backend.run(Call(layout, directions, batch), operands)
+            output, *final = results
             inputs = [output]
             finals.append(final)
         last = finals[0] if depth == 1 else [torch.cat(each) for each in zip(*finals, strict=True)]
         return inputs[0], bare(last)
-
-
-def as_lengths(lengths: Any) -> Tensor | None:
-    return None if lengths is None else torch.as_tensor(lengths, device="cpu")
-
-
-def _check_alike(weight: Tensor, graph: Graph, tensors: Sequence[Tensor]) -> None:
-    mixed = torch.amp.is_autocast_available(weight.device.type) and torch.is_autocast_enabled(
-        weight.device.type
-    )
-    for (name, _), tensor in zip(graph.inputs + graph.states, tensors, strict=True):
-        if tensor.device != weight.device or not (mixed or tensor.dtype == weight.dtype):
-            raise ValueError(
-                f"the weights are {weight.dtype} on {weight.device}, but {name} is "
-                f"{tensor.dtype} on {tensor.device}. Convert one of them with .to(...)"
-            )
-
-
-def _tensors(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> Sequence[Tensor]:
-    items = as_tuple(kind, given, declared)
-    for (name, _), item in zip(declared, items, strict=True):
-        if not isinstance(item, Tensor):
-            raise TypeError(f"expected {name} as a tensor, got a {type(item).__name__}")
-    return items
 
 
 class Recurrent(Stack):
@@ -208,11 +186,7 @@ class Recurrent(Stack):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        if num_layers < 1:
-            raise ValueError(f"num_layers must be at least 1, got {num_layers}")
-        for name, rate in (("dropout", dropout), ("recurrent_dropout", recurrent_dropout)):
-            if not 0 <= rate <= 1:
-                raise ValueError(f"{name} must be a probability from 0 to 1, got {rate}")
+        check_options(num_layers, dropout=dropout, recurrent_dropout=recurrent_dropout)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bidirectional, self.batch_first = bidirectional, batch_first
         self.dropout, self.recurrent_dropout = dropout, recurrent_dropout
@@ -238,10 +212,7 @@ class Recurrent(Stack):
         self._starts: dict[str, float | None] = {}
         for number, graph in enumerate(graphs):
             for suffix in suffixes(number, self._directions):
-                for name, shape in graph.weights.items():
-                    weight = torch.empty(shape, device=device, dtype=dtype)
-                    self.register_parameter(name + suffix, nn.Parameter(weight))
-                    self._starts[name + suffix] = cell.init.get(name)
+                self._starts |= add_weights(self, cell, graph, suffix, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -262,7 +233,7 @@ class Recurrent(Stack):
         inputs = self._inputs(x, ("tokens",))
         _check_recording(inputs, lengths)
         size = 1 if lengths is None else len(lengths)
-        arrangement = Arrangement("ragged", size, inputs[0].shape[0], as_lengths(lengths))
+        arrangement = Arrangement("ragged", size, inputs[0].shape[0], _as_lengths(lengths))
         return self._run(inputs, state, arrangement)
 
     def _masked(self, number: int, like: Tensor, size: int) -> tuple[Layout, list[Tensor]]:
@@ -278,6 +249,29 @@ class Recurrent(Stack):
         depth = [f"num_layers={self.num_layers}"] if self.num_layers > 1 else []
         sizes = f"{self.layouts[0].graph.name!r}, {self.input_size}, {self.hidden_size}"
         return ", ".join([sizes, *depth, *chosen])
+
+
+def check_options(num_layers: int, **dropout_rates: float) -> None:
+    if num_layers < 1:
+        raise ValueError(f"num_layers must be at least 1, got {num_layers}")
+    for name, rate in dropout_rates.items():
+        if not 0 <= rate <= 1:
+            raise ValueError(f"{name} must be a probability from 0 to 1, got {rate}")
+
+
+def add_weights(
+    layer: nn.Module,
+    cell: Cell,
+    graph: Graph,
+    suffix: str,
+    device: torch.device | str | None,
+    dtype: torch.dtype | None,
+) -> dict[str, float | None]:
+    """Make a parameter of each of the graph's weights, and give their starts for `initialise`."""
+    for name, shape in graph.weights.items():
+        weight = torch.empty(shape, device=device, dtype=dtype)
+        layer.register_parameter(name + suffix, nn.Parameter(weight))
+    return {name + suffix: cell.init.get(name) for name in graph.weights}
 
 
 def initialise(layer: nn.Module, starts: Mapping[str, float | None], hidden_size: int) -> None:
@@ -301,3 +295,27 @@ def _check_recording(x: Any, lengths: Any) -> None:
                 "without lengths. Use torch.compile, layer.numpy() to run without PyTorch, or "
                 "recurra.export.to_onnx(layer, path) for ONNX."
             )
+
+
+def _as_lengths(lengths: Any) -> Tensor | None:
+    return None if lengths is None else torch.as_tensor(lengths, device="cpu")
+
+
+def _check_alike(weight: Tensor, graph: Graph, tensors: Sequence[Tensor]) -> None:
+    mixed = torch.amp.is_autocast_available(weight.device.type) and torch.is_autocast_enabled(
+        weight.device.type
+    )
+    for (name, _), tensor in zip(graph.inputs + graph.states, tensors, strict=True):
+        if tensor.device != weight.device or not (mixed or tensor.dtype == weight.dtype):
+            raise ValueError(
+                f"the weights are {weight.dtype} on {weight.device}, but {name} is "
+                f"{tensor.dtype} on {tensor.device}. Convert one of them with .to(...)"
+            )
+
+
+def _tensors(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> Sequence[Tensor]:
+    items = as_tuple(kind, given, declared)
+    for (name, _), item in zip(declared, items, strict=True):
+        if not isinstance(item, Tensor):
+            raise TypeError(f"expected {name} as a tensor, got a {type(item).__name__}")
+    return items

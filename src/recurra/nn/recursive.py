@@ -1,6 +1,7 @@
 """Any tree cell as a PyTorch layer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,11 +10,13 @@ from torch import Tensor, nn
 from recurra.cells import RIGHT, find_tree_cell
 from recurra.errors import ShapeError
 from recurra.graph import Cell, CellError, Graph
+from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_zeros
 from recurra.graph.stacks import bare
-from recurra.kernels.batches import Levels, arrange
-from recurra.nn.backends import cpu, dispatch, eager
-from recurra.nn.recurrent import initialise
+from recurra.kernels.batches import Levels, levels_of, padded
+from recurra.nn.backends import dispatch
+from recurra.nn.backends.base import Backend, Call, Operands, Request
+from recurra.nn.recurrent import add_weights, check_options, initialise
 
 
 class Recursive(nn.Module):
@@ -41,10 +44,7 @@ class Recursive(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        if num_layers < 1:
-            raise ValueError(f"num_layers must be at least 1, got {num_layers}")
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"dropout must be a probability from 0 to 1, got {dropout}")
+        check_options(num_layers, dropout=dropout)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.dropout = dropout
         cell = find_tree_cell(cell)
@@ -57,10 +57,7 @@ class Recursive(nn.Module):
                 raise CellError(f"the cell {graph.name!r} cannot be stacked: its states differ")
             self._layers.append(_Layer(graph))
             self.output_size = graph.output_width
-            for name, shape in graph.weights.items():
-                weight = torch.empty(shape, device=device, dtype=dtype)
-                self.register_parameter(f"{name}_l{number}", nn.Parameter(weight))
-                self._starts[f"{name}_l{number}"] = cell.init.get(name)
+            self._starts |= add_weights(self, cell, graph, f"_l{number}", device, dtype)
         self.reset_parameters()
 
     @property
@@ -80,10 +77,10 @@ class Recursive(nn.Module):
         [leaves, features], which gives the other nodes zeros. A state is
         [num_layers, trees, width], and a cell with several gives a tuple.
         """
-        return dispatch.eagerly(self._run)(x, parents)
+        return dispatch.untraced(self._run)(x, parents)
 
     def _run(self, x: Tensor, parents: Any) -> tuple[Tensor, Any]:
-        levels = arrange(parents.tolist() if isinstance(parents, Tensor) else parents)
+        levels = levels_of(parents.tolist() if isinstance(parents, Tensor) else parents)
         rows, roots = (torch.as_tensor(r, device=x.device) for r in (levels.rows, levels.roots))
         if x.shape not in ((levels.leaves, self.input_size), (len(rows), self.input_size)):
             raise ShapeError(
@@ -92,29 +89,24 @@ class Recursive(nn.Module):
             )
         if len(x) > levels.leaves:
             x = x.new_zeros(levels.size, self.input_size).index_copy(0, rows, x)
+        weights = [
+            {name: getattr(self, f"{name}_l{number}") for name in layer.graph.weights}
+            for number, layer in enumerate(self._layers)
+        ]
+        tensors = [x, *(weight for each in weights for weight in each.values())]
+        layouts = [layer.joins for layer in self._layers]
+        backend, path = dispatch.choose(Request(layouts, 1, tensors, trees=True))
+        if path != self.last_path:
+            self.last_path = path
         finals = []
-        for number in range(self.num_layers):
+        for number, layer in enumerate(self._layers):
             if number:
                 x = nn.functional.dropout(x, self.dropout, self.training)
-            states = self._run_layer(number, levels, x)
-            x = states[0]
-            finals.append([state.index_select(0, roots) for state in states])
-        return x.index_select(0, rows), bare([torch.stack(s) for s in zip(*finals, strict=True)])
-
-    def _run_layer(self, number: int, levels: Levels, x: Tensor) -> list[Tensor]:
-        layer = self._layers[number]
-        graphs = layer.leaves, layer.graph if len(x) > levels.leaves else layer.joins
-        weights = {name: getattr(self, f"{name}_l{number}") for name in layer.graph.weights}
-        tensors = [x, *weights.values()]
-        on_gpu = any(tensor.is_cuda for tensor in tensors)
-        path = (
-            "pytorch: trees have no GPU kernels" if on_gpu else dispatch.choose([], 1, tensors, [])
-        )
-        self.last_path = path
-        if path != dispatch.CPU:
-            return eager.run_tree(graphs, levels, x, weights)
-        # Autocast may have handed on half-precision numbers.
-        return cpu.run(graphs, levels, x.float(), {n: w.float() for n, w in weights.items()})
+            states = layer.run(backend, levels, x, weights[number])
+            x = states[0].squeeze(0)
+            finals.append([state.index_select(1, roots) for state in states])
+        last = [torch.cat(each) for each in zip(*finals, strict=True)] if finals[1:] else finals[0]
+        return x.index_select(0, rows), bare(last)
 
     def extra_repr(self) -> str:
         options = f", num_layers={self.num_layers}" if self.num_layers > 1 else ""
@@ -123,13 +115,37 @@ class Recursive(nn.Module):
 
 
 class _Layer:
-    """A cell's graph, and the smaller ones for leaves and for joins that have no input."""
+    """One layer as two calls of a back end: all leaves, and then all joins, level by level.
+
+    Each call's graph is the cell's without the terms that vanish there.
+    """
 
     def __init__(self, graph: Graph) -> None:
-        x, *rights = dict(graph.inputs)
-        self.graph = graph
-        self.leaves = with_zeros(graph, [*dict(graph.states), *rights])
-        self.joins = with_zeros(graph, [x])
+        (x, width), *rights = graph.inputs
+        leaves = with_zeros(graph, [*dict(graph.states), *dict(rights)])
+        # A sequence has an input even if its cell does not read it.
+        leaves = replace(leaves, inputs=tuple(dict([(x, width), *leaves.inputs]).items()))
+        self.graph, self.leaves, self.joins = graph, Layout.of(leaves), Layout.of(graph)
+        self.joins_without_input = Layout.of(with_zeros(graph, [x]))
+
+    def run(
+        self, backend: Backend, levels: Levels, x: Tensor, weights: Mapping[str, Tensor]
+    ) -> Sequence[Tensor]:
+        """Each state [1, rows, width]. `x` has all rows of the levels, or only the leaves'."""
+
+        def step(call: Call, given: list[Tensor], states: Sequence[Tensor]) -> Sequence[Tensor]:
+            missing = call.inputs[len(given) :]  # zero, but still read by the graph
+            inputs = given + [x.new_zeros(call.batch.size, width) for _, width in missing]
+            parameters = [weights[name] for name in call.layout.shapes]
+            return backend.run(call, Operands(inputs, states, (), parameters))[1:]
+
+        sizes = levels.leaves, levels.size - levels.leaves
+        leaves, joins = (padded(1, size, None, batch_first=False) for size in sizes)
+        of_leaves, *of_joins = x.split(sizes) if len(x) > levels.leaves else [x]
+        zeros = [x.new_zeros(1, levels.leaves, width) for _, width in self.graph.states]
+        states = step(Call(self.leaves, 1, leaves), [of_leaves], zeros)
+        layout = self.joins if of_joins else self.joins_without_input
+        return step(Call(layout, 1, joins, levels), of_joins, states)
 
 
 def _trace(cell: Cell, input_size: int, hidden_size: int, sizes: Mapping[str, int]) -> Graph:

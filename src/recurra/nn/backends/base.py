@@ -1,13 +1,15 @@
-"""One layer's run over a batch, as every path receives it."""
+"""What a back end is, and what it is handed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
+from recurra.cells import RIGHT
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
-from recurra.kernels.batches import Batch
+from recurra.kernels.batches import Batch, Levels
 
 
 class Arrangement(NamedTuple):
@@ -30,12 +32,37 @@ class Arrangement(NamedTuple):
         return batches.padded(steps, self.size, lengths, batch_first=self.form == "batch_first")
 
 
+class Request(NamedTuple):
+    """What a back end is told of a call when it is asked whether it can run it."""
+
+    layouts: Sequence[Layout]  # one for each layer
+    directions: int
+    tensors: Sequence[Tensor]  # the inputs, the states and, last, the parameters
+    full: bool = False  # sequences of one length, without masks
+    trees: bool = False
+
+
 class Call(NamedTuple):
-    """Everything about a run but its tensors."""
+    """Everything about one layer's run but its tensors.
+
+    With `levels`, the batch is the joins of some trees, as sequences of one step each. The states
+    that go in are then the leaves', and those that come out have all rows of the levels. The back
+    end takes each join's states and right inputs from its children.
+    """
 
     layout: Layout
     directions: int
     batch: Batch
+    levels: Levels | None = None
+
+    @property
+    def inputs(self) -> Sequence[tuple[str, int]]:
+        """The names and widths of the inputs that are operands."""
+        graph = self.layout.graph
+        if self.levels is None:
+            return graph.inputs
+        rights = [name + RIGHT for name, _ in graph.states]
+        return [(name, width) for name, width in graph.inputs if name not in rights]
 
 
 class Operands(NamedTuple):
@@ -50,36 +77,40 @@ class Operands(NamedTuple):
         return [*self.inputs, *self.states, *self.masks, *self.parameters]
 
     @classmethod
-    def from_flat(cls, layout: Layout, tensors: Sequence[Tensor]) -> "Operands":
-        states = len(layout.graph.inputs)
-        masks = states + len(layout.graph.states)
-        rest = masks + len(layout.graph.masks)
+    def from_flat(cls, layout: Layout, directions: int, tensors: Sequence[Tensor]) -> "Operands":
+        rest = len(tensors) - directions * len(layout.shapes)
+        masks = rest - len(layout.graph.masks)
+        states = masks - len(layout.graph.states)
         return cls(tensors[:states], tensors[states:masks], tensors[masks:rest], tensors[rest:])
+
+    def to(self, dtype: torch.dtype) -> "Operands":
+        return Operands(*([t if t.dtype == dtype else t.to(dtype) for t in g] for g in self))
 
 
 class Backend(Protocol):
-    """Generated kernels for one kind of device. Nothing here is recorded by autograd.
+    """A module that runs layers."""
 
-    Results are the output [..., directions * width], zero in rows of no sequence, followed by
-    the final states.
-    """
+    NAME: str
+    """What a layer shows as `last_path`."""
 
-    def infer(self, call: Call, operands: Operands) -> list[Tensor]: ...
+    def obstacle(self, request: Request) -> str | None:
+        """Why it cannot run the call, if it cannot."""
 
-    def forward(
-        self, call: Call, operands: Operands, input_gradients: bool
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """The results, and tensors to save for `backward`."""
+    def run(self, call: Call, operands: Operands) -> Sequence[Tensor]:
+        """One layer's results, which autograd can differentiate.
 
-    def backward(
-        self,
-        call: Call,
-        operands: Operands,
-        input_gradients: bool,
-        saved: Sequence[Tensor],
-        d_results: Sequence[Tensor],
-    ) -> Operands:
-        """The gradients: none for masks, and for inputs only with `input_gradients`.
-
-        Those of the parameters may be left out if none of them requires one.
+        They are the output [..., directions * width], zero in rows of no sequence, followed by
+        the final states.
         """
+
+
+def named(
+    prefix: str, declared: Sequence[tuple[str, int]], tensors: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    """The tensors as buffers of a plan, under the names that `recurra.kernels.plan` gives them."""
+    return {prefix + name: plain(t) for (name, _), t in zip(declared, tensors, strict=True)}
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """The tensor with its numbers in order in memory, and their signs too."""
+    return (tensor.resolve_neg() if tensor.is_neg() else tensor).contiguous()

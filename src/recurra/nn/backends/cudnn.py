@@ -1,4 +1,4 @@
-"""`Recurrent` layers of PyTorch's own cells, run by cuDNN."""
+"""The back end that hands `Recurrent` layers of PyTorch's own cells to cuDNN."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,7 +9,9 @@ from torch import Tensor
 
 from recurra.cells import builtin, pytorch
 from recurra.graph.layouts import Layout, from_key
-from recurra.nn.backends.base import Arrangement, Operands
+from recurra.nn.backends.base import Call, Operands, Request
+
+NAME = "cudnn"
 
 _CELLS = {
     "LSTM": builtin.lstm,
@@ -45,16 +47,27 @@ def recognise(key: str) -> Stock | None:
     return None
 
 
-def accepts(layouts: Sequence[Layout], full: Arrangement, dtype: torch.dtype) -> bool:
-    usable = torch.backends.cudnn.enabled and dtype in (torch.float32, torch.float16)
-    return usable and full.rows > 0 and all(recognise(layout.key) for layout in layouts)
+def obstacle(request: Request) -> str | None:
+    if not torch.backends.cudnn.enabled or torch.is_autocast_enabled("cuda"):
+        return "cuDNN is off, or autocast is on"
+    first = request.tensors[0]
+    if not request.full or not first.numel():
+        return "cuDNN takes only full batches of sequences"
+    alike = all((t.device, t.dtype) == (first.device, first.dtype) for t in request.tensors)
+    if not alike or first.dtype not in (torch.float32, torch.float16):
+        return "cuDNN takes only float32 or float16, on one device"
+    if not all(recognise(layout.key) for layout in request.layouts):
+        return "cuDNN has no such cell"
+    return None
 
 
-def run(layout: Layout, directions: int, full: Arrangement, operands: Operands) -> Sequence[Tensor]:
-    """The results of a `Backend`, for a padded batch without lengths."""
-    stock, batch_first = recognise(layout.key), full.form == "batch_first"
+def run(call: Call, operands: Operands) -> Sequence[Tensor]:
+    stock, directions, batch = recognise(call.layout.key), call.directions, call.batch
     assert stock
     (x,), states, _, parameters = operands
+    # From the rows rather than the shape, because `ragged` gives its one sequence no batch axis.
+    batch_first = bool(batch.size > 1 and batch.starts[1] > 1)
+    rows = x.reshape(*((batch.size, -1) if batch_first else (-1, batch.size)), x.shape[-1])
     count, zeros = len(parameters) // directions, x.new_zeros(states[0].shape[-1])
     # cuDNN wants one buffer, with the matrices of both directions before the biases.
     order = [(side, n) for pair in ((0, 1), (2, 3)) for side in range(directions) for n in pair]
@@ -68,8 +81,8 @@ def run(layout: Layout, directions: int, full: Arrangement, operands: Operands) 
     weights = [flat[side, number].view(stock.shapes[number]) for side, number in sorted(order)]
     initial = [state.contiguous() for state in states]
     function = getattr(torch, stock.mode.lower())
-    results: Sequence[Tensor] = function(
-        *(x, initial if len(initial) > 1 else initial[0], weights),
+    output, *finals = function(
+        *(rows, initial if len(initial) > 1 else initial[0], weights),
         *(True, 1, 0.0, torch.is_grad_enabled(), directions == 2, batch_first),
     )
-    return results
+    return [output.reshape(*x.shape[:-1], -1), *finals]

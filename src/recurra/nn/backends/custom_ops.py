@@ -24,7 +24,7 @@ _OPERATORS.define(f"backward({_SETTING}, Tensor[] saved, Tensor[] d_results) -> 
 
 
 def run(key: str, directions: int, arrangement: Arrangement, operands: Operands) -> list[Tensor]:
-    tensors = operands.flat()
+    tensors = cpu.without_autocast(operands).flat()
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     results: list[Tensor] = torch.ops.recurra.forward(
         key, directions, *arrangement, tensors, training
@@ -35,7 +35,7 @@ def run(key: str, directions: int, arrangement: Arrangement, operands: Operands)
 def _call(key: str, directions: int, *rest: Any) -> tuple[Call, Operands]:
     *arrangement, tensors = rest
     call = Call(from_key(key), directions, Arrangement(*arrangement).batch())
-    return call, Operands.from_flat(call.layout, tensors)
+    return call, Operands.from_flat(call.layout, directions, tensors)
 
 
 def _tape_size(key: str, directions: int, rows: int) -> int:
@@ -56,7 +56,7 @@ def _forward(*arguments: Any) -> list[Tensor]:
 def _forward_shapes(key: str, directions: int, *rest: Any) -> list[Tensor]:
     _, _, rows, _, _, tensors, training = rest
     layout = from_key(key)
-    (x, *_), states, *_ = Operands.from_flat(layout, tensors)
+    (x, *_), states, *_ = Operands.from_flat(layout, directions, tensors)
     output = x.new_empty(*x.shape[:-1], directions * layout.graph.output_width)
     results = [output, *(state.new_empty(state.shape) for state in states)]
     if not training:

@@ -1,7 +1,7 @@
-"""A cell's graph in plain PyTorch operations, for whatever the kernels do not cover."""
+"""The back end of plain PyTorch operations, for whatever no kernels cover."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,9 +9,21 @@ from torch import Tensor
 
 from recurra.cells import RIGHT
 from recurra.graph.interpreter import Operations, evaluate
-from recurra.graph.nodes import Graph
 from recurra.kernels.batches import NO_CHILD, Levels, pack
-from recurra.nn.backends.base import Call, Operands
+from recurra.nn.backends.base import Call, Operands, Request
+
+NAME = "pytorch"
+
+
+def obstacle(request: Request) -> str | None:
+    """Nothing: it takes any dtype and any device, and is differentiable to any order."""
+    return None
+
+
+def run(call: Call, operands: Operands) -> Sequence[Tensor]:
+    if call.levels is None:
+        return _run_sequences(call, operands)
+    return _run_joins(call, call.levels, operands)
 
 
 def torch_operations(like: Tensor) -> Operations:
@@ -31,15 +43,14 @@ def torch_operations(like: Tensor) -> Operations:
     }
 
 
-def run(call: Call, operands: Operands) -> list[Tensor]:
-    """The results of a `Backend`, in any dtype, on any device, and differentiable to any order."""
+def _run_sequences(call: Call, operands: Operands) -> list[Tensor]:
     graph, batch = call.layout.graph, call.batch
     like = operands.inputs[0]
     shape = (*like.shape[:-1], call.directions * graph.output_width)
     if batch.tokens == 0:
         # Zeros that autograd can follow, so that a loss of an empty batch has a gradient.
         nothing = sum(tensor[:0].sum() for tensor in operands.flat())
-        return [like.new_zeros(shape) + nothing, *(state.clone() for state in operands.states)]
+        return [like.new_zeros(shape) + nothing, *(state + nothing for state in operands.states)]
     packing = pack(batch, 1)
     order = torch.as_tensor(packing.sequences, device=like.device)
     running = (packing.first_token[1:] - packing.first_token[:-1]).tolist()
@@ -80,38 +91,38 @@ def _sweep(
     return [torch.cat(outputs), *map(torch.cat, finals)]
 
 
-def run_tree(
-    graphs: tuple[Graph, Graph], levels: Levels, x: Tensor, weights: Mapping[str, Tensor]
-) -> list[Tensor]:
-    """Each state [rows, width], by the graphs for leaves and for joins. See `tree_cpu.run`."""
-    names, widths = zip(*graphs[0].states, strict=True)
-    operations = torch_operations(x)
-    sizes = [levels.leaves, *map(len, levels.turns)]
-    inputs = x.split(sizes) if len(x) > levels.leaves else [x]
-    post = _Post(levels, x.new_zeros(1, sum(widths)))
-    done = []
-    for level, size in enumerate(sizes):
-        graph = graphs[level > 0]
-        left, right = (side.split(widths, dim=1) for side in post.children(level))
-        given = dict(zip([*names, *(name + RIGHT for name in names)], left + right, strict=True))
-        for name, width in graph.inputs:
-            if name not in given:
-                given[name] = inputs[level] if level < len(inputs) else x.new_zeros(size, width)
+def _run_joins(call: Call, levels: Levels, operands: Operands) -> list[Tensor]:
+    """One level after another. A row holds all of a node's states side by side."""
+    graph, (weights,) = call.layout.graph, call.layout.weights(operands.parameters, 1)
+    state_names, widths = zip(*graph.states, strict=True)
+    names = [*state_names, *(name + RIGHT for name in state_names), *dict(call.inputs)]
+    sizes = [len(level) for level in levels.ranges]
+    inputs = [x.split(sizes) for x in operands.inputs] if sizes else []
+    done = [torch.cat(list(operands.states), 2)[0]]
+    operations, router = torch_operations(done[0]), _Router(levels, done[0])
+    for number, size in enumerate(sizes):
+        left, right = (side.split(widths, dim=1) for side in router.children(number))
+        given = dict(zip(names, [*left, *right, *(x[number] for x in inputs)], strict=True))
         values = evaluate(graph.nodes, given, weights, operations)
         done.append(torch.cat([values[result].expand(size, -1) for result in graph.results], 1))
-        post.send(level, done[-1])
-    return list(torch.cat(done).split(widths, dim=1))
+        router.send(levels.leaves + levels.ranges[number].start, done[-1])
+    states = torch.cat(done)[None].split(widths, dim=2)
+    return [states[0][0, levels.leaves :], *states]
 
 
-class _Post:
-    """Carries each row to the level of its parent. Level 0 is the leaves."""
+class _Router:
+    """Carries each row to the level of its parent.
 
-    def __init__(self, levels: Levels, zeros: Tensor) -> None:
-        self._levels, self._zeros = levels, zeros
-        sizes = [len(turn) for turn in levels.turns]
-        # Nothing reads a root, so those go to the leaves' level, which has had its turn.
-        readers = np.zeros(levels.size + 1, np.int64)
-        readers[levels.left] = readers[levels.right] = np.arange(1, len(sizes) + 1).repeat(sizes)
+    Reading children out of one table of all rows would make autograd copy the table's gradient for
+    each level. So each level instead sends its rows, in pieces, to the levels that will read them.
+    """
+
+    def __init__(self, levels: Levels, leaves: Tensor) -> None:
+        self._levels, self._zeros = levels, leaves.new_zeros(1, leaves.shape[1])
+        sizes = [len(level) for level in levels.ranges]
+        # Nothing reads a root, so those go to a level above the last.
+        readers = np.full(levels.size + 1, len(sizes))
+        readers[levels.left] = readers[levels.right] = np.arange(len(sizes)).repeat(sizes)
         self._readers = readers[:-1]
         self._arrived: list[list[Tensor]] = [[] for _ in range(len(sizes) + 1)]
         # A level's rows arrive in the order of their numbers.
@@ -119,22 +130,21 @@ class _Post:
         in_order = self._readers[order]
         self._places = np.full(levels.size + 1, NO_CHILD)
         self._places[order] = np.arange(levels.size) - in_order.searchsorted(in_order)
+        self.send(0, leaves)
 
-    def send(self, level: int, rows: Tensor) -> None:
-        first = self._levels.leaves + self._levels.turns[level - 1].start if level else 0
+    def send(self, first: int, rows: Tensor) -> None:
+        """Pass on the rows whose numbers start at `first`."""
         readers = self._readers[first : first + len(rows)]
         targets, counts = np.unique(readers, return_counts=True)
         pieces = rows[self._index(readers.argsort(kind="stable"))].split(counts.tolist())
         for target, piece in zip(targets.tolist(), pieces, strict=True):
             self._arrived[target].append(piece)
 
-    def children(self, level: int) -> list[Tensor]:
-        """The rows of the level's left children, and of its right ones."""
-        if not level:
-            return [self._zeros.expand(self._levels.leaves, -1)] * 2
-        turn = self._levels.turns[level - 1]
-        pool = torch.cat([*self._arrived[level], self._zeros])
-        sides = (side[turn.start : turn.stop] for side in (self._levels.left, self._levels.right))
+    def children(self, number: int) -> list[Tensor]:
+        """The rows of a level's left children, and of its right ones."""
+        level = self._levels.ranges[number]
+        pool = torch.cat([*self._arrived[number], self._zeros])
+        sides = (side[level.start : level.stop] for side in (self._levels.left, self._levels.right))
         return [pool[self._index(self._places[side])] for side in sides]
 
     def _index(self, numbers: object) -> Tensor:

@@ -1,18 +1,19 @@
-"""The Triton kernels as a `Backend`.
+"""The back end of the generated Triton kernels.
 
 Results have the dtype of the operands, which is the parameters'. Products take their factors in
 autocast's dtype where that is on, and everything else is computed in float32.
 """
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from math import prod
 from subprocess import CalledProcessError
 from typing import Any
 
 import torch
-import triton
 from torch import Tensor
 
 from recurra.graph.layouts import from_key
@@ -21,10 +22,42 @@ from recurra.kernels.gpu.batches import Tokens, arrange
 from recurra.kernels.gpu.kernel import Kernels, for_inference, for_training
 from recurra.kernels.gpu.memory import MATRICES, VECTORS, power_of_two
 from recurra.kernels.gpu.sweeps import result_key
-from recurra.nn.backends.base import Call, Operands
+from recurra.nn.backends import autograd
+from recurra.nn.backends.base import Call, Operands, Request, named
+
+NAME = "gpu kernels"
 
 # The kernels count the weights' padded copies in 32 bits.
 _MOST_WEIGHTS = 2**28
+_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+# Importing Triton takes a second, so that waits for the first CUDA tensor.
+_HAS_TRITON = find_spec("triton") is not None
+
+
+def obstacle(request: Request) -> str | None:
+    if request.trees:
+        return "trees have no GPU kernels"
+    device, dtype = request.tensors[-1].device, request.tensors[-1].dtype
+    mixed = torch.is_autocast_enabled("cuda")
+    for tensor in request.tensors:
+        if tensor.device != device:
+            return f"the tensors are on both {tensor.device} and {device}"
+        if tensor.dtype not in _DTYPES:
+            return f"no kernels for {tensor.dtype}"
+        if tensor.dtype != dtype and not mixed:
+            return f"the tensors are both {tensor.dtype} and {dtype}"
+    if os.environ.get("RECURRA_GPU_KERNELS") != "1":
+        return "the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
+    if not _HAS_TRITON:
+        return 'Triton is missing; in a checkout, run: pip install ".[gpu]"'
+    reasons = (_layout_obstacle(each.key, request.directions, device) for each in request.layouts)
+    return next(filter(None, reasons), None)
+
+
+def run(call: Call, operands: Operands) -> Sequence[Tensor]:
+    if torch.is_autocast_enabled("cuda"):
+        operands = operands.to(operands.flat()[-1].dtype)
+    return autograd.run(_PASSES, call, operands)
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
@@ -70,10 +103,10 @@ def backward(
     with _on(like.device), _without_autocast():
         tokens = _tokens(call, like.device)
         tensors["d_output"] = tokens.gather(d_results[0]).view(tokens.count, directions, -1)
-        tensors |= _named("mask", graph.masks, operands.masks)
-        d_states = _carry(tensors, "d_state", graph.states, d_results[1:])
+        tensors |= named("mask.", graph.masks, operands.masks)
+        d_states = _carry(tensors, "d_state.", graph.states, d_results[1:])
         d_inputs = [like.new_empty((tokens.count, directions, width)) for _, width in inputs]
-        tensors |= _named("d_input", inputs, d_inputs)
+        tensors |= named("d_input.", inputs, d_inputs)
         kernels.backward(tensors, tokens, properties(like.device).processors)
         learning = any(parameter.requires_grad for parameter in operands.parameters)
         sides = range(directions if learning else 0)
@@ -83,6 +116,9 @@ def backward(
     return Operands(d_inputs, d_states, (), d_parameters)
 
 
+_PASSES = autograd.Passes(infer, forward, backward)
+
+
 @cache
 def properties(device: torch.device) -> tiling.Gpu:
     found: Any = torch.cuda.get_device_properties(device)
@@ -90,8 +126,10 @@ def properties(device: torch.device) -> tiling.Gpu:
 
 
 @lru_cache(maxsize=256)
-def obstacle(key: str, directions: int, device: torch.device) -> str | None:
+def _layout_obstacle(key: str, directions: int, device: torch.device) -> str | None:
     """Why the kernels cannot run the layout that has this key, if they cannot."""
+    import triton
+
     if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
         return "the GPU kernels need an NVIDIA GPU of compute capability 8.0 or more"
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
@@ -117,9 +155,9 @@ def _run_forward(
         tokens = _tokens(call, like.device)
         inputs = [tokens.gather(x.detach()).to(dtype) for x in operands.inputs]
         tensors = kernels.pack(operands.parameters, inputs[0], directions)
-        tensors |= _named("input", graph.inputs, inputs)
-        tensors |= _named("mask", graph.masks, operands.masks)
-        states = _carry(tensors, "state", graph.states, operands.states)
+        tensors |= named("input.", graph.inputs, inputs)
+        tensors |= named("mask.", graph.masks, operands.masks)
+        states = _carry(tensors, "state.", graph.states, operands.states)
         output = tokens.empty(like, directions * graph.output_width)
         tensors["output"] = output.view(tokens.count, directions, -1)
         kernels.forward(tensors, tokens, properties(like.device).processors)
@@ -177,14 +215,7 @@ def _carry(
     initial: Sequence[Tensor],
 ) -> list[Tensor]:
     """Add the values that a pass starts from, and give the tensors for those that it ends with."""
-    named = _named(prefix, declared, initial)
-    results = {result_key(name): torch.empty_like(tensor) for name, tensor in named.items()}
-    tensors |= named | results
+    carried = named(prefix, declared, initial)
+    results = {result_key(name): torch.empty_like(tensor) for name, tensor in carried.items()}
+    tensors |= carried | results
     return list(results.values())
-
-
-def _named(
-    prefix: str, declared: Sequence[tuple[str, int]], tensors: Sequence[Tensor]
-) -> dict[str, Tensor]:
-    pairs = zip(declared, tensors, strict=True)
-    return {f"{prefix}.{name}": tensor.contiguous() for (name, _), tensor in pairs}

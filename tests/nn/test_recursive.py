@@ -10,7 +10,7 @@ from recurra.cells import find
 from recurra.errors import ShapeError
 from recurra.graph import CellError, cell, sigmoid, tanh
 from recurra.graph.interpreter import evaluate
-from recurra.kernels.batches import arrange
+from recurra.kernels.batches import levels_of
 from recurra.nn import Recursive
 from recurra.nn.backends.eager import torch_operations
 from support.comparison import assert_close
@@ -27,6 +27,12 @@ def odd(w, x, h, c, c_right, h_right):
 def lazy(w, x, h, kept, h_right, kept_right):
     """No weights at a join that has no input, and a state that is only passed up."""
     return w.x(x, bias=False) + 0.5 * h * h_right, kept_right + h
+
+
+@cell(state="h")
+def shape_only(w, x, h, h_right):
+    """No input is read."""
+    return tanh(w.h(h, h_right))
 
 
 def random_parents(trees, size, seed=0):
@@ -114,6 +120,7 @@ def with_gradients(layer, x, output, finals):
         ("recursive", plain, 2, True),
         (odd, None, 1, False),
         (lazy, None, 1, False),
+        (shape_only, None, 2, True),
     ],
 )
 def test_values_and_gradients_are_those_of_a_recursion(chosen, step, depth, every_node):
@@ -122,7 +129,7 @@ def test_values_and_gradients_are_those_of_a_recursion(chosen, step, depth, ever
     layer = Recursive(chosen, 5, 11, depth).double()
     graph = find(chosen).trace(5, 11, c_right=3 if chosen is odd else 11)
     steps, widths = [step or interpreted(graph)] * depth, [width for _, width in graph.states]
-    rows = len(parents) if every_node else arrange(parents).leaves
+    rows = len(parents) if every_node else levels_of(parents).leaves
     x = torch.randn(rows, 5).double().requires_grad_()
     expected = with_gradients(layer, x, *node_by_node(layer, steps, widths, x, parents))
     for dtype, path in ((torch.float64, "pytorch"), (torch.float32, "cpu kernels")):
@@ -136,7 +143,7 @@ def test_values_and_gradients_are_those_of_a_recursion(chosen, step, depth, ever
 def test_two_threads_and_inference_give_the_same():
     parents = random_parents(150, 9)
     layer = Recursive("recursive", 200, 200)
-    x = torch.randn(arrange(parents).leaves, 200, requires_grad=True)
+    x = torch.randn(levels_of(parents).leaves, 200, requires_grad=True)
     expected = with_gradients(layer, x, *layer(x, parents))
     torch.set_num_threads(2)
     try:
@@ -147,6 +154,20 @@ def test_two_threads_and_inference_give_the_same():
         torch.set_num_threads(1)
     for ours, truth in zip(found, expected, strict=True):
         assert_close(ours, truth)
+
+
+def test_the_kernels_have_second_derivatives():
+    def penalty_gradients(layer, x):
+        (d_x,) = torch.autograd.grad(layer(x, parents)[0].sum(), x, create_graph=True)
+        wanted = [x, *layer.parameters()]
+        return torch.autograd.grad(d_x.square().sum(), wanted, materialize_grads=True)
+
+    parents, layer = random_parents(2, 6), Recursive("tree-lstm", 5, 11, 2)
+    x = torch.randn(levels_of(parents).leaves, 5, requires_grad=True)
+    found = penalty_gradients(layer, x)
+    assert layer.last_path == "cpu kernels"
+    for ours, truth in zip(found, penalty_gradients(layer.double(), x.double()), strict=True):
+        assert_close(ours, truth, floor=0.1)
 
 
 def chain(depth):
@@ -185,7 +206,7 @@ def test_a_tree_5000_deep_learns_and_pickles():
 
 
 def test_many_children_add_few_levels():
-    assert len(arrange([-1, *[0] * 1000]).turns) == 10
+    assert len(levels_of([-1, *[0] * 1000]).ranges) == 10
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
