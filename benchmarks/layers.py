@@ -25,7 +25,7 @@ import recurra.nn
 
 # Length, batch and hidden size. The input is as wide as the hidden state.
 SHAPES = [(16, 1, 128), (16, 32, 128), (100, 16, 64), (64, 32, 256), (35, 20, 650)]
-ROUNDS, SECONDS_A_TURN, PAUSE = 5, 0.08, 0.05
+ROUNDS, SECONDS_A_ROUND, PAUSE = 5, 0.08, 0.05
 
 
 def ragged_lengths(length, batch):
@@ -96,17 +96,17 @@ def contests():
 
 
 def race(*runs):
-    """Each function's median seconds a call, over turns that alternate."""
+    """Each function's median seconds a call, over rounds in which they alternate."""
     times = [[] for _ in runs]
     for _ in range(ROUNDS):
         for run, found in zip(runs, times, strict=True):
             time.sleep(PAUSE)  # the last runner's idle threads spin for a while
             run()
-            turn = [time.perf_counter()]
-            while turn[-1] - turn[0] < SECONDS_A_TURN:
+            stamps = [time.perf_counter()]
+            while stamps[-1] - stamps[0] < SECONDS_A_ROUND:
                 run()
-                turn.append(time.perf_counter())
-            found.append(statistics.median(np.diff(turn)))
+                stamps.append(time.perf_counter())
+            found.append(statistics.median(np.diff(stamps)))
     return [statistics.median(found) for found in times]
 
 

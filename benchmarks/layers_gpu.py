@@ -24,7 +24,7 @@ HIDDEN = (64, 128, 256, 512)  # the input is as wide
 BATCHES = ((16, 32), (16, 512), (64, 128), (256, 32), (256, 512))  # size and length
 PRECISIONS = ("float32", "tf32", "bfloat16")  # of both sides
 CELLS, STOCK = ("peephole", "mlstm"), ("LSTM", "GRU")
-ROUNDS, SECONDS_A_TURN = 3, 0.008
+ROUNDS, SECONDS_A_ROUND = 3, 0.008
 
 
 def use(precision):
@@ -52,16 +52,16 @@ def training(layer, x, d_output, *, packed=False):
 
 
 def race(runs):
-    """Each function's median seconds a call, over turns that alternate."""
+    """Each function's median seconds a call, over rounds in which they alternate."""
     times = {name: [] for name in runs}
     for _, (name, run) in product(range(ROUNDS), runs.items()):
         torch.cuda.synchronize()
-        turn = [time.perf_counter()]
-        while turn[-1] - turn[0] < SECONDS_A_TURN:
+        stamps = [time.perf_counter()]
+        while stamps[-1] - stamps[0] < SECONDS_A_ROUND:
             run()
             torch.cuda.synchronize()
-            turn.append(time.perf_counter())
-        times[name].append(statistics.median(np.diff(turn)))
+            stamps.append(time.perf_counter())
+        times[name].append(statistics.median(np.diff(stamps)))
     return {name: statistics.median(found) for name, found in times.items()}
 
 

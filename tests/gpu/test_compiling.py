@@ -11,7 +11,7 @@ pytest.importorskip("triton")
 
 from support.triton_offline import GPUS
 
-# Between them: one program a sequence, each of a team's tiles, reductions and both precisions.
+# Between them: one program a sequence, each of a group's tiles, reductions and both precisions.
 CASES = {
     80: ["peephole:64:16:bfloat16", "mlstm:512:256:float32"],
     86: ["lstm:4000:32:bfloat16"],

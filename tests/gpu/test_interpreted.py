@@ -14,7 +14,7 @@ from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.gpu import tiling
 from recurra.kernels.gpu.kernel import for_training
-from recurra.kernels.gpu.sweeps import Solo, Team
+from recurra.kernels.gpu.tiling import Cooperative, PerSequence
 from recurra.nn.backends import eager, gpu
 from recurra.nn.backends.base import Call
 from support import cells, triton_interpreter
@@ -24,8 +24,10 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real GPU 
 
 GRAPHS = cells.graphs(5, 11)
 # Tiny, so that these sizes take several chunks and both held and streamed weights.
-SOLO = Solo(warps=4, depth=4, held=600)
-TEAM = Team(2, rows=16, warps=4, slices=4, depth=2, stages=2, precision="ieee", itemsize=4)
+PER_SEQUENCE = PerSequence(warps=4, depth=4, held=600)
+COOPERATIVE = Cooperative(
+    2, rows=16, warps=4, slices=4, depth=2, stages=2, precision="ieee", itemsize=4
+)
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +37,7 @@ def use(monkeypatch):
 
     triton_interpreter.install(monkeypatch)
     monkeypatch.setattr(gpu, "properties", lambda _: tiling.Gpu(4, 100_000))
-    use(SOLO)
+    use(PER_SEQUENCE)
     return use
 
 
@@ -54,13 +56,13 @@ def test_one_program_for_each_sequence(name):
 
 
 @pytest.mark.parametrize("name", ["mlstm", "projected", "every-operation", "gru-original-dropout"])
-def test_a_team_that_shares_the_columns(name, use):
-    use(TEAM)
+def test_a_group_that_shares_the_columns(name, use):
+    use(COOPERATIVE)
     check_backend(gpu, GRAPHS[name], [1, 0, 3], directions=1)
 
 
-def test_more_teams_than_fit_at_once_take_turns(use):
-    use(replace(TEAM, slices=1, depth=8, rows=2))
+def test_more_groups_than_fit_at_once_run_in_several_launches(use):
+    use(replace(COOPERATIVE, slices=1, depth=8, rows=2))
     check_backend(gpu, GRAPHS["elman"], [1, 3, 2])
 
 
@@ -112,21 +114,21 @@ def test_an_operand_of_the_wrong_shape_never_reaches_a_kernel():
         gpu.infer(call, operands._replace(parameters=[torch.zeros(2)] * 3))
 
 
-def test_a_team_always_fits_on_the_gpu(monkeypatch):
+def test_a_group_always_fits_on_the_gpu(monkeypatch):
     monkeypatch.undo()
     card = tiling.Gpu(132, 232_448)
     for directions, size in product((1, 2), (1, 64, 4096)):
         for hidden in (200, 650, 2200, tiling.widest_possible(card, directions)):
             key = Layout.of(find("gru").trace(1, hidden)).key
-            team = tiling.choose(key, directions, size, card, 4, False)
-            assert team.members * directions <= card.processors
+            group = tiling.choose(key, directions, size, card, 4, False)
+            assert group.members * directions <= card.processors
 
 
-@pytest.mark.parametrize("chosen", [SOLO, TEAM])
+@pytest.mark.parametrize("chosen", [PER_SEQUENCE, COOPERATIVE])
 def test_no_name_from_a_cell_becomes_code(chosen):
     key = Layout.of(find("peephole").trace(3, 4)).key
     renamed = key.replace("peep", "secret").replace('"c"', '"secret"').replace('"x"', '"secret_x"')
     assert renamed != key
     kernels = for_training(renamed, chosen, True)
-    for source in (kernels.packing, kernels.forward.source, kernels.backward.source):
-        assert "secret" not in source.text()
+    for code in (kernels.packing, kernels.forward.code, kernels.backward.code):
+        assert "secret" not in code.text()

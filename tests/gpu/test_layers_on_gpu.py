@@ -21,7 +21,7 @@ from support.comparison import assert_close  # noqa: E402
 pytestmark = ON_GPU
 
 
-@pytest.fixture(params=[32, 256], ids=["solo", "team"])
+@pytest.fixture(params=[32, 256], ids=["per-sequence", "cooperative"])
 def layer(request):
     torch.manual_seed(0)
     return recurra.nn.Recurrent("peephole", 16, request.param, bidirectional=True, device="cuda")

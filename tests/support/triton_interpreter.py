@@ -12,7 +12,7 @@ _PATIENCE = 60  # seconds; a wrong count of arrivals should fail a test, not han
 
 
 def install(monkeypatch):
-    """The interpreter takes programs one by one, so the first would wait for its team forever."""
+    """The interpreter takes programs one by one, so the first would wait for its group forever."""
     builder, local = interpreter.interpreter_builder, threading.local()
     launch, atomic = interpreter.GridExecutor.__call__, builder.create_atomic_rmw
     place = property(lambda _: local.place, lambda _, place: setattr(local, "place", place))
@@ -21,7 +21,7 @@ def install(monkeypatch):
     )
 
     def yielding(*args):
-        assert time.monotonic() < local.deadline, "the team never met"
+        assert time.monotonic() < local.deadline, "the group never met"
         time.sleep(1e-3)
         return atomic(*args)
 
@@ -31,7 +31,7 @@ def install(monkeypatch):
             np.full(block.shape, scalar.data.item(0), scalar.data.dtype), scalar.dtype.scalar
         )
 
-    def launch_teams(executor, *args, launch_cooperative_grid=False, **options):
+    def launch_groups(executor, *args, launch_cooperative_grid=False, **options):
         kernel, grid = executor.fn, executor.grid
 
         def member(place, arguments):
@@ -39,7 +39,7 @@ def install(monkeypatch):
             with np.errstate(all="ignore"):
                 kernel(**arguments)
 
-        def team(**arguments):
+        def group(**arguments):
             for rest in product(*map(range, grid[1:])):
                 with ThreadPoolExecutor(grid[0]) as pool:
                     for done in [
@@ -48,7 +48,7 @@ def install(monkeypatch):
                         done.result()
 
         if launch_cooperative_grid:
-            executor.fn, executor.grid = _Disguised(kernel, team), (1,)
+            executor.fn, executor.grid = _Disguised(kernel, group), (1,)
         local.deadline = time.monotonic() + _PATIENCE
         # Columns and rows that only pad a tile may well overflow.
         with np.errstate(all="ignore"):
@@ -56,7 +56,7 @@ def install(monkeypatch):
 
     monkeypatch.setitem(vars(builder), "create_atomic_rmw", yielding)
     monkeypatch.setitem(vars(builder), "create_splat", spread)
-    monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_teams)
+    monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_groups)
 
 
 class _Disguised:

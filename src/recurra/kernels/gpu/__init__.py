@@ -1,1 +1,1 @@
-"""Plans as Triton kernels. Importing any module of this package may import Triton."""
+"""Plans as Triton kernels. Triton is imported when the first kernel is loaded."""

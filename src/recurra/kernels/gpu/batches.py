@@ -13,10 +13,10 @@ _CAPTURED: list[Tensor] = []
 
 
 @dataclass(frozen=True)
-class Tokens:
+class DeviceBatch:
     """The fields are those that `sweeps` describes."""
 
-    count: int
+    tokens: int
     size: int
     longest: int
     spacing: int
@@ -27,12 +27,12 @@ class Tokens:
     def gather(self, tensor: Tensor) -> Tensor:
         """The caller's [..., width] as a contiguous [tokens, width]."""
         if self.rows is None:
-            return tensor.contiguous().view(self.count, -1)
+            return tensor.contiguous().view(self.tokens, -1)
         return tensor.flatten(0, -2).index_select(0, self.rows)
 
     def empty(self, like: Tensor, width: int) -> Tensor:
         """A row for each token, which needs no copy to `scatter` if the rows are the caller's."""
-        leading = like.shape[:-1] if self.rows is None else (self.count,)
+        leading = like.shape[:-1] if self.rows is None else (self.tokens,)
         return like.new_empty((*leading, width))
 
     def scatter(self, tensor: Tensor, like: Tensor) -> Tensor:
@@ -44,13 +44,13 @@ class Tokens:
         return whole
 
 
-def arrange(batch: Batch, device: torch.device) -> Tokens:
+def on_device(batch: Batch, device: torch.device) -> DeviceBatch:
     """For a batch with at least one token."""
     size, lengths, longest = batch.size, batch.lengths, len(batch.offsets)
     spacing, stride = _interval(batch.starts), _interval(batch.offsets)
     if size * longest == batch.tokens == batch.rows and spacing and stride:
         table = torch.empty(0, dtype=torch.int64, device=device)
-        return Tokens(batch.tokens, size, longest, spacing, stride, table, None)
+        return DeviceBatch(batch.tokens, size, longest, spacing, stride, table, None)
     firsts = lengths.cumsum() - lengths
     order = np.argsort(-lengths, kind="stable")
     parts = [order, lengths[order], firsts[order]]
@@ -59,7 +59,9 @@ def arrange(batch: Batch, device: torch.device) -> Tokens:
         time = np.arange(batch.tokens) - firsts.repeat(lengths)
         parts.append(batch.starts.repeat(lengths) + batch.offsets[time])
     table = _upload(np.concatenate(parts), device)
-    return Tokens(batch.tokens, size, longest, 0, 1, table, None if in_place else table[3 * size :])
+    return DeviceBatch(
+        batch.tokens, size, longest, 0, 1, table, None if in_place else table[3 * size :]
+    )
 
 
 def _interval(numbers: Integers) -> int:

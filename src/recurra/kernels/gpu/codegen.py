@@ -1,4 +1,4 @@
-"""Writing a Triton function, and loading it.
+"""Writing a Triton function, with a region's arithmetic in it, and loading it.
 
 Generated text holds only numbers and names made up here: nothing that a cell or a model file has
 named ever becomes code.
@@ -29,7 +29,27 @@ from recurra.kernels.gpu.primitives import (
 """
 
 
-class Source:
+_OPERATIONS = {
+    "neg": "-{}",
+    "abs": "tl.abs({})",
+    "sqrt": "tl.sqrt_rn({})",
+    "exp": "tl.exp({})",
+    "log": "tl.log({})",
+    "sigmoid": "sigmoid({})",
+    "tanh": "tanh({})",
+    "relu": "tl.where({0} < 0, 0.0, {0})",  # not tl.maximum, which hides NaN
+    "softplus": "softplus({})",
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} / {}",
+    "greater": "({} > {}).to(tl.float32)",
+    "at_least": "({} >= {}).to(tl.float32)",
+    "where": "tl.where({0} == 0, {2}, {1})",
+}
+
+
+class TritonCode:
     """The text of one kernel. It takes tensors, then the integers named in `numbers`."""
 
     def __init__(self, name: str, *numbers: str) -> None:
@@ -70,6 +90,28 @@ class Source:
         return _load(self.name, self.text())
 
 
+def filled(shape: Sequence[int], number: float) -> str:
+    text = repr(number) if math.isfinite(number) else f"float('{number}')"
+    return f"tl.full({list(shape)}, {text}, tl.float32)"
+
+
+def emit_region(
+    code: TritonCode, region: Region, shape: Sequence[int], load: Callable[[View], str]
+) -> list[tuple[View, str]]:
+    """Compute the region on a float32 tile of `shape`. Gives the variable for each store."""
+    values: list[str] = []
+    for node in region.nodes:
+        if node.op == "constant":
+            expression = filled(shape, float(str(node.label)))
+        elif node.op == "load":
+            loaded = load(region.loads[int(str(node.label))])
+            expression = f"tl.broadcast_to({loaded}, {list(shape)})"
+        else:
+            expression = _OPERATIONS[node.op].format(*(values[arg] for arg in node.args))
+        values.append(code.let(expression))
+    return [(view, values[position]) for view, position in region.stores]
+
+
 # Unbounded, like Triton's own cache: a user's CUDA graph may launch a kernel at any later time.
 @cache
 def _load(name: str, text: str) -> Any:
@@ -92,45 +134,3 @@ def _folder(process: int) -> Path:
             shutil.rmtree(folder, ignore_errors=True)
 
     return folder
-
-
-_OPERATIONS = {
-    "neg": "-{}",
-    "abs": "tl.abs({})",
-    "sqrt": "tl.sqrt_rn({})",
-    "exp": "tl.exp({})",
-    "log": "tl.log({})",
-    "sigmoid": "sigmoid({})",
-    "tanh": "tanh({})",
-    "relu": "tl.where({0} < 0, 0.0, {0})",  # not tl.maximum, which hides NaN
-    "softplus": "softplus({})",
-    "add": "{} + {}",
-    "sub": "{} - {}",
-    "mul": "{} * {}",
-    "div": "{} / {}",
-    "greater": "({} > {}).to(tl.float32)",
-    "at_least": "({} >= {}).to(tl.float32)",
-    "where": "tl.where({0} == 0, {2}, {1})",
-}
-
-
-def filled(shape: Sequence[int], number: float) -> str:
-    text = repr(number) if math.isfinite(number) else f"float('{number}')"
-    return f"tl.full({list(shape)}, {text}, tl.float32)"
-
-
-def emit_region(
-    code: Source, region: Region, shape: Sequence[int], load: Callable[[View], str]
-) -> list[tuple[View, str]]:
-    """Compute the region on a tile of `shape`, and give the variable to store in each view."""
-    values: list[str] = []
-    for node in region.nodes:
-        if node.op == "constant":
-            expression = filled(shape, float(str(node.label)))
-        elif node.op == "load":
-            loaded = load(region.loads[int(str(node.label))])
-            expression = f"tl.broadcast_to({loaded}, {list(shape)})"
-        else:
-            expression = _OPERATIONS[node.op].format(*(values[arg] for arg in node.args))
-        values.append(code.let(expression))
-    return [(view, values[position]) for view, position in region.stores]

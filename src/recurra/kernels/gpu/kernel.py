@@ -10,10 +10,16 @@ from torch import Tensor
 from recurra.graph.layouts import Layout, from_key
 from recurra.kernels.buffers import CALLERS, Kind, Pass, ceiling
 from recurra.kernels.gpu import time_parallel
-from recurra.kernels.gpu.batches import Tokens
+from recurra.kernels.gpu.batches import DeviceBatch
 from recurra.kernels.gpu.memory import MATRICES, VECTORS, Arena, Memory, Weights, without_copies
-from recurra.kernels.gpu.sweeps import EXCHANGE, TABLE, Solo, SoloSweep, Team, TeamSweep, result_key
-from recurra.kernels.gpu.tiling import Tiling
+from recurra.kernels.gpu.sweeps import (
+    EXCHANGE,
+    TABLE,
+    CooperativeSweep,
+    PerSequenceSweep,
+    result_key,
+)
+from recurra.kernels.gpu.tiling import Cooperative, PerSequence, Tiling
 from recurra.kernels.gpu.time_parallel import Gradients
 from recurra.kernels.plan import Plan, plan_inference, plan_training
 
@@ -35,63 +41,64 @@ class Kernel:
         )
         backward = sweep is plan.backward
         self._words = 0
-        if isinstance(tiling, Solo):
-            self.source = SoloSweep(sweep, self.memory, weights, tiling, backward=backward).write()
+        if isinstance(tiling, PerSequence):
+            small = PerSequenceSweep(sweep, self.memory, weights, tiling, backward=backward)
+            self.code = small.write()
         else:
-            writer = TeamSweep(sweep, self.memory, weights, tiling, backward=backward)
-            self.source, self._words = writer.write(), writer.words
-        self._loop = self.source.load()
+            large = CooperativeSweep(sweep, self.memory, weights, tiling, backward=backward)
+            self.code, self._words = large.write(), large.words
+        self._loop = self.code.load()
         self._callers = [(b.name, b.kind, b.width) for b in sweep.buffers(*CALLERS)]
         self._callers += [(result_key(b.name), b.kind, b.width) for b, _ in sweep.carried]
 
-    def __call__(self, tensors: dict[Any, Tensor], tokens: Tokens, processors: int) -> None:
+    def __call__(self, tensors: dict[Any, Tensor], batch: DeviceBatch, processors: int) -> None:
         """Fill the outputs, and add to `tensors` the arenas that it lacks."""
         matrices, vectors = tensors[MATRICES], tensors[VECTORS]
         directions = len(matrices)
-        self._check(tensors, tokens, directions)
+        self._check(tensors, batch, directions)
         for arena, width in self.memory.widths.items():
             if arena not in tensors:
                 like = matrices if arena.multiplied else vectors
-                tensors[arena] = like.new_empty((tokens.count, directions, width))
+                tensors[arena] = like.new_empty((batch.tokens, directions, width))
         for work in self._before:
-            work(tensors, tokens.count, directions)
-        self._sweep(tensors, tokens, directions, processors)
+            work(tensors, batch.tokens, directions)
+        self._sweep(tensors, batch, directions, processors)
         for work in self._after:
-            work(tensors, tokens.count, directions)
+            work(tensors, batch.tokens, directions)
 
     def _sweep(
-        self, tensors: dict[Any, Tensor], tokens: Tokens, directions: int, processors: int
+        self, tensors: dict[Any, Tensor], batch: DeviceBatch, directions: int, processors: int
     ) -> None:
-        tiling, table = self.tiling, tokens.table
+        tiling, table = self.tiling, batch.table
         tensors[TABLE] = table
         members, rows, together = 1, 1, _MOST_PROGRAMS
-        if isinstance(tiling, Team):
+        if isinstance(tiling, Cooperative):
             members, rows = tiling.members, tiling.rows
             together = processors // (members * directions)
-            shape = ceiling(tokens.size, rows), directions, self._words
+            shape = ceiling(batch.size, rows), directions, self._words
             tensors[EXCHANGE] = table.new_zeros(shape, dtype=torch.int32)
-        arguments = [tensors[key] for key in self.source.tensors]
-        batch = tokens.size, tokens.longest, int(len(table) > 0), tokens.spacing, tokens.stride
+        arguments = [tensors[key] for key in self.code.tensors]
+        extents = batch.size, batch.longest, int(len(table) > 0), batch.spacing, batch.stride
         sizes = tensors[MATRICES].shape[1], tensors[VECTORS].shape[1]
-        for first in range(0, tokens.size, together * rows):
-            grid = members, min(together, ceiling(tokens.size - first, rows)), directions
+        for first in range(0, batch.size, together * rows):
+            grid = members, min(together, ceiling(batch.size - first, rows)), directions
             self._loop[grid](
                 *arguments,
-                *(directions, *batch, first, *sizes),
+                *(directions, *extents, first, *sizes),
                 num_warps=tiling.warps,
                 launch_cooperative_grid=members > 1,
                 enable_fp_fusion=True,
             )
 
-    def _check(self, tensors: Mapping[Any, Tensor], tokens: Tokens, directions: int) -> None:
+    def _check(self, tensors: Mapping[Any, Tensor], batch: DeviceBatch, directions: int) -> None:
         for name, kind, width in self._callers:
             if kind is Kind.SEQUENCE:
-                shape: tuple[int, ...] = (directions, tokens.size, width)
+                shape: tuple[int, ...] = (directions, batch.size, width)
             else:
                 shape = (
-                    (tokens.count, width)
+                    (batch.tokens, width)
                     if kind is Kind.INPUT
-                    else (tokens.count, directions, width)
+                    else (batch.tokens, directions, width)
                 )
             _check(name, tensors[name], shape)
 

@@ -1,7 +1,9 @@
-"""Where a pass's buffers lie.
+"""Where a pass's buffers and weights lie.
 
 The kernels' own buffers with a row for each token stand side by side in a few arenas, each a
-tensor [tokens, directions, width]. STEP buffers have no memory: they are registers.
+tensor [tokens, directions, width]. STEP buffers have no memory: they are registers. Weights are
+copied into the forms that the products read on every call, because nothing tells reliably whether
+a parameter has changed.
 """
 
 from collections.abc import Sequence
@@ -22,11 +24,13 @@ from recurra.kernels.buffers import (
     round_up,
     views,
 )
-from recurra.kernels.gpu.codegen import Source
+from recurra.kernels.gpu.codegen import TritonCode
 from recurra.kernels.plan import Plan
 
 # Rows and buffers start on multiples of this many numbers, for the sake of wide loads.
-ALIGNMENT = 16
+_ALIGNMENT = 16
+MATRICES, VECTORS = "matrices", "vectors"
+_SIDE = 32  # of the square that one program copies
 
 
 def power_of_two(number: int) -> int:
@@ -54,8 +58,8 @@ class Place(NamedTuple):
 class Memory:
     def __init__(self, plan: Plan, sweep: Pass) -> None:
         terms = [term for gradient in plan.gradients for term in gradient.terms]
-        bulk = [s for p in (plan.forward, plan.backward) if p for s in p.before + p.after]
-        multiplied = {view.buffer for s in bulk if isinstance(s, Product) for view in views(s)}
+        outside = [s for p in (plan.forward, plan.backward) if p for s in p.before + p.after]
+        multiplied = {view.buffer for s in outside if isinstance(s, Product) for view in views(s)}
         multiplied |= {view.buffer for term in terms for view in term}
         # The gradients of vectors come first, so that one sum over adjacent columns takes them all.
         summed = [term[0].buffer for term in terms if len(term) == 1 and sweep is plan.backward]
@@ -67,7 +71,7 @@ class Memory:
             arena = Arena(buffer.kind, buffer in multiplied or buffer.kind is Kind.GRADIENT)
             start = self.widths.get(arena, 0)
             self._starts[buffer] = arena, start
-            self.widths[arena] = start + round_up(buffer.width, ALIGNMENT)
+            self.widths[arena] = start + round_up(buffer.width, _ALIGNMENT)
 
     def place(self, view: View) -> Place:
         buffer = view.buffer
@@ -75,10 +79,6 @@ class Memory:
             return Place(buffer.name, view.start, buffer.width, buffer.kind is Kind.INPUT)
         arena, start = self._starts[buffer]
         return Place(arena, start + view.start, self.widths[arena], shared=False)
-
-
-MATRICES, VECTORS = "matrices", "vectors"
-_SIDE = 32  # of the square that one program copies
 
 
 class Panel(NamedTuple):
@@ -123,15 +123,15 @@ class Weights:
 
     def _take(self, tensor: str, size: int) -> int:
         start = self.sizes[tensor]
-        self.sizes[tensor] += round_up(size, ALIGNMENT)
+        self.sizes[tensor] += round_up(size, _ALIGNMENT)
         return start
 
-    def packing(self) -> tuple[Source, int]:
+    def packing(self) -> tuple[TritonCode, int]:
         """The kernel that fills a direction's places, and its number of programs.
 
         It knows each parameter by its position in the layout.
         """
-        code, programs = Source("pack", "direction"), 0
+        code, programs = TritonCode("pack", "direction"), 0
         code.line("tile = tl.program_id(0)")
         for tensor, size in self.sizes.items():
             code.line(f"{tensor} = {code.tensor(tensor)} + direction * {size}")
@@ -155,25 +155,28 @@ class Weights:
             programs += 1
         return code, programs
 
-    def _source(self, code: Source, weight: str) -> str:
+    def _source(self, code: TritonCode, weight: str) -> str:
         parameter, rows = self.layout.places[weight]
         return f"{code.tensor(parameter)} + {rows.start * prod(self.shapes[weight][1:])}"
 
 
 def without_copies(plan: Plan) -> Plan:
-    """The plan with the caller's buffers in the place of those that only repeat them."""
-    aliases: dict[Buffer, Buffer] = {}
+    """The plan with the caller's buffers in the place of those that only repeat them.
+
+    A plan copies inputs in and their gradients out, but cuBLAS can use them where they lie.
+    """
+    replacements: dict[Buffer, Buffer] = {}
     for source, target in _copies(plan.forward.before):
         if source.kind is Kind.INPUT:
-            aliases[target] = source
+            replacements[target] = source
     after = plan.backward.after if plan.backward else ()
     products = {stage.target.buffer for stage in after if isinstance(stage, Product)}
     for source, target in _copies(after):
         if source in products and source.kind is Kind.BLOCK and target.kind is Kind.TOKEN:
-            aliases.setdefault(source, target)
+            replacements.setdefault(source, target)
 
     def moved(view: View) -> View:
-        return replace(view, buffer=aliases.get(view.buffer, view.buffer))
+        return replace(view, buffer=replacements.get(view.buffer, view.buffer))
 
     def restaged(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
         kept: list[Stage] = []

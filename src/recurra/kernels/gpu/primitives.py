@@ -76,7 +76,7 @@ def add_slices(parts):
 
 @triton.jit
 def arrive(counter):
-    """Tell the team that all this program has stored so far may be read."""
+    """Tell the group that all this program has stored so far may be read."""
     tl.debug_barrier()
     tl.atomic_add(counter, 1, sem="release", scope="gpu")
 

@@ -3,22 +3,27 @@
 Token `t` of the sequence in `slot` is row `first + t * stride`. In a full batch `first` is
 `slot * spacing` and every length is `longest`. A ragged one has a TABLE [3, size] of each slot's
 sequence, length and first row, longest first.
+
+Small cells get a `PerSequenceSweep`, and large ones a `CooperativeSweep`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
-from recurra.kernels.buffers import Kind, Pass, Product, Reduction, Region, View, ceiling, round_up
-from recurra.kernels.gpu.codegen import Source, emit_region, filled
+from recurra.kernels.buffers import Kind, Pass, Product, Reduction, Region, View, round_up
+from recurra.kernels.gpu.codegen import TritonCode, emit_region, filled
 from recurra.kernels.gpu.memory import MATRICES, VECTORS, Memory, Panel, Weights, power_of_two
+from recurra.kernels.gpu.tiling import Cooperative, PerSequence
 
 TABLE = "table"
-NUMBERS = (
+_NUMBERS = (
     *("directions", "size", "longest", "ragged", "spacing", "stride"),
     *("first_slot", "matrices_size", "vectors_size"),
 )
+EXCHANGE = "exchange"  # int32 [groups, directions, words], zero at the launch
+_LINE = 32  # words in a cache line, so that counters do not disturb each other
+_TOGETHER = 4  # matrices multiplied in one loop, which bounds the shared memory
 
 
 def result_key(name: str) -> str:
@@ -37,7 +42,7 @@ class Sweep(ABC):
 
     def __init__(self, sweep: Pass, memory: Memory, weights: Weights, *, backward: bool) -> None:
         self.sweep, self.memory, self.weights, self.backward = sweep, memory, weights, backward
-        self.code = Source("backward" if backward else "forward", *NUMBERS)
+        self.code = TritonCode("backward" if backward else "forward", *_NUMBERS)
         self.products = [stage for stage in sweep.step if isinstance(stage, Product)]
         self._values: dict[View, str] = {}
         self._unstored: list[tuple[View, str]] = []
@@ -71,7 +76,7 @@ class Sweep(ABC):
         cut = list(map(stacked.part, accumulate(heights, initial=0), heights))
         return (cut, [product.target]) if product.transposed else ([product.operand], cut)
 
-    def write(self) -> Source:
+    def write(self) -> TritonCode:
         code = self.code
         code.line("direction = tl.program_id(2)")
         for tensor in (MATRICES, VECTORS):
@@ -223,25 +228,18 @@ class Sweep(ABC):
         return f"{rows} & ({self.columns(width)} < {width})" if self.pads(width) else rows
 
 
-def _covers(whole: View, part: View) -> bool:
-    return whole.buffer == part.buffer and 0 <= part.start - whole.start < whole.width
+class PerSequenceSweep(Sweep):
+    """One program for each sequence, with the weights in its multiprocessor.
 
+    A batch rarely has more sequences than the GPU has multiprocessors, so a step's latency is all
+    that counts. Plain float32 arithmetic on one row has less of it than the matrix units on
+    sixteen.
+    """
 
-@dataclass(frozen=True)
-class Solo:
-    warps: int
-    depth: int  # adjacent terms of a sum, which a few neighbouring threads share
-    held: int  # how many weights stay in registers; each step reads the rest from the L1 cache
-
-    def padded(self, width: int) -> int:
-        return max(power_of_two(width), self.depth)
-
-
-class SoloSweep(Sweep):
     store = "store_as_held"
 
     def __init__(
-        self, sweep: Pass, memory: Memory, weights: Weights, tiling: Solo, *, backward: bool
+        self, sweep: Pass, memory: Memory, weights: Weights, tiling: PerSequence, *, backward: bool
     ) -> None:
         super().__init__(sweep, memory, weights, backward=backward)
         self.tiling = tiling
@@ -303,36 +301,24 @@ class SoloSweep(Sweep):
         return self.code.let(f"tl.reshape({load}, {[width // depth, height, depth]})", "weights")
 
 
-EXCHANGE = "exchange"  # int32 [teams, directions, words], zero at the launch
-_LINE = 32  # words in a cache line, so that counters do not disturb each other
-_TOGETHER = 4  # matrices multiplied in one loop, which bounds the shared memory
+class CooperativeSweep(Sweep):
+    """A group of programs for each block of sequences, whose members share out the columns.
 
+    Before a product or a sum, every member writes its columns of the operand to the group's
+    EXCHANGE and waits at a barrier. That cannot deadlock, because a cooperative launch starts all
+    programs together or fails. Each such stage has a counter of its own, and its operand is
+    double-buffered: a member can be at most one step ahead of one that is still reading.
+    """
 
-@dataclass(frozen=True)
-class Team:
-    members: int
-    rows: int
-    warps: int
-    slices: int  # parts of a sum that different warps take at once; 1, or as many as `warps`
-    depth: int  # terms of a sum in one slice
-    stages: int
-    precision: str  # of float32 products, as `tl.dot` names it
-    itemsize: int
-
-    def share(self, width: int) -> int:
-        return max(power_of_two(ceiling(width, self.members)), 8)
-
-
-class TeamSweep(Sweep):
     def __init__(
-        self, sweep: Pass, memory: Memory, weights: Weights, tiling: Team, *, backward: bool
+        self, sweep: Pass, memory: Memory, weights: Weights, tiling: Cooperative, *, backward: bool
     ) -> None:
         super().__init__(sweep, memory, weights, backward=backward)
         self.tiling, self.chunk = tiling, tiling.slices * tiling.depth
         if any(isinstance(stage, Reduction) for stage in sweep.step):
             # Triton 3.6 can fail to compile a `tl.store` of a value that a row's sum went into.
             self.store = "store_as_held"
-        self.words = 0  # of one team's exchange
+        self.words = 0  # of one group's exchange
         self._counters: dict[Product | Reduction, int] = {}
         for stage in sweep.step:
             if not isinstance(stage, Region):
@@ -357,8 +343,8 @@ class TeamSweep(Sweep):
         code.line("member = tl.program_id(0)")
         code.line(f"row = tl.arange(0, {rows})[:, None]")
         code.line(f"slot = first_slot + tl.program_id(1) * {rows} + row")
-        team = f"((first_slot // {rows} + tl.program_id(1)) * directions + direction).to(tl.int64)"
-        code.line(f"exchange = {code.tensor(EXCHANGE)} + {team} * {self.words}")
+        group = f"((first_slot // {rows} + tl.program_id(1)) * directions + direction).to(tl.int64)"
+        code.line(f"exchange = {code.tensor(EXCHANGE)} + {group} * {self.words}")
 
     def multiply(self, product: Product, operands: Sequence[str]) -> list[str]:
         code, tiling, chunk = self.code, self.tiling, self.chunk
@@ -371,7 +357,7 @@ class TeamSweep(Sweep):
             mask = f", {column} < {round_up(piece.width, chunk)}" if self.pads(piece.width) else ""
             code.line(f"tl.store({shared} + {start * tiling.rows} + {place}, {operand}{mask})")
             start += round_up(piece.width, chunk)
-        self._meet(product)
+        self._barrier(product)
         targets = self._targets(product)
         groups = [targets[first : first + _TOGETHER] for first in range(0, len(targets), _TOGETHER)]
         return [tile for group in groups for tile in self._sum_up(shared, start // chunk, group)]
@@ -380,7 +366,7 @@ class TeamSweep(Sweep):
         code, members = self.code, power_of_two(self.tiling.members)
         shared = code.let(f"{self._shared(reduction, 'tl.float32', 4)} + row * {members}")
         code.line(f"tl.store({shared} + member, tl.sum({operand}, 1)[:, None])")
-        self._meet(reduction)
+        self._barrier(reduction)
         parts = f"tl.load({shared} + tl.arange(0, {members})[None, :], cache_modifier='.cg')"
         return code.let(f"tl.sum({parts}, 1)[:, None]")
 
@@ -444,8 +430,12 @@ class TeamSweep(Sweep):
             f"{copies} + count % 2 * {self._copy_bytes(stage) // itemsize}", "shared"
         )
 
-    def _meet(self, stage: Product | Reduction) -> None:
+    def _barrier(self, stage: Product | Reduction) -> None:
         counter = f"exchange + {self._counters[stage]}"
         self.code.line(f"arrive({counter})")
         self.store_tokens()  # while the others are on their way
         self.code.line(f"wait({counter}, (count + 1) * {self.tiling.members})")
+
+
+def _covers(whole: View, part: View) -> bool:
+    return whole.buffer == part.buffer and 0 <= part.start - whole.start < whole.width

@@ -1,5 +1,6 @@
 """How a layer's work is shared out, from its sizes and the GPU's."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -8,14 +9,11 @@ from recurra.graph.layouts import from_key
 from recurra.graph.nodes import Graph
 from recurra.kernels.buffers import Product, Region, ceiling
 from recurra.kernels.gpu.memory import power_of_two
-from recurra.kernels.gpu.sweeps import Solo, Team
 from recurra.kernels.plan import plan_inference
 
-Tiling = Solo | Team
-
 # What a multiprocessor's registers and L1 cache hold between them, beside a step's own values.
-_SOLO_WEIGHTS, _WEIGHTS_IN_REGISTERS = 5 * 128 * 128, 40 * 1024
-_SOLO_WIDTH = 256
+_SMALL_WEIGHTS, _WEIGHTS_IN_REGISTERS = 5 * 128 * 128, 40 * 1024
+_SMALL_WIDTH = 256
 # A member's columns and rows. Small tiles make short steps, as long as all fit on the GPU at once.
 _TILES = ((16, 16), (32, 16), (32, 32), (64, 32))
 
@@ -23,6 +21,38 @@ _TILES = ((16, 16), (32, 16), (32, 32), (64, 32))
 class Gpu(NamedTuple):
     processors: int
     shared_bytes: int  # the most that one program may use
+
+
+@dataclass(frozen=True)
+class PerSequence:
+    """For small cells: one program runs a whole sequence."""
+
+    warps: int
+    depth: int  # adjacent terms of a sum, which a few neighbouring threads share
+    held: int  # how many weights stay in registers; each step reads the rest from the L1 cache
+
+    def padded(self, width: int) -> int:
+        return max(power_of_two(width), self.depth)
+
+
+@dataclass(frozen=True)
+class Cooperative:
+    """For large cells: `members` programs share the columns of `rows` sequences."""
+
+    members: int
+    rows: int
+    warps: int
+    slices: int  # parts of a sum that different warps take at once; 1, or as many as `warps`
+    depth: int  # terms of a sum in one slice
+    stages: int
+    precision: str  # of float32 products, as `tl.dot` names it
+    itemsize: int
+
+    def share(self, width: int) -> int:
+        return max(power_of_two(ceiling(width, self.members)), 8)
+
+
+Tiling = PerSequence | Cooperative
 
 
 def widest(graph: Graph) -> int:
@@ -34,7 +64,7 @@ def widest(graph: Graph) -> int:
 
 
 def widest_possible(gpu: Gpu, directions: int) -> int:
-    """A team for each direction must fit on the GPU at once."""
+    """A group for each direction must fit on the GPU at once."""
     return gpu.processors // directions * _TILES[-1][0]
 
 
@@ -44,9 +74,9 @@ def choose(key: str, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: 
     graph = from_key(key).graph
     width = widest(graph)
     weights = sum(prod(map(power_of_two, shape)) for shape in _step_matrices(graph))
-    if width <= _SOLO_WIDTH and weights <= _SOLO_WEIGHTS:
-        return _solo(power_of_two(width), itemsize)
-    return _team(width, directions, size, gpu, itemsize, tf32)
+    if width <= _SMALL_WIDTH and weights <= _SMALL_WEIGHTS:
+        return _per_sequence(power_of_two(width), itemsize)
+    return _cooperative(width, directions, size, gpu, itemsize, tf32)
 
 
 def _step_matrices(graph: Graph) -> list[tuple[int, ...]]:
@@ -54,14 +84,16 @@ def _step_matrices(graph: Graph) -> list[tuple[int, ...]]:
     return [graph.weights[name] for product in products for name in product.weights]
 
 
-def _solo(width: int, itemsize: int) -> Solo:
+def _per_sequence(width: int, itemsize: int) -> PerSequence:
     warps = min(max(width // 8, 1), 8)
     # A thread loads 16 bytes at once, and the threads that share a column must share a warp.
     threads_a_column = min(32 * warps // width, 4)
-    return Solo(warps, threads_a_column * 16 // itemsize, _WEIGHTS_IN_REGISTERS)
+    return PerSequence(warps, threads_a_column * 16 // itemsize, _WEIGHTS_IN_REGISTERS)
 
 
-def _team(width: int, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: bool) -> Team:
+def _cooperative(
+    width: int, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: bool
+) -> Cooperative:
     room = gpu.processors // directions
     possible = [tile for tile in _TILES if ceiling(width, tile[0]) <= room]
     at_once = (t for t in possible if ceiling(width, t[0]) * ceiling(size, t[1]) <= room)
@@ -69,6 +101,6 @@ def _team(width: int, directions: int, size: int, gpu: Gpu, itemsize: int, tf32:
     # Warps share out a small tile's sum, and a large tile's columns and rows.
     warps, slices, depth = {256: (8, 8, 64), 512: (4, 4, 64)}.get(columns * rows, (4, 1, 128))
     precision = "tf32" if tf32 else "tf32x3"
-    return Team(
+    return Cooperative(
         ceiling(width, columns), rows, warps, slices, depth // itemsize, 3, precision, itemsize
     )

@@ -1,4 +1,4 @@
-"""The stages before and after the loop, each on all tokens at once."""
+"""Work on all time steps at once: the stages outside the loop, and the weights' gradients."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ from recurra.kernels.buffers import (
     WeightGradient,
     ceiling,
 )
-from recurra.kernels.gpu.codegen import Source, emit_region
+from recurra.kernels.gpu.codegen import TritonCode, emit_region
 from recurra.kernels.gpu.memory import (
     GRADIENTS,
     MATRICES,
@@ -36,10 +36,12 @@ Tensors = Mapping[Any, Tensor]
 # Takes the call's tensors, its tokens and its directions.
 Work = Callable[[Tensors, int, int], None]
 
+_Term = tuple[View, ...]
+
 _TILE = 2048
 
 
-def window(tensors: Tensors, place: Place, width: int, direction: int) -> Tensor:
+def _window(tensors: Tensors, place: Place, width: int, direction: int) -> Tensor:
     """One direction's [tokens, width] of a contiguous tensor, in one operation."""
     tensor = tensors[place.key]
     if place.shared:
@@ -71,8 +73,8 @@ def _multiply(
     strides = (width, 1) if stage.transposed else (1, terms)
     for direction in range(directions):
         matrix = matrices.as_strided(shape, strides, direction * matrices.shape[1] + start)
-        rows = window(tensors, operand, terms, direction)
-        result = window(tensors, target, width, direction)
+        rows = _window(tensors, operand, terms, direction)
+        result = _window(tensors, target, width, direction)
         if result.dtype == matrix.dtype:
             torch.mm(rows, matrix, out=result)
         else:
@@ -83,15 +85,15 @@ def _reduce(
     stage: Reduction, operand: Place, target: Place, tensors: Tensors, tokens: int, directions: int
 ) -> None:
     for direction in range(directions):
-        rows = window(tensors, operand, stage.operand.width, direction)
+        rows = _window(tensors, operand, stage.operand.width, direction)
         total = rows.sum(1, keepdim=True, dtype=torch.float32)
-        torch.mul(total, stage.scale, out=window(tensors, target, 1, direction))
+        torch.mul(total, stage.scale, out=_window(tensors, target, 1, direction))
 
 
 def _region(region: Region, memory: Memory, weights: Weights) -> Work:
     columns = min(power_of_two(region.width), 128)
     rows = _TILE // columns
-    code = Source("pointwise", "tokens", "directions", "vectors_size")
+    code = TritonCode("pointwise", "tokens", "directions", "vectors_size")
     code.line("direction = tl.program_id(2)")
     code.line(f"token = (tl.program_id(0).to(tl.int64) * {rows} + tl.arange(0, {rows}))[:, None]")
     code.line(f"column = (tl.program_id(1) * {columns} + tl.arange(0, {columns}))[None, :]")
@@ -122,10 +124,9 @@ def _region(region: Region, memory: Memory, weights: Weights) -> Work:
     return run
 
 
-_Term = tuple[View, ...]
-
-
 class Gradients:
+    """The parameters' gradients: a few large products and one sum, after the backward pass."""
+
     def __init__(self, layout: Layout, gradients: Sequence[WeightGradient], memory: Memory) -> None:
         # Terms that differ only in their columns of one buffer are one product.
         groups: dict[tuple[Buffer, View] | None, dict[_Term, None]] = defaultdict(dict)
@@ -162,13 +163,13 @@ class Gradients:
         """One direction's gradients, in the dtype of `like`. No two of them overlap."""
         pieces: list[Tensor] = []
         for place, sizes, operand in self._groups:
-            rows = window(tensors, place, sum(sizes), direction)
+            rows = _window(tensors, place, sum(sizes), direction)
             if operand is None:
                 whole = rows.sum(0, dtype=like.dtype)
             elif rows.dtype == like.dtype:
-                whole = torch.mm(rows.T, window(tensors, *operand, direction))
+                whole = torch.mm(rows.T, _window(tensors, *operand, direction))
             else:
-                whole = torch.mm(rows.T, window(tensors, *operand, direction), like.dtype)
+                whole = torch.mm(rows.T, _window(tensors, *operand, direction), like.dtype)
             pieces += whole.split_with_sizes(sizes)
 
         given: set[int] = set()

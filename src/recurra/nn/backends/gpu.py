@@ -18,7 +18,7 @@ from torch import Tensor
 
 from recurra.graph.layouts import from_key
 from recurra.kernels.gpu import tiling
-from recurra.kernels.gpu.batches import Tokens, arrange
+from recurra.kernels.gpu.batches import DeviceBatch, on_device
 from recurra.kernels.gpu.kernel import Kernels, for_inference, for_training
 from recurra.kernels.gpu.memory import MATRICES, VECTORS, power_of_two
 from recurra.kernels.gpu.sweeps import result_key
@@ -101,18 +101,18 @@ def backward(
     # Offloading to the CPU and back may have changed the strides.
     tensors = {k: t.contiguous() for k, t in zip(_saved_keys(kernels, call), kept, strict=True)}
     with _on(like.device), _without_autocast():
-        tokens = _tokens(call, like.device)
-        tensors["d_output"] = tokens.gather(d_results[0]).view(tokens.count, directions, -1)
+        batch = _device_batch(call, like.device)
+        tensors["d_output"] = batch.gather(d_results[0]).view(batch.tokens, directions, -1)
         tensors |= named("mask.", graph.masks, operands.masks)
         d_states = _carry(tensors, "d_state.", graph.states, d_results[1:])
-        d_inputs = [like.new_empty((tokens.count, directions, width)) for _, width in inputs]
+        d_inputs = [like.new_empty((batch.tokens, directions, width)) for _, width in inputs]
         tensors |= named("d_input.", inputs, d_inputs)
-        kernels.backward(tensors, tokens, properties(like.device).processors)
+        kernels.backward(tensors, batch, properties(like.device).processors)
         learning = any(parameter.requires_grad for parameter in operands.parameters)
         sides = range(directions if learning else 0)
         d_parameters = [d for side in sides for d in kernels.gradients(tensors, side, like)]
         d_inputs = [d if directions == 1 else d.sum(1) for d in d_inputs]
-        d_inputs = [tokens.scatter(d, like).view(*like.shape[:-1], -1) for d in d_inputs]
+        d_inputs = [batch.scatter(d, like).view(*like.shape[:-1], -1) for d in d_inputs]
     return Operands(d_inputs, d_states, (), d_parameters)
 
 
@@ -152,16 +152,16 @@ def _run_forward(
 ) -> tuple[list[Tensor], dict[Any, Tensor]]:
     graph, directions, like = call.layout.graph, call.directions, operands.inputs[0]
     with _on(like.device):
-        tokens = _tokens(call, like.device)
-        inputs = [tokens.gather(x.detach()).to(dtype) for x in operands.inputs]
+        batch = _device_batch(call, like.device)
+        inputs = [batch.gather(x.detach()).to(dtype) for x in operands.inputs]
         tensors = kernels.pack(operands.parameters, inputs[0], directions)
         tensors |= named("input.", graph.inputs, inputs)
         tensors |= named("mask.", graph.masks, operands.masks)
         states = _carry(tensors, "state.", graph.states, operands.states)
-        output = tokens.empty(like, directions * graph.output_width)
-        tensors["output"] = output.view(tokens.count, directions, -1)
-        kernels.forward(tensors, tokens, properties(like.device).processors)
-        return [tokens.scatter(output, like), *states], tensors
+        output = batch.empty(like, directions * graph.output_width)
+        tensors["output"] = output.view(batch.tokens, directions, -1)
+        kernels.forward(tensors, batch, properties(like.device).processors)
+        return [batch.scatter(output, like), *states], tensors
 
 
 def _unchanged(call: Call, operands: Operands) -> list[Tensor]:
@@ -200,12 +200,12 @@ def _without_autocast() -> AbstractContextManager[object]:
     return torch.autocast("cuda", enabled=False) if enabled else nullcontext()
 
 
-def _tokens(call: Call, device: torch.device) -> Tokens:
+def _device_batch(call: Call, device: torch.device) -> DeviceBatch:
     # Only full batches outlive a call, and they have no table that another stream could race for.
     if device not in call.batch.tables:
-        call.batch.tables[device] = arrange(call.batch, device)
-    tokens: Tokens = call.batch.tables[device]
-    return tokens
+        call.batch.tables[device] = on_device(call.batch, device)
+    batch: DeviceBatch = call.batch.tables[device]
+    return batch
 
 
 def _carry(
