@@ -48,7 +48,7 @@ def longest_gap() -> str:
         for cell in ("elman", "gru", "lstm")
         for start in ("remembering", "uniform")
     ]
-    return markdown(["Cell", "First weights", "Canteen", "France"], rows, labels=2)
+    return markdown(["Cell", "Initial weights", "Canteen", "France"], rows, labels=2)
 
 
 def atis() -> str:
