@@ -45,9 +45,14 @@ class Layout:
         }
 
     def weights(self, parameters: Sequence[Any], directions: int) -> list[dict[str, Any]]:
-        """Each direction's weights, as views into `parameters`, which lists them in turn."""
+        """Each direction's weights, out of `parameters`, which has one direction's first."""
+        # A slice of all rows would still cost autograd a copy of the gradient.
+        stacked = len(self.places) > len(self.shapes)
         return [
-            {name: parameters[first + p][rows] for name, (p, rows) in self.places.items()}
+            {
+                name: parameters[first + p][rows] if stacked else parameters[first + p]
+                for name, (p, rows) in self.places.items()
+            }
             for first in (0, len(self.shapes))[:directions]
         ]
 

@@ -185,10 +185,15 @@ class Levels:
 
 def levels_of(parents: ArrayLike) -> Levels:
     """The levels of the trees in which node `n` has the parent `parents[n]`, or -1 as a root."""
-    given = _checked_parents(parents)
+    given = _listed_parents(parents)
     count = len(given)
     children: list[list[int]] = [[] for _ in range(count + 1)]
-    for node, parent in enumerate(given.tolist()):
+    for node, parent in enumerate(given):
+        if not -1 <= parent < node:
+            raise ShapeError(
+                "a parent must come before its children, or be -1 for a root, but node "
+                f"{node} has the parent {parent}"
+            )
         children[parent].append(node)
     roots = children.pop()
 
@@ -210,24 +215,21 @@ def levels_of(parents: ArrayLike) -> Levels:
             heights[node] = max(heights[parts[0]], heights[parts[-1]]) + 1
             left[node], right[node] = parts[0], parts[1] if len(parts) == 2 else NO_CHILD
 
-    order = np.argsort(heights, kind="stable")
+    height_of = _integers(heights)
+    order = height_of.argsort(kind="stable")
     rows = np.full(len(order) + 1, NO_CHILD, np.int64)
     rows[order] = np.arange(len(order))
-    leaves, *levels = np.bincount(np.array(heights, np.int64), minlength=1).tolist()
-    ranges = tuple(range(*ends) for ends in pairwise(np.cumsum([0, *levels]).tolist()))
-    left_rows, right_rows = (rows[side][order[leaves:]] for side in (left, right))
+    leaves, *levels = np.bincount(height_of, minlength=1).tolist()
+    ranges = tuple(range(*ends) for ends in pairwise(accumulate(levels, initial=0)))
+    left_rows, right_rows = (rows[_integers(side)[order[leaves:]]] for side in (left, right))
     return Levels(leaves, left_rows, right_rows, ranges, rows[:count], rows[roots])
 
 
-def _checked_parents(parents: ArrayLike) -> Integers:
+def _listed_parents(parents: ArrayLike) -> list[int]:
     given = np.asarray(parents)
     if given.ndim != 1 or (given.size and given.dtype.kind != "i"):
         raise ShapeError(
             f"parents must be a list of integers, got {given.dtype} of shape {list(given.shape)}"
         )
-    if len(wrong := np.flatnonzero((given < -1) | (given >= np.arange(len(given))))):
-        raise ShapeError(
-            f"a parent must come before its children, or be -1 for a root, but node {wrong[0]} "
-            f"has the parent {given[wrong[0]]}"
-        )
-    return given.astype(np.int64)
+    listed: list[int] = given.tolist()
+    return listed

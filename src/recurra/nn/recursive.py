@@ -142,7 +142,8 @@ class _Layer:
         sizes = levels.leaves, levels.size - levels.leaves
         leaves, joins = (padded(1, size, None, batch_first=False) for size in sizes)
         of_leaves, *of_joins = x.split(sizes) if len(x) > levels.leaves else [x]
-        zeros = [x.new_zeros(1, levels.leaves, width) for _, width in self.graph.states]
+        zero = x.new_zeros(1)
+        zeros = [zero.expand(1, levels.leaves, width) for _, width in self.graph.states]
         states = step(Call(self.leaves, 1, leaves), [of_leaves], zeros)
         layout = self.joins if of_joins else self.joins_without_input
         return step(Call(layout, 1, joins, levels), of_joins, states)

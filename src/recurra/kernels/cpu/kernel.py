@@ -177,13 +177,7 @@ class Kernel:
         most: int,
         levels: Iterable[range],
     ) -> None:
-        size = batch.size
-        if batch.rows != size or not (batch.lengths == 1).all():
-            raise ValueError("only sequences of one step each can run in levels")
-        # A sequence is a token and a row, and a shard a step, so these tables only count up.
-        counting = np.tile(np.arange(size, dtype=np.int64), 2)  # once for each direction
-        steps = np.arange(size + 1, dtype=np.int64)
-        in_order, step_table = memory.address(counting), memory.address(steps)
+        size, (in_order, step_table) = batch.size, _level_tables(batch)
         for level in levels:
             if not 0 <= level.start < level.stop <= size:
                 raise ValueError(f"{level} is not among the batch's {size} sequences")
@@ -270,6 +264,19 @@ def _packing_fields(batch: Batch, shards: int) -> list[int]:
         fields = [batch.size, batch.tokens, shards, *(table.ctypes.data for table in tables)]
         # Not an assignment: that could free the tables on which another thread is running.
         batch.tables.setdefault(key, (fields, p))
+    found: list[int] = batch.tables[key][0]
+    return found
+
+
+def _level_tables(batch: Batch) -> list[int]:
+    key = ("cpu", "levels")
+    if key not in batch.tables:
+        if batch.rows != batch.size or not (batch.lengths == 1).all():
+            raise ValueError("only sequences of one step each can run in levels")
+        # A sequence is a token and a row, and a shard a step, so these tables only count up.
+        counting = np.tile(np.arange(batch.size, dtype=np.int64), 2)  # once for each direction
+        tables = counting, np.arange(batch.size + 1, dtype=np.int64)
+        batch.tables.setdefault(key, (list(map(memory.address, tables)), tables))
     found: list[int] = batch.tables[key][0]
     return found
 

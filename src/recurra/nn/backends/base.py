@@ -23,10 +23,11 @@ class Arrangement(NamedTuple):
 
     def batch(self) -> Batch:
         # Through lists, because a tensor under a `torch.func` transform has no NumPy view.
-        lengths, ranks = (None if t is None else t.tolist() for t in (self.lengths, self.ranks))
+        lengths = None if self.lengths is None else self.lengths.tolist()
         if self.form == "ragged":
             return batches.end_to_end(self.rows, lengths)
         if self.form == "packed":
+            ranks = None if self.ranks is None else self.ranks.tolist()
             return batches.packed(self.rows, lengths or [], ranks)
         steps = self.rows // max(self.size, 1)
         return batches.padded(steps, self.size, lengths, batch_first=self.form == "batch_first")

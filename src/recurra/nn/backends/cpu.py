@@ -1,12 +1,14 @@
 """The back end of the generated CPU kernels, for sequences and trees."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from recurra.cells import RIGHT
+from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.kernels.batches import Levels
 from recurra.kernels.cpu import memory
@@ -19,7 +21,7 @@ from recurra.kernels.cpu.kernel import (
     for_training,
 )
 from recurra.kernels.cpu.memory import Floats
-from recurra.kernels.cpu.target import host
+from recurra.kernels.cpu.target import Target, host
 from recurra.nn.backends import autograd
 from recurra.nn.backends.base import Call, Operands, Request, named, plain
 
@@ -44,7 +46,7 @@ def without_autocast(operands: Operands) -> Operands:
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
-    return _forward(for_inference(call.layout.graph, host()), call, operands, None)[0]
+    return _forward(_inference_kernel(call.layout, host()), call, operands, None)[0]
 
 
 def forward(
@@ -56,7 +58,7 @@ def forward(
         size = kernel.tape_size(call.directions, call.batch.tokens)
         tape = torch.from_numpy(memory.allocate(size)[0])
     results, shards = _forward(kernel, call, operands, tape)
-    return results, [tape, torch.full((), shards, device="cpu")]
+    return results, [tape, torch.from_numpy(np.array(shards))]
 
 
 def backward(
@@ -71,7 +73,7 @@ def backward(
     inputs = call.inputs if input_gradients or call.levels else ()
     d_inputs = [_per_token(call, d_results[0], width) for _, width in inputs]
     learning = any(parameter.requires_grad for parameter in operands.parameters)
-    d_parameters = [tape.new_empty(p.shape) for p in operands.parameters] if learning else []
+    d_parameters = [tape.new_empty(*p.shape) for p in operands.parameters] if learning else []
     if call.levels is None:
         d_states, levels = [_copy(gradient) for gradient in d_results[1:]], None
         buffers = named("d_state.", graph.states, d_states)
@@ -94,7 +96,18 @@ _PASSES = autograd.Passes(infer, forward, backward)
 
 def _for_training(call: Call, input_gradients: bool) -> tuple[Forward, Backward]:
     # A right child is an input of its parent, so trees always need the inputs' gradients.
-    return for_training(call.layout.graph, host(), input_gradients or call.levels is not None)
+    return _training_kernels(call.layout, host(), input_gradients or call.levels is not None)
+
+
+# By layout, which is found by its identity. A graph is hashed and compared node by node.
+@lru_cache(maxsize=64)
+def _inference_kernel(layout: Layout, target: Target) -> Forward:
+    return for_inference(layout.graph, target)
+
+
+@lru_cache(maxsize=64)
+def _training_kernels(layout: Layout, target: Target, inputs: bool) -> tuple[Forward, Backward]:
+    return for_training(layout.graph, target, inputs)
 
 
 def _forward(
@@ -131,8 +144,8 @@ class _TreeTables:
         self._joins: dict[str, Floats] = {}  # the joins' rows of `_all`
         self._rights: dict[str, Floats] = {}  # [joins, width], for the states that are read there
         for (name, width), given in zip(graph.states, first_rows, strict=True):
-            table = self._all[name] = np.zeros((levels.size + 1, width), np.float32)
-            table[: given.shape[1]] = given.numpy(force=True)
+            table = self._all[name] = np.empty((levels.size + 1, width), np.float32)
+            table[: given.shape[1]], table[-1] = given.numpy(force=True), 0
             self._joins[name] = table[levels.leaves : -1]
             if (name + RIGHT, width) in graph.inputs:
                 self._rights[name] = np.empty_like(self._joins[name])
@@ -151,23 +164,26 @@ class _TreeTables:
         """Each level, once it has its children's states."""
         for level in self._levels.ranges:
             here = slice(level.start, level.stop)
+            left, right = self._levels.left[here], self._levels.right[here]
             for name, rows in self._joins.items():
                 # A kernel replaces the left child's state with the join's own.
-                rows[here] = self._all[name][self._levels.left[here]]
+                rows[here] = self._all[name].take(left, 0)
             for name, rows in self._rights.items():
-                rows[here] = self._all[name][self._levels.right[here]]
+                self._all[name].take(right, 0, rows[here], mode="wrap")  # which needs no copy
             yield level
 
     def top_down(self) -> Iterator[range]:
         """Each level, after which its gradients go to its children."""
+        sides = (self._joins, self._levels.left), (self._rights, self._levels.right)
         for level in reversed(self._levels.ranges):
             yield level
             here = slice(level.start, level.stop)
-            # No row is read twice, but for the last, whose gradient is of no use.
-            for name, rows in self._joins.items():
-                self._all[name][self._levels.left[here]] += rows[here]
-            for name, rows in self._rights.items():
-                self._all[name][self._levels.right[here]] += rows[here]
+            for rows_of, children in sides:
+                for name, rows in rows_of.items():
+                    # No row is read twice, but for the last, whose gradient is of no use.
+                    total = self._all[name].take(children[here], 0)
+                    total += rows[here]
+                    self._all[name][children[here]] = total
 
 
 def _locate(tensor: Tensor, size: int) -> int | None:
@@ -184,7 +200,7 @@ def _packed(kernel: Kernel, call: Call, operands: Operands) -> Packed:
 
 def _per_token(call: Call, like: Tensor, width: int) -> Tensor:
     new = like.new_empty if call.batch.tokens == call.batch.rows else like.new_zeros
-    return new((*like.shape[:-1], call.directions * width))
+    return new(*like.shape[:-1], call.directions * width)
 
 
 def _copy(tensor: Tensor) -> Tensor:

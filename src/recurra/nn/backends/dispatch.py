@@ -1,7 +1,7 @@
 """Which back end runs a call: the first that covers it, and plain PyTorch otherwise."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -17,17 +17,16 @@ BACKENDS: dict[str, Sequence[Backend]] = {
 }
 """For each type of device, the back ends in the order in which they are asked."""
 
+_PLAIN_TYPES = frozenset([Tensor, nn.Parameter])
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-class Choice(NamedTuple):
-    backend: Backend
-    path: str  # what a layer shows as `last_path`
+def choose(request: Request) -> tuple[Backend, str]:
+    """The back end for all layers of one call, and what they show as `last_path`.
 
-
-def choose(request: Request) -> Choice:
-    """The back end for all layers of one call. If all refuse, the path has the last's reason."""
+    If every back end refuses, that has the reason which the last one gave.
+    """
     reason = _needs_pytorch(request.tensors)
     if reason is None:
         device = _device_type(request.tensors)
@@ -35,8 +34,8 @@ def choose(request: Request) -> Choice:
         for backend in BACKENDS.get(device, ()):
             reason = _for_compiler(backend, backend.obstacle)(request)
             if reason is None:
-                return Choice(backend, backend.NAME)
-    return Choice(eager, f"{eager.NAME}: {reason}")
+                return backend, backend.NAME
+    return eager, f"{eager.NAME}: {reason}"
 
 
 def run_compiling(
@@ -74,7 +73,7 @@ def _needs_pytorch(tensors: Sequence[Tensor]) -> str | None:
         # Such a mode records or replays operations, and would miss what the kernels write.
         if torch._C._len_torch_dispatch_stack():
             return "a dispatch mode is active"
-        if any(type(tensor) not in (Tensor, nn.Parameter) for tensor in tensors):
+        if not _PLAIN_TYPES.issuperset(map(type, tensors)):
             return "a tensor subclass is involved"
     return None
 

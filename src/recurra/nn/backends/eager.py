@@ -1,6 +1,7 @@
 """The back end of plain PyTorch operations, for whatever no kernels cover."""
 
 import operator
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from recurra.cells import RIGHT
 from recurra.graph.interpreter import Operations, evaluate
-from recurra.kernels.batches import NO_CHILD, Levels, pack
+from recurra.kernels.batches import NO_CHILD, Integers, Levels, pack
 from recurra.nn.backends.base import Call, Operands, Request
 
 NAME = "pytorch"
@@ -53,19 +54,20 @@ def _run_sequences(call: Call, operands: Operands) -> list[Tensor]:
         return [like.new_zeros(shape) + nothing, *(state + nothing for state in operands.states)]
     packing = pack(batch, 1)
     order = torch.as_tensor(packing.sequences, device=like.device)
+    ranks = order.argsort()
     running = (packing.first_token[1:] - packing.first_token[:-1]).tolist()
     directions = []
     for side, weights in enumerate(call.layout.weights(operands.parameters, call.directions)):
         rows = torch.as_tensor(packing.rows[side], device=like.device)
         in_order = Operands(
-            [x.flatten(0, -2)[rows] for x in operands.inputs],
+            [x.flatten(0, -2).index_select(0, rows) for x in operands.inputs],
             [state[side, order] for state in operands.states],
             [mask[side, order] for mask in operands.masks],
             (),
         )
         tokens, *finals = _sweep(call, in_order, weights, running)
         output = tokens.new_zeros(batch.rows, graph.output_width).index_put((rows,), tokens)
-        directions.append([output, *(final[order.argsort()] for final in finals)])
+        directions.append([output, *(final.index_select(0, ranks) for final in finals)])
     outputs, *states = zip(*directions, strict=True)
     return [torch.cat(outputs, dim=1).view(shape), *map(torch.stack, states)]
 
@@ -101,7 +103,7 @@ def _run_joins(call: Call, levels: Levels, operands: Operands) -> list[Tensor]:
     done = [torch.cat(list(operands.states), 2)[0]]
     operations, router = torch_operations(done[0]), _Router(levels, done[0])
     for number, size in enumerate(sizes):
-        left, right = (side.split(widths, dim=1) for side in router.children(number))
+        left, right = (side.split_with_sizes(widths, 1) for side in router.children(number))
         given = dict(zip(names, [*left, *right, *(x[number] for x in inputs)], strict=True))
         values = evaluate(graph.nodes, given, weights, operations)
         done.append(torch.cat([values[result].expand(size, -1) for result in graph.results], 1))
@@ -135,9 +137,10 @@ class _Router:
     def send(self, first: int, rows: Tensor) -> None:
         """Pass on the rows whose numbers start at `first`."""
         readers = self._readers[first : first + len(rows)]
-        targets, counts = np.unique(readers, return_counts=True)
-        pieces = rows[self._index(readers.argsort(kind="stable"))].split(counts.tolist())
-        for target, piece in zip(targets.tolist(), pieces, strict=True):
+        order = readers.argsort(kind="stable")
+        counts = Counter(readers[order].tolist())
+        pieces = _select(rows, order).split_with_sizes(list(counts.values()))
+        for target, piece in zip(counts, pieces, strict=True):
             self._arrived[target].append(piece)
 
     def children(self, number: int) -> list[Tensor]:
@@ -145,7 +148,9 @@ class _Router:
         level = self._levels.ranges[number]
         pool = torch.cat([*self._arrived[number], self._zeros])
         sides = (side[level.start : level.stop] for side in (self._levels.left, self._levels.right))
-        return [pool[self._index(self._places[side])] for side in sides]
+        return [_select(pool, self._places[side] % len(pool)) for side in sides]
 
-    def _index(self, numbers: object) -> Tensor:
-        return torch.as_tensor(numbers, device=self._zeros.device)
+
+def _select(rows: Tensor, numbers: Integers) -> Tensor:
+    """`rows[numbers]`, with a faster backward pass."""
+    return rows.index_select(0, torch.as_tensor(numbers, device=rows.device))
