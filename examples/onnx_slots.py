@@ -11,11 +11,27 @@ import json
 import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
-from itertools import pairwise
 
 import numpy as np
 import onnxruntime
 import regex
+
+FIELD = regex.compile(r"\{(word|previous|next|prefix|suffix|length):?(\d?)\}")
+
+
+def key(text):
+    """The hash by which the tables know a text."""
+    state = 0xCBF29CE484222325
+    for character in text:
+        state = (state ^ ord(character)) * 0x9E3779B97F4A7C15 % 2**64
+        state ^= state >> 32
+    return f"{state:016x}"
+
+
+def positions(keys, text):
+    """Where the key of `text` stands among sorted keys."""
+    wanted = key(text)
+    return range(bisect_left(keys, wanted), bisect_right(keys, wanted))
 
 
 class Tagger:
@@ -24,8 +40,8 @@ class Tagger:
         options.intra_op_num_threads = 1  # One sentence is too little work to share.
         self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self.tables = json.loads(self.session.get_modelmeta().custom_metadata_map["recurra"])
-        if self.tables["version"] != 1:
-            raise ValueError(f"{path} has tables of version {self.tables['version']}, not 1")
+        if self.tables["version"] != 2:
+            raise ValueError(f"{path} has tables of version {self.tables['version']}, not 2")
 
     def predict(self, text):
         tables = self.tables
@@ -53,52 +69,79 @@ class Tagger:
 
     def tokens(self, text):
         """Each token's word, start and end. Punctuation that training never saw is skipped."""
-        for match in regex.finditer(self.tables["token"], text):
-            word = unicodedata.normalize("NFKC", match[1]).casefold().replace(" ", "") or match[1]
-            for old, new in self.tables["replacements"]:
-                word = word.replace(old, new)
-            if word in self.tables["words"] or not regex.search(self.tables["punctuation"], word):
+        tables, private = self.tables, set()
+        for match in regex.finditer(tables["private_number"] or "(?!)", text):
+            private.update(range(*match.span()))
+        for match in regex.finditer(tables["token"], text):
+            word = self.fold(match[1]) if match[1] else tables["email_word"]
+            if word[0].isalnum() and not private.isdisjoint(range(*match.span())):
+                word = len(word) * ("0" if word[0].isdigit() else "零")
+            known = positions(tables["features"]["tables"][0]["keys"], word)
+            if known or not regex.search(tables["punctuation"], word):
                 yield word, *match.span()
+
+    def fold(self, text):
+        word = unicodedata.normalize("NFKC", text).casefold().replace(" ", "") or text
+        for old, new in self.tables["replacements"]:
+            word = word.replace(old, new)
+        return word
 
     def features(self, text, tokens):
         """Each token's rows of the model's table."""
-        tables, words = self.tables, [word for word, _, _ in tokens]
-        rows = [
-            [tables["words"].get(word, 0), *known(tables["spellings"], self.spellings(word))]
-            for word in words
-        ]
-        for first in range(len(words)):
-            for stop in range(first + 1, min(first + tables["longest_phrase"], len(words)) + 1):
-                phrase = tables["phrases"].get(" ".join(words[first:stop]), [])
-                for position, more in enumerate(phrase, first):
-                    rows[position] += more
+        lookup, words = self.tables["features"], [word for word, _, _ in tokens]
+        rows = [self.look_up(lookup, words, position) for position in range(len(words))]
+        gazetteer = lookup["gazetteer"]
+        for first in range(len(words) if gazetteer else 0):
+            for stop in range(first + 1, min(first + gazetteer["longest"], len(words)) + 1):
+                places = [0] if stop == first + 1 else [1, *[2] * (stop - first - 2), 3]
+                for entry in positions(gazetteer["keys"], " ".join(words[first:stop])):
+                    for own, place in zip(rows[first:stop], places, strict=True):
+                        own.append(gazetteer["first_row"] + 4 * gazetteer["lists"][entry] + place)
         starts, ends = [start for _, start, _ in tokens], [end for _, _, end in tokens]
-        for rule in tables["regexes"]:
-            found = regex.finditer(rule["pattern"], text, regex.IGNORECASE, timeout=1)
+        for number, group in enumerate(self.tables["regexes"]):
+            found = [m for own in group for m in regex.finditer(own, text, regex.I, timeout=1)]
             for start, end in [match.span() for match in found if match[0]]:
                 touched = rows[bisect_right(ends, start) : bisect_left(starts, end)]
                 for position, own in enumerate(touched):
-                    if (row := rule["later" if position else "first"]) not in own:
+                    if (row := lookup["first_regex_row"] + 2 * number + (position > 0)) not in own:
                         own.append(row)
         return rows
 
-    def spellings(self, word):
-        if word.isdigit():
-            digits = f"digits {min(len(word), 6)}"
-            return [digits, f"{digits} from {word[0]}"]
-        if regex.search(self.tables["unspaced"], word):
-            return ["character"]
-        if not word[0].isalpha():
-            return ["symbol"]
-        starts = [word[:size] + "-" for size in (2, 3, 4) if size < len(word)]
-        ends = ["-" + word[-size:] for size in (1, 2, 3, 4) if size < len(word)]
-        return [f"letters {min(len(word), 8)}", *starts, *ends]
-
     def terms(self, words):
-        """The sentence's distinct words, pairs and stems."""
-        pairs = [f"{left} {right}" for left, right in pairwise(["", *words, ""])]
-        stems = [word[:4] + "-" for word in words if len(word) >= 4]
-        return known(self.tables["terms"], sorted({*words, *pairs, *stems}))
+        """The distinct rows that any of the sentence's words has."""
+        rows = (self.look_up(self.tables["terms"], words, n) for n in range(len(words)))
+        return sorted(set().union(*rows))
+
+    def look_up(self, lookup, words, position):
+        """One word's rows from the tables of a lookup."""
+        word, rows = words[position], []
+
+        def field(match):
+            size = int(match[2] or 0)
+            return {
+                "word": word,
+                "previous": words[position - 1] if position else "",
+                "next": "".join(words[position + 1 : position + 2]),
+                "prefix": word[:size],
+                "suffix": word[-size:],
+                "length": str(min(len(word), size)),
+            }[match[1]]
+
+        kinds = "any", self.kind(word)
+        for table in lookup["tables"]:
+            first, unknown = table["first_row"], table["unknown"]
+            for template in table["templates"]:
+                if template["kind"] in kinds and len(word) >= template["shortest"]:
+                    found = positions(table["keys"], FIELD.sub(field, template["name"]))
+                    rows += [first + unknown + n for n in found] or [first] * unknown
+        return rows
+
+    def kind(self, word):
+        if word.isdigit():
+            return "digits"
+        if regex.search(self.tables["unspaced"], word):
+            return "unspaced"
+        return "letters" if word[0].isalpha() else "symbol"
 
     def pieces(self, word):
         """The pieces of the pretrained vectors that spell a word, if need be without accents."""
@@ -108,20 +151,16 @@ class Tagger:
         return self.spell(word) or self.spell("".join(plain))
 
     def spell(self, word):
-        table, numbers = self.tables["pieces"], []
+        keys, numbers = self.tables["pieces"], []
         while word:
             marks = ["##"] if numbers else ["", "##"]
             options = ((mark, end) for mark in marks for end in range(len(word), 0, -1))
-            mark, end = next(((m, e) for m, e in options if m + word[:e] in table), ("", 0))
+            mark, end = next(((m, e) for m, e in options if positions(keys, m + word[:e])), ("", 0))
             if not end:
                 return []
-            numbers.append(table[mark + word[:end]])
+            numbers += positions(keys, mark + word[:end])
             word = word[end:]
         return numbers
-
-
-def known(table, names):
-    return [table[name] for name in names if name in table]
 
 
 def batch_of_one(rows):

@@ -19,9 +19,9 @@ import torch
 from recurra import training
 from recurra.cells import BUILT_IN
 from recurra.tasks.slots.data import Dataset, Example, read
-from recurra.tasks.slots.evaluation import evaluate
+from recurra.tasks.slots.metrics import evaluate
 from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.training import SlotTask
+from recurra.tasks.slots.training import SlotObjective
 
 ONE_WAY = ("elman", "jordan", "lstm", "gru")
 MODELS = ("none/token", *(f"{c}/one-way" for c in ONE_WAY), *(f"{c}/both" for c in BUILT_IN))
@@ -29,8 +29,8 @@ EPOCHS = 6
 CHECKS_AN_EPOCH = 2
 
 
-class Watched(SlotTask):
-    """The task of `recurra train slots`, validated more often and with a stopwatch."""
+class Watched(SlotObjective):
+    """The objective of `recurra train slots`, validated more often and with a stopwatch."""
 
     def __init__(self, data: Dataset, valid: Sequence[Example], settings: Settings) -> None:
         super().__init__(data, valid, settings)
@@ -60,14 +60,16 @@ def run(folder: Path, model: str, seed: int) -> dict:
     """Train one model. The test split is scored once, with the best validated weights."""
     cell, way = model.split("/")
     train, valid, test = (read([folder / f"{part}.jsonl"]) for part in ("train", "valid", "test"))
-    task = Watched(train, valid.examples, Settings(cell=cell, one_way=way == "one-way", seed=seed))
-    training.train(task, task.options())
-    scores = evaluate(task.model(), test.examples).headline()
-    encoder = task.network.encoder or task.network.dense
+    objective = Watched(
+        train, valid.examples, Settings(cell=cell, one_way=way == "one-way", seed=seed)
+    )
+    training.train(objective, objective.options())
+    scores = evaluate(objective.model(), test.examples).headline()
+    encoder = objective.network.encoder or objective.network.dense
     return {
         "weights": sum(weight.numel() for weight in encoder.parameters()),
         "test": {name: round(value, 2) for name, value in scores.items()},
-        "valid": task.curve,
+        "valid": objective.curve,
     }
 
 

@@ -13,5 +13,9 @@ class ShapeError(RecurraError, ValueError):
     """A layer was given inputs, states or lengths that do not fit it or each other."""
 
 
+class ExportError(RecurraError):
+    """A model cannot be exported in this way, or its export failed the check."""
+
+
 class DataError(RecurraError):
     """A mistake in a user's data. The message starts with its file and line."""

@@ -8,6 +8,7 @@ import pytest
 
 import recurra
 from recurra.cli import main, predict
+from support.programs import encoder_of
 from support.slot_models import example, travel, travel_model
 
 COMMAND = [sys.executable, "-m", "recurra"]
@@ -45,9 +46,9 @@ def test_train_shows_validation_scores_and_honours_the_options(run):
     assert (code, out) == (0, "")
     assert all(part in err for part in ("epoch 2/2", "slot F1", "Kept epoch", "Wrote new.recurra"))
     model = recurra.load("new.recurra")
-    encoder = model.scorer.encoder
+    encoder = encoder_of(model)
     assert ([graph.name for graph in encoder.graphs], encoder.output_size) == (["gru"] * 2, 8)
-    assert model.file.settings["scope"]["threshold"] == 0.1
+    assert model.file.settings["scope_threshold"] == 0.1
 
 
 @pytest.mark.parametrize(

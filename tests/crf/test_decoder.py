@@ -1,4 +1,3 @@
-import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +32,7 @@ def test_everything_against_every_path(target, scale):
     rng = np.random.default_rng(scale)
     for _ in range(60):
         emissions, scores, _ = random_problem(rng, scale)
-        length, tags = emissions.shape
+        tags = emissions.shape[1]
         paths, logs = every_path(emissions, scores)
         decoder = Decoder(*scores, target)
         result = decoder.decode(emissions)
@@ -43,18 +42,6 @@ def test_everything_against_every_path(target, scale):
         assert_close(result.marginals, marginals_of(paths, logs, tags))
         impossible = marginals_of(paths, np.where(logs > -np.inf, 0, logs), tags) == 0
         assert not result.marginals[impossible].any()
-
-        for first, stop in itertools.combinations(range(length + 1), 2):
-            same = (paths[:, first:stop] == result.tags[first:stop]).all(1)
-            assert_close(result.span_probability(first, stop), np.exp(logs[same]).sum())
-            barred = int(rng.integers(tags))
-            if stop < length:
-                same &= paths[:, stop] != barred
-            assert_close(result.span_probability(first, stop, barred), np.exp(logs[same]).sum())
-
-        endless = scores._replace(end=np.zeros(tags))
-        for token, row in enumerate(decoder.filtered(emissions)):
-            assert_close(row, marginals_of(*every_path(emissions[: token + 1], endless), tags)[-1])
 
 
 @pytest.mark.parametrize(("tags", "length"), [(17, 3000), (161, 20), (301, 8)])
@@ -78,7 +65,6 @@ def test_a_hopeless_beginning_that_the_next_token_redeems():
     result = Decoder(*scores).decode(np.array([[0, -500, 0], [0, 0, 900]], np.float32))
     assert result.tags.tolist() == [1, 2]
     assert result.marginals.tolist() == [[0, 1, 0], [0, 0, 1]]
-    assert result.span_probability(0, 2) == 1
 
 
 def test_a_sentence_gets_the_same_bits_in_any_batch():
@@ -88,12 +74,6 @@ def test_a_sentence_gets_the_same_bits_in_any_batch():
     together, alone = decoder.decode(emissions, lengths), decoder.decode(emissions[200:203])
     np.testing.assert_array_equal(together.tags[200:203], alone.tags)
     np.testing.assert_array_equal(together.marginals[200:203], alone.marginals)
-    assert together.span_probability(201, 203, 1) == alone.span_probability(1, 3, 1) > 0
-
-
-def test_filtered_probabilities_ignore_later_tokens():
-    decoder, emissions = Decoder(*bio_scores(seeded(), 17)), normal(seeded(), 9, 17, scale=50)
-    np.testing.assert_array_equal(decoder.filtered(emissions)[:4], decoder.filtered(emissions[:4]))
 
 
 def test_threads_share_a_decoder():
@@ -130,7 +110,6 @@ def test_tags_stay_in_range_and_broken_scores_are_never_confident(target, value,
     result = Decoder(*bio_scores(seeded(), 5), target).decode(emissions)
     assert set(result.tags) <= set(range(5))
     np.testing.assert_array_equal(result.marginals, 0 if value < 0 else np.nan)
-    assert not result.span_probability(0, 3) > 0
 
 
 @pytest.mark.parametrize(
@@ -156,13 +135,6 @@ def test_bad_arguments(emissions, lengths, message):
 def test_bad_weights(shapes):
     with pytest.raises(CRFError, match=r"Expected transitions \[tags, tags\]"):
         Decoder(*map(np.zeros, shapes))
-
-
-@pytest.mark.parametrize("span", [(-1, 1), (1, 1), (3, 5), (1, 3), (0, 1, 5), (0, 1, -1)])
-def test_bad_spans(span):
-    result = Decoder(*bio_scores(seeded(), 5)).decode(normal(seeded(), 4, 5), [2, 2])
-    with pytest.raises(CRFError, match=r"Expected a (span within|tag from 0 to 4)"):
-        result.span_probability(*span)
 
 
 def test_decoding_needs_neither_pytorch_nor_the_loss():

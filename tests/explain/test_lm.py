@@ -6,6 +6,7 @@ import pytest
 from recurra.explain import ExplainError, page
 from recurra.tasks.lm.vocabulary import END
 from support.pages import content, drawn, language_model, logit, recurrent_model, torch_lstm
+from support.programs import encoder_of
 
 # Longer than one batch of readings.
 TEXT = "i grew up in spain and i speak spanish\ni grew up in france and i speak"
@@ -17,11 +18,16 @@ def chance(odds):
 
 def test_influence_is_the_finite_difference_of_pytorchs_lstm_in_float64():
     model = recurrent_model()
-    scorer, found = model.scorer, content(model, TEXT)
-    lstm, inputs = torch_lstm(scorer.layer), scorer.embedding[[END, *model.vocabulary.encode(TEXT)]]
+    found, weights = content(model, TEXT), model.file.tensors
+    lstm = torch_lstm(encoder_of(model))
+    inputs = weights["embedding"][[END, *model.vocabulary.encode(TEXT)]]
+    scale = model.program.operation("logits").scale
 
     def odds(inputs):
-        shares = np.exp(scorer.logits(lstm(inputs)))
+        outputs = (
+            lstm(inputs) @ weights["projection"].T if "projection" in weights else lstm(inputs)
+        )
+        shares = np.exp(scale * outputs @ weights["embedding"].T + weights["bias"])
         return logit(shares / shares.sum(1, keepdims=True))
 
     kept = 1 - np.eye(len(inputs))[1:, :, None]

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import recurra
-from recurra.tasks.slots.labels import legal_moves
+from recurra.program.operations import legal_moves
 from support.pages import content, drawn, logit, torch_lstm
+from support.programs import encoder_of, interpreted
 from support.slot_models import train, travel, travel_model
 
 TEXT = "leave oslo on friday"
@@ -32,7 +33,7 @@ NLU = r"""nlu:
 def reference_slots(model, embedded):
     """`[tokens, 1 + labels]` by PyTorch's LSTM and a sum over every path, all in float64."""
     weights = {name: each.astype(np.float64) for name, each in model.file.tensors.items()}
-    states = np.hstack([torch_lstm(model.scorer.encoder)(embedded), embedded])
+    states = np.hstack([torch_lstm(encoder_of(model))(embedded), embedded])
     scores = states @ weights["tags.weight"] + weights["tags.bias"]
     moves, start = legal_moves(len(model.labels))
     shares = np.zeros((len(scores), 1 + len(model.labels)))
@@ -52,7 +53,9 @@ def test_influence_is_the_finite_difference_of_a_float64_reference():
     assert found["intent"] is None
 
     def odds(text):
-        embedded = np.array([table[list(rows)].sum(0) for rows in model.read(text).rows])
+        embedded = np.array(
+            [table[list(rows)].sum(0) for rows in interpreted(model, text, "features")]
+        )
         return logit(reference_slots(model, embedded))
 
     names, whole = [None, *map(str, model.labels)], odds(text)
@@ -94,8 +97,7 @@ def test_a_hidden_token_leaves_no_trace_in_pairs_lists_regexes_or_vectors(tmp_pa
         epochs=2,
         progress=True,
     )
-    vocabulary = model.features.vocabulary
-    assert all([vocabulary.pairs, vocabulary.lists, vocabulary.regexes, model.scorer.vectors])
+    assert all([len(model.file.tensors["pairs.keys"]), model.listed, model.regexes, model.vectors])
     assert_hiding_is_replacing(model, ["去", "台", "北", "ab", "12", "cd", "34"], "")
 
 
@@ -130,8 +132,8 @@ def test_the_answers_are_those_of_predict():
 def test_the_drawn_outputs_are_the_encoders():
     model = travel_model()
     table = model.file.tensors["table"]
-    embedded = [table[list(rows)].sum(0) for rows in model.read(TEXT).rows]
-    outputs = np.hsplit(torch_lstm(model.scorer.encoder)(embedded), 2)
+    embedded = [table[list(rows)].sum(0) for rows in interpreted(model, TEXT, "features")]
+    outputs = np.hsplit(torch_lstm(encoder_of(model))(embedded), 2)
     for panel, expected in zip(content(model, TEXT)["panels"], outputs, strict=True):
         units, values = drawn(panel, "h")
         np.testing.assert_allclose(values, expected[:, units], atol=1e-5)

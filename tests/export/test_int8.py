@@ -7,10 +7,10 @@ import pytest
 import recurra
 from recurra.export import ExportError, to_int8
 from recurra.export.int8 import rounded
-from recurra.modelfile.quantisation import quantise
 from recurra.tasks.slots.model import SlotModel
 from recurra.text.vectors import Vectors
-from support.slot_models import found, travel, travel_model
+from support.exports import write_vectors
+from support.slot_models import found, train, travel, travel_model
 from support.task_models import KINDS, model_and_use
 
 TEXTS = [record["text"] for record in travel()]
@@ -35,21 +35,25 @@ def test_a_small_model_shrinks_threefold_and_answers_alike(tmp_path):
     assert (tmp_path / "again.recurra").read_bytes() == (tmp_path / "small.recurra").read_bytes()
 
 
-@pytest.mark.parametrize(("width", "error"), [(50, 0.3), (256, 0.03)])
-def test_a_model_that_is_mostly_vectors_shrinks_threefold(width, error, tmp_path):
-    rng, file = np.random.default_rng(0), travel_model().file
+@pytest.mark.parametrize(("width", "shrinkage"), [(50, 1.3), (256, 2.5)])
+def test_vectors_keep_their_eight_bits(width, shrinkage, tmp_path):
+    rng = np.random.default_rng(0)
     words = list(dict.fromkeys(map("".join, rng.choice(list("abcdefghijkl"), (6000, 7)))))
-    rows, scales = quantise(rng.standard_normal((len(words), width), np.float32))
-    tensors = Vectors(words, rows, scales[:, 0]).tensors()
+    file = train(travel(), epochs=1, vectors=write_vectors(tmp_path / "vectors.txt", 8)).file
+    tensors = Vectors.of(words, rng.standard_normal((len(words), width), np.float32)).tensors()
     tensors["projection.weight"] = rng.standard_normal((width, 96), np.float32)
-    model = SlotModel(replace(file, tensors=file.tensors | tensors))
+    program = [
+        o | {"size": len(words)} if o["name"] == "pieces" else o for o in file.settings["program"]
+    ]
+    settings = file.settings | {"program": program}
+    model = SlotModel(replace(file, settings=settings, tensors=file.tensors | tensors))
     small, ratio = shrunk(model, tmp_path)
-    assert ratio >= 3
+    assert ratio >= shrinkage
     exact, coarse = (
-        each.scorer.vectors.lookup(words) @ each.file.tensors["projection.weight"]
+        each.vectors.lookup(words) @ each.file.tensors["projection.weight"]
         for each in (model, small)
     )
-    assert np.linalg.norm(coarse - exact) < error * np.linalg.norm(exact)
+    assert np.linalg.norm(coarse - exact) < 0.015 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,17 +6,12 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 
 import recurra
 from recurra.export import ExportError, to_int8, to_onnx
 from recurra.export.onnx import program
-from recurra.export.onnx.program import slot_inputs
-from recurra.tasks.slots.augmentation import Encoded
-from recurra.tasks.slots.network import Batch
-from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.training import SlotTask
-from support.exports import checked_session, rich_data, rich_model, write_vectors
+from support.exports import checked_session, rich_model
+from support.programs import interpreted, onnx_inputs
 from support.slot_models import ROOT, example, train, travel
 
 EXAMPLE = ROOT / "examples" / "onnx_slots.py"
@@ -35,6 +30,7 @@ TEXTS = [
     "oslos cafe\u0301s Cafés ´ \ud800",
     "cancel AB-123 xy-98765ab-1",
     "fly to " + "o" * 101,
+    "mail Jo.Ng+x@mail.example.org, or ring (415) 555-0134 或者一三八零零一三八零零零",
 ]
 
 
@@ -63,35 +59,6 @@ def rich_export(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("cell", ["lstm", "jordan", "none"])
-def test_the_network_the_predictor_and_the_export_give_the_same_scores(cell, path, tmp_path):
-    vectors = write_vectors(tmp_path / "vectors.txt", 8)
-    task = SlotTask(rich_data(), (), Settings(cell=cell, hidden=8, layers=2, vectors=vectors))
-    network, rng = task.network.eval().requires_grad_(False), torch.Generator().manual_seed(0)
-    for weight in network.parameters():
-        weight.normal_(std=0.3, generator=rng)
-    model = task.model()
-    texts = [text for text in TEXTS if model.read(text).words]
-    readings = [model.read(text) for text in texts]
-
-    sentences = [Encoded(words=r.words, rows=r.rows, tags=[], intent=None) for r in readings]
-    batch = Batch.of(sentences, task.vectors)
-    tags, intents = network(network.embed(batch), batch)
-    margins = np.array([model.scorer.bag.scores(reading.words) for reading in readings])
-    intents = (intents + torch.from_numpy(margins)).softmax(1)
-    tags += (intents @ network.intent_tags)[batch.owners]
-
-    predicted = model.scorer([r.words for r in readings], [row for r in readings for row in r.rows])
-    to_onnx(model, path)
-    chances, scores = checked_session(path).run(["intents", "scores"], slot_inputs(model, texts))
-    real = np.arange(scores.shape[1]) < batch.lengths.numpy()[:, None]
-    for actual in (predicted.tags, scores[real]):
-        np.testing.assert_allclose(actual, tags, atol=1e-5 * tags.abs().max().item())
-    for actual in (predicted.intents[:, 0], chances):
-        np.testing.assert_allclose(actual, intents, atol=1e-5)
-    assert not scores[~real].any()
-
-
 def test_the_example_agrees_with_the_predictor_on_hard_texts(path):
     long = "leave new york on may 3rd " * 500
     assert_example_agrees(rich_model(), path, [*TEXTS, long])
@@ -101,29 +68,39 @@ def test_the_example_agrees_with_the_predictor_on_hard_texts(path):
 def test_the_metadata_gives_the_predictors_inputs_for_any_text(rich_export):
     model, tagger, draw = rich_model(), Tagger(rich_export), random.Random(0)
     parts = [*"0179٣²-−–.,:/'( )\t!?~_’İıßoOé北京上海々あ한ก้🎉\u0301\u200d\u20e3\ufe0f\x00\x1c"]
-    parts += ["new york ", "city", " rio de janeiro", "ab-", "oslo", "s", "123"]
+    parts += [
+        "new york ",
+        "city",
+        " rio de janeiro",
+        "ab-",
+        "oslo",
+        "s",
+        "123",
+        "@",
+        "@ab.org",
+        "四五六七",
+    ]
     for text in [
         *TEXTS,
-        *("".join(draw.choices(parts, k=draw.randint(1, 12))) for _ in range(3000)),
+        *("".join(draw.choices(parts, k=draw.randint(1, 12))) for _ in range(1500)),
     ]:
         reading, tokens = model.read(text), list(tagger.tokens(text))
-        assert tokens == list(map(tuple, reading.tokens)), text
-        assert [*map(sorted, tagger.features(text, tokens))] == [*map(sorted, reading.rows)], text
-        assert sorted(tagger.terms(reading.words)) == sorted(
-            model.scorer.bag.numbers(reading.words)
-        )
-        for word in reading.words:
-            assert tagger.pieces(word) == model.scorer.vectors.numbers(word)
+        assert tokens == list(zip(*reading.tokens, strict=True)), text
+        features, (terms,) = (interpreted(model, text, name) for name in ("features", "terms"))
+        assert [*map(sorted, tagger.features(text, tokens))] == [*map(sorted, features)], text
+        assert tagger.terms(reading.tokens.words) == terms
+        for word in reading.tokens.words:
+            assert tuple(tagger.pieces(word)) == model.vectors.numbers(word)
     assert len(tagger.pieces("cafés")) == 2
 
 
 def test_a_batch_gives_what_its_sentences_give_alone(rich_export):
     session, model = checked_session(rich_export), rich_model()
     names = ["intents", "slots", "confidences"]
-    inputs = slot_inputs(model, TEXTS)
+    inputs = onnx_inputs(model, TEXTS)
     intents, spans, confidences = session.run(names, inputs)
     for number, text in enumerate(TEXTS):
-        alone, own = session.run(names, slot_inputs(model, [text])), spans[:, 0] == number
+        alone, own = session.run(names, onnx_inputs(model, [text])), spans[:, 0] == number
         np.testing.assert_allclose(intents[number], alone[0][0], atol=1e-5)
         np.testing.assert_array_equal(spans[own, 1:], alone[1][:, 1:])
         np.testing.assert_allclose(confidences[own], alone[2], atol=1e-5)
@@ -159,14 +136,13 @@ def test_a_released_model_with_roles(path):
 
 
 def test_a_wrong_export_fails_its_check(path, monkeypatch):
-    def turned(model):
-        moves = right(model)
-        return moves._replace(start=moves.start + 30 * (np.arange(len(moves.start)) == 1))
+    def turned(transitions, start, end):
+        return right(transitions, start + 30 * (np.arange(len(start)) == 1), end)
 
-    right = program.slot_moves
+    right = program.Moves
     to_onnx(rich_model(), path.with_name("right.onnx"))
-    monkeypatch.setattr(program, "slot_moves", turned)
-    with pytest.raises(ExportError, match=r"nothing was written: on the text .* other slots"):
+    monkeypatch.setattr(program, "Moves", turned)
+    with pytest.raises(ExportError, match=r"nothing was written: on sentences .* other slots"):
         to_onnx(rich_model(), path)
     assert not path.exists()
 

@@ -1,8 +1,5 @@
 """Generated code stays inside its buffers, and is only called on buffers that fit."""
 
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
 
@@ -11,34 +8,8 @@ from recurra.kernels import batches
 from recurra.kernels.buffers import Kind
 from recurra.kernels.cpu import kernel, memory
 from recurra.kernels.cpu.target import host
+from support.allocation import Fenced
 from support.cells import graphs
-
-GUARD = np.float32(-12345)
-
-
-class Fenced:
-    """Arrays between guard values, which end where a page that may not be touched begins."""
-
-    def __init__(self):
-        self.guards = []
-
-    def array(self, shape, fill, spare=0):
-        size = int(np.prod(shape)) + spare
-        pages = 4 * size // mmap.PAGESIZE + 2
-        block = np.frombuffer(mmap.mmap(-1, (pages + 1) * mmap.PAGESIZE), np.float32)
-        usable = block[: pages * mmap.PAGESIZE // 4]
-        end = ctypes.c_void_p(usable.ctypes.data + usable.nbytes)
-        assert ctypes.CDLL(None).mprotect(end, mmap.PAGESIZE, 0) == 0
-        usable[:] = GUARD
-        first, stop = len(usable) - size, len(usable) - spare
-        self.guards += [usable[:first], usable[stop:]]
-        array = usable[first:stop].reshape(shape)
-        array[...] = fill
-        return array
-
-    def allocate(self, floats):
-        array = self.array((floats,), np.nan, spare=memory.LINE)
-        return array, array.ctypes.data
 
 
 def buffers_for(compiled, batch, make):
@@ -71,7 +42,7 @@ def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, monkeypatch):
         backward(backward.pack(layout, weights, 2), batch, back, tape, shards, layout, gradients)
         # The kernels' own memory starts as NaN, so this also shows that none was read unwritten.
         assert all(np.isfinite(a).all() for a in (*ahead.values(), *back.values(), *gradients))
-    assert all((guard == GUARD).all() for guard in fenced.guards)
+    assert fenced.are_intact()
 
 
 @pytest.mark.parametrize(

@@ -198,16 +198,21 @@ def test_predicting_needs_no_pytorch(tmp_path):
     assert subprocess.check_output(command, text=True).split()[0] == "grew"
 
 
+def changed(name, **fields):
+    return lambda program: [each | fields if each["name"] == name else each for each in program]
+
+
 @pytest.mark.parametrize(
     ("part", "change", "message"),
     [
         ("embedding", lambda t: t[:-1], "'embedding' should be"),
         ("embedding", lambda t: t[:, :-1], "one input of width"),
         ("bias", lambda t: t * np.nan, "NaN"),
-        ("bias", lambda t: t * 1e35, "grows without bound"),
-        ("recurrent.U_i_l0", lambda t: t[:1], "expected a weight U_i_l0"),
-        ("recurrent", lambda s: s | {"batch_first": True}, "forwards in time"),
-        ("scale", lambda _: 10**400, "scale"),
+        ("bias", lambda t: t * 1e35, "weights above 10000"),
+        ("program", changed("logits", scale=1e20), "NaN or overflows"),
+        ("recurrent.U_i_l0", lambda t: t[:1], "'recurrent.U_i_l0' should be"),
+        ("program", changed("recurrent", initial=None), "forwards in time"),
+        ("program", changed("logits", scale=10**400), "operation 'logits'"),
         ("vocabulary", lambda s: s | {"unit": "char"}, "of 1 to 1 characters"),
         ("vocabulary", lambda s: s | {"tokens": s["tokens"][::-1]}, "line end and <unk> first"),
     ],

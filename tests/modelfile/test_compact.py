@@ -56,15 +56,15 @@ def test_saving_again_loses_nothing_more(path):
     assert path.read_bytes() == before
 
 
-def test_only_int8_files_have_the_format_that_older_releases_refuse(path):
+def test_other_programs_read_the_matrices_as_int8(path):
     def record():
         with safetensors.safe_open(path, "np") as file:
             return json.loads(file.metadata()["recurra"])
 
-    assert record()["format"] == 2
+    assert (record()["format"], "deflated" in record()) == (3, True)
     assert safetensors.numpy.load_file(path)["wide"].dtype == np.int8
     write(path, ModelFile("demo", {}, {}))
-    assert record()["format"] == 1
+    assert (record()["format"], "deflated" in record()) == (3, False)
 
 
 @pytest.mark.parametrize("shape", [[20_000_000], [1000], [-1, -1000], [0, 2**62], [True]])

@@ -5,10 +5,12 @@ A crash ends the test run, a warning is an error, and memory is limited.
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import recurra
+from recurra.modelfile import FORMAT, read
 from support.corruptions import corrupted, little_memory
 from support.task_models import KINDS, model_and_use
 
@@ -31,9 +33,21 @@ def is_refused(data, path, use):
 @pytest.mark.parametrize("name", KINDS)
 def test_seeded_corruptions(name, tmp_path):
     model, use = model_and_use(name, tmp_path)
-    count, refused = 1000 if name == "slots" else 40, 0
+    assert_survives(model.file, FORMAT, use, 1000 if name == "slots" else 40, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["slots-full", "slots-vectors", "lm-projected"])
+def test_seeded_corruptions_of_a_format_that_is_migrated(name, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("recurra.modelfile.format.migrated", lambda file: file)
+        file = read(Path(__file__).parents[1] / "released" / "models" / f"{name}.format-1.recurra")
+    assert_survives(file, 1, lambda model: model.predict(["to oslo at 5", ""]), 120, tmp_path)
+
+
+def assert_survives(file, version, use, count, tmp_path):
+    refused = 0
     for seed in range(count):
-        data, damage = corrupted(replace(model.file, int8=seed % 3 == 0), seed)
+        data, damage = corrupted(replace(file, int8=seed % 3 == 0), seed, version)
         try:
             refused += is_refused(data, tmp_path / "m.recurra", use)
         except Exception as error:

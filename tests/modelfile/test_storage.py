@@ -119,9 +119,9 @@ def test_a_file_cut_anywhere_is_called_cut_short(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade_whatever_else_changed(path):
-    data = safetensors.numpy.save({}, {"recurra": '{"format": 3}'})
+    data = safetensors.numpy.save({}, {"recurra": '{"format": 4}'})
     assert refusal(path, data).endswith(
-        "has model format 3, and this version of Recurra reads up to format 2. "
+        "has model format 4, and this version of Recurra reads up to format 3. "
         "Upgrade it with `pip install --upgrade recurra`."
     )
 

@@ -10,7 +10,7 @@ from recurra import modelfile
 from recurra.modelfile import ModelFileError
 from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.regexes import PatternError, Patterns
-from recurra.text.tokens import tokenize
+from recurra.text.tokens import split
 from support.slot_models import travel_model
 
 TEXTS = ["fly to new york on may 3rd", "", "?"]
@@ -27,9 +27,9 @@ def altered(path, value):
 
 
 def leaves(value, path=()):
-    for key, child in value.items():
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
         yield (*path, key)
-        if isinstance(child, dict):
+        if isinstance(child, dict) or key == "program":
             yield from leaves(child, (*path, key))
 
 
@@ -44,7 +44,7 @@ def test_damaged_newer_and_foreign_files_give_three_errors(tmp_path):
     whole = path.read_bytes()
     for contents, message in [
         (whole[:-100], "cut short"),
-        (whole.replace(b'\\"format\\":1', b'\\"format\\":9'), "has model format 9"),
+        (whole.replace(b'\\"format\\":3', b'\\"format\\":9'), "has model format 9"),
         (b"text,intent\nhello there,greet\n", "not a Recurra model"),
     ]:
         path.write_bytes(contents)
@@ -58,13 +58,9 @@ def test_damaged_newer_and_foreign_files_give_three_errors(tmp_path):
 def test_every_tensor_is_checked():
     file = travel_model().file
     for name, tensor in file.tensors.items():
-        wrong = [
-            tensor[1:],
-            tensor[..., 1:],
-            tensor[None],
-            tensor.astype(np.float64),
-            tensor + 1e30,
-        ]
+        wrong = [tensor[None], tensor.astype(np.float64), tensor + 1e30]
+        if len(tensor) and not name.startswith("scope."):  # Those may have any length.
+            wrong += [tensor[1:], tensor[..., 1:]]
         for tensors in [{**file.tensors, name: each} for each in wrong]:
             with pytest.raises(ModelFileError):
                 SlotModel(replace(file, tensors=tensors))
@@ -88,11 +84,6 @@ def test_any_wrong_setting_gives_a_plain_error_or_a_working_model():
     assert refused > 300
 
 
-def test_a_token_pattern_from_a_file_is_never_run():
-    with pytest.raises(ModelFileError, match="token pattern"):
-        SlotModel(altered(("features", "token_pattern"), "(a+)+$"))
-
-
 @pytest.mark.parametrize(
     "pattern",
     ["(", "a{999999999}", "((a{999}){999}){999}", "(" * 40 + "a" + ")+" * 40, "(" * 5000],
@@ -100,11 +91,11 @@ def test_a_token_pattern_from_a_file_is_never_run():
 )
 def test_a_malformed_or_huge_regex_is_refused(pattern):
     with pytest.raises(ModelFileError, match="The regex 'code' cannot be used"):
-        SlotModel(altered(("features", "regexes"), {"code": [pattern]}))
+        SlotModel(altered(("regexes",), {"code": [pattern]}))
 
 
 def test_a_runaway_regex_is_stopped(monkeypatch):
     monkeypatch.setattr("recurra.tasks.slots.regexes._SECONDS", 0.02)
     text = "a" * 60 + "!"
     with pytest.raises(PatternError, match="'code' was still matching"):
-        Patterns({"code": ["(a|aa)+$"]}).marks(text, tokenize(text))
+        Patterns({"code": ["(a|aa)+$"]}).marks(text, split(text))

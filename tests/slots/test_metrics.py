@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recurra
+from recurra.program.interpreter import spans_of_tags
+from recurra.program.operations import legal_moves
+from recurra.program.words import TokenSpan, to_tags
 from recurra.tasks.slots.data import Example, Span
-from recurra.tasks.slots.labels import Run, legal_moves, to_runs, to_tags
 from recurra.tasks.slots.metrics import Confusion, Outcome, Recall, score
 from recurra.tasks.slots.prediction import Prediction, Slot
 from support.corpora import CORPORA, needs_corpora
@@ -75,12 +77,12 @@ def spans(draw):
 
 @given(spans())
 def test_tags_are_legal_and_give_their_runs_back(marked):
-    runs = [Run("st".index(name), first, stop) for name, first, stop in marked]
+    runs = [TokenSpan("st".index(name), first, stop) for name, first, stop in marked]
     tags = to_tags(runs, 7)
     moves, start = legal_moves(2)
     assert start[tags[0]]
     assert moves[tags[:-1], tags[1:]].all()
-    assert list(to_runs(tags)) == runs
+    assert list(spans_of_tags(tags)) == runs
     assert moves.sum() == 5 * 3 + 2 * 2
 
 

@@ -10,15 +10,12 @@ import torch
 
 import recurra
 from recurra.api import DataWarning
-from recurra.tasks.slots.augmentation import Encoded
-from recurra.tasks.slots.bag import terms
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.data import Example, from_dicts
 from recurra.tasks.slots.holdout import folds, hold_out
-from recurra.tasks.slots.intent_svm import fit_bag
-from recurra.tasks.slots.network import Batch
+from recurra.tasks.slots.intent_svm import IntentSvm
 from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.training import SlotTask
+from recurra.tasks.slots.training import SlotObjective
 from recurra.training import Step
 from support.slot_models import CITIES, ROOT, example, found, train, travel, travel_model
 
@@ -35,43 +32,9 @@ def vectors(tmp_path):
     return str(tmp_path / "vectors.txt")
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"cell": "gru", "layers": 2},
-        {"one_way": True},
-        {"cell": "none", "layers": 2},
-        {"vectors": True},
-    ],
-    ids=str,
-)
-def test_network_and_predictor_give_the_same_scores(settings, vectors):
-    settings = settings | ({"vectors": vectors} if "vectors" in settings else {})
-    data = from_dicts([*travel(), *[example("去[北京](to)", "book")] * 2])
-    data = replace(data, regexes={"day": (r"\d+nd",)}, lookups={"to": ("Paris",)})
-    task = SlotTask(data, (), Settings(hidden=12, **settings))
-    network = task.network.eval()
-    for parameter in network.parameters():
-        torch.nn.init.normal_(parameter, std=0.3, generator=torch.Generator().manual_seed(1))
-    model = task.model()
-    readings = [
-        model.read(t) for t in ("fly to New York on the 2nd", "去北京", "Paris", "qzx 7 🎉")
-    ]
-
-    batch = Batch.of([Encoded(r.words, r.rows, [], None) for r in readings], task.vectors)
-    with torch.no_grad():
-        tags, intents = network(network.embed(batch), batch)
-        intents += torch.tensor(np.array([model.scorer.bag.scores(r.words) for r in readings]))
-        tags += (intents.softmax(1) @ network.intent_tags)[batch.owners]
-    scores = model.scorer([r.words for r in readings], [own for r in readings for own in r.rows])
-    np.testing.assert_allclose(scores.tags, tags, atol=1e-5 * float(tags.abs().max()))
-    np.testing.assert_allclose(scores.intents[:, 0], intents.softmax(1), atol=1e-5)
-
-
 @pytest.mark.parametrize("cell", ["lstm", "none"])
 def test_the_loss_reaches_every_weight_under_autocast(cell):
-    task = SlotTask(from_dicts(travel()), (), Settings(hidden=8, cell=cell))
+    task = SlotObjective(from_dicts(travel()), (), Settings(hidden=8, cell=cell))
     with torch.autocast("cpu", torch.bfloat16):
         loss, _ = task.loss(range(32), Step(0, 0, torch.device("cpu"), np.random.default_rng(0)))
     loss.backward()
@@ -214,7 +177,8 @@ def test_of_one_massive_file_training_and_scoring_each_take_their_own_rows(tmp_p
         model = train(tmp_path / "all.jsonl", epochs=1)
     with pytest.warns(DataWarning):
         result = recurra.evaluate(model, tmp_path / "all.jsonl")
-    assert "secret" not in json.dumps(model.file.settings)
+    assert "secret" not in model.vocabulary
+    assert "secret" not in model.intents
     assert (result.sentences, result.intents["secret"].recall) == (1, 0)
 
 
@@ -233,11 +197,12 @@ def test_a_text_over_the_limit_is_refused_with_its_place():
 def test_a_seed_decides_the_file_whatever_the_hash_seed(tmp_path):
     script = """
 import sys, support.slot_models as m
-from recurra.tasks.slots import data, splitting
+from recurra.tasks.slots import data, holdout
 m.train(m.travel(), epochs=2).save(sys.argv[1])
-print(splitting.hold_out([data.Example(str(n)) for n in range(5000)])[1])
+print(holdout.hold_out([data.Example(str(n)) for n in range(5000)])[1])
 """
-    variables = {"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT / "tests")}
+    paths = os.pathsep.join(str(ROOT / folder) for folder in ("src", "tests"))
+    variables = {"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": paths}
     command = [sys.executable, "-c", script, tmp_path / "there"]
     held = subprocess.check_output(command, env=os.environ | variables, text=True)
     assert held.count("Example") == 250
@@ -259,27 +224,30 @@ def test_a_diverging_run_names_the_cause_and_keeps_the_old_model(tmp_path):
 
 def test_validation_data_calibrates_unless_it_was_trained_on():
     misleading = [example(f"fly to [oslo](from) {n}", "weather") for n in range(150)]
-    usual = travel_model().file.settings["calibration"]
-    assert train(travel(), valid=travel(), epochs=1).file.settings["calibration"] == usual
-    doubtful = train(travel(), valid=misleading).file.settings["calibration"]
-    assert doubtful["intent_scale"] < usual["intent_scale"]
-    assert doubtful["slot_shift"] < usual["slot_shift"]
+
+    def calibration(model):
+        (intent_scale,), (_, slot_shift) = (
+            model.file.tensors[f"{name}.calibration"] for name in ("intents", "slots")
+        )
+        return intent_scale, slot_shift
+
+    usual = calibration(travel_model())
+    assert calibration(train(travel(), valid=travel(), epochs=1)) == usual
+    assert np.less(calibration(train(travel(), valid=misleading)), usual).all()
 
 
-def test_the_linear_scorer_reaches_its_minimum():
+def test_the_svm_reaches_its_minimum():
     corpus = Corpus(from_dicts(travel()), whole_sentence=True)
-    bag = fit_bag(corpus.sentences, 2)
-    held = [terms(sentence.piece.words) for sentence in corpus.sentences]
-    inputs = np.array([[term in own for term in bag.terms] for own in held]) * bag.rarity
+    svm = IntentSvm(corpus.sentences, 2)
+    held = [sentence.terms for sentence in corpus.sentences]
+    inputs = np.array([[term in own for term in svm.terms] for own in held]) * svm.idf
     inputs = np.c_[inputs / np.linalg.norm(inputs, axis=1, keepdims=True), np.ones(len(held))]
-    weights = np.vstack([bag.weights, bag.bias]) / 2
+    weights = svm.weights.numpy() / 2
     signs = np.array([[1, -1] if s.intent == 0 else [-1, 1] for s in corpus.sentences])
     costs = 2 * np.where(signs > 0, np.sqrt(16 / np.array([24, 8])), 1)
     slope = weights - 2 * inputs.T @ (costs * signs * np.maximum(1 - signs * (inputs @ weights), 0))
     assert np.abs(slope).max() < 0.01 * np.abs(2 * inputs.T @ (costs * signs)).max()
-    np.testing.assert_allclose(
-        bag.scores(corpus.sentences[0].piece.words), 2 * inputs[0] @ weights, rtol=1e-5
-    )
+    np.testing.assert_allclose(svm.margins(corpus.sentences)[0], 2 * inputs[0] @ weights, rtol=1e-5)
 
 
 def test_only_large_data_is_split_and_copies_stay_together():

@@ -36,7 +36,7 @@ OPERATIONS = sorted({*LEAVES, *POINTWISE, *REDUCTIONS, "matmul", "matmul_transpo
 DTYPES = [np.bool_, np.int8, np.uint8, np.int32, np.uint32, np.int64, np.float16, np.float64]
 
 
-def corrupted(file, seed):
+def corrupted(file, seed, version=format.FORMAT):
     """The bytes of a damaged copy of a `ModelFile`, and what was done to it."""
     draw = random.Random(seed)
     file = replace(file, settings=json.loads(json.dumps(file.settings)), tensors=dict(file.tensors))
@@ -49,7 +49,7 @@ def corrupted(file, seed):
     elif kind in ("setting", "graph"):
         note = _damage_json(file.settings, draw)
 
-    record, tensors = {"format": 1 + file.int8, "task": file.task}, file.tensors
+    record, tensors = {"format": version, "task": file.task}, file.tensors
     if file.int8:
         with np.errstate(all="ignore"):
             record["deflated"], tensors = format.pack(json.dumps(file.settings), tensors)

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from recurra.modelfile.hashing import key_of
 from recurra.tasks.slots.data import from_dicts
 from support.slot_models import CITIES, example, train, travel
 
@@ -29,6 +30,7 @@ def rich_data():
         example("从[上海](from)到[台北](to)", "book"),
         example("[北京](place)的天气", "weather"),
         example("cancel [ab-123](code)", "cancel"),
+        example("cancel [ann@example.org](code) or [555-0134 22](code)", "cancel"),
         example("cancel [xy-9](code) now", "cancel"),
     ]
     return replace(
@@ -52,6 +54,9 @@ def rich_model():
     """The model of `rich_data`, with vectors that can also spell a word from several pieces."""
     with tempfile.TemporaryDirectory() as folder:
         model = train(rich_data(), hidden=16, epochs=8, vectors=write_vectors(Path(folder, "v"), 8))
-    pieces = model.file.tensors["vectors.pieces"].tobytes().replace(b"\nin\n", b"\n##s\n")
-    tensors = model.file.tensors | {"vectors.pieces": np.frombuffer(pieces, np.uint8)}
-    return type(model)(replace(model.file, tensors=tensors))
+    tensors = model.vectors.tensors()
+    keys = tensors["vectors.keys"].copy()
+    keys[keys == key_of("in")] = key_of("##s")
+    order = keys.argsort()
+    tensors = {name: each[order] for name, each in (tensors | {"vectors.keys": keys}).items()}
+    return type(model)(replace(model.file, tensors=model.file.tensors | tensors))

@@ -112,23 +112,24 @@ def test_lines_past_the_cap_are_not_read(table, monkeypatch):
     assert "2 vectors of 3 numbers, which cover 2 of the 4 different tokens" in vectors.notices[1]
 
 
-def test_a_full_table_still_takes_training_words_and_characters(table, monkeypatch):
+def test_a_full_table_takes_only_characters_whatever_training_saw(table, monkeypatch):
     monkeypatch.setattr(selection, "MAX_PIECES", 1)
-    vectors = table(CLEAN + "rome 1.0 2.0 3.0\n", ["rome", "京"])
-    assert [word for word in [*WORDS, "rome"] if vectors.split(word)] == ["the", "北", ",", "rome"]
+    one, other = (table(CLEAN + "rome 1.0 2.0 3.0\n", [w, "the", "京"]) for w in ("rome", "oslo"))
+    assert [word for word in [*WORDS, "rome"] if one.numbers(word)] == ["the", "北", ","]
+    np.testing.assert_equal(one.tensors(), other.tensors())
 
 
 def test_a_word_replaces_the_sign_that_folds_to_it(table):
     vectors = table("ß 9.0 9.0 9.0\n™ 1.0 2.0 3.0\n" + CLEAN + "ss 0.5 1.0 -2.0\n")
     np.testing.assert_array_equal(*vectors.lookup(["ss", "the"]))
-    assert not vectors.split("tm")
+    assert not vectors.numbers("tm")
 
 
 def test_unknown_words_are_zeros_and_accents_may_be_dropped(table):
     vectors = table()
     assert not vectors.lookup(["parisian", "", "p" * 100_000, "\ud800"]).any()
     assert vectors.lookup([]).shape == (0, 3)
-    assert vectors.split("parís") == ["paris"]
+    assert vectors.numbers("parís") == vectors.numbers("paris") != ()
 
 
 def test_changing_a_result_does_not_change_the_next(table):
@@ -151,8 +152,8 @@ def test_the_table_survives_a_model_file_and_a_pickle(table, tmp_path):
 @pytest.mark.parametrize(
     ("name", "tensor", "message"),
     [
-        ("pieces", np.frombuffer(b"a\nb\nc\na", np.uint8), "stands twice"),
-        ("pieces", np.frombuffer(b"a\nb\nc\n\xff", np.uint8), "not UTF-8"),
+        ("keys", np.array([1, 2, 2, 3], np.uint64), "stands twice"),
+        ("keys", np.array([1, 3, 2, 4], np.uint64), "out of order"),
         ("rows", np.zeros((3, 3), np.int8), r"should be int8 \[4, any\]"),
         ("rows", np.zeros((4, 0), np.int8), "no columns"),
         ("scales", np.full(4, np.nan, np.float32), "NaN"),

@@ -12,6 +12,7 @@ import pytest
 import tokenizers
 from safetensors.numpy import save_file
 
+from recurra.modelfile.hashing import key_of
 from recurra.text.tokens import tokenize
 from recurra.text.vectors import VectorsError, build
 
@@ -48,6 +49,10 @@ def hub(tmp_path, monkeypatch):
     return asked
 
 
+def keys(vectors, word):
+    return [int(vectors.keys[number]) for number in vectors.numbers(word)]
+
+
 def test_word_pieces_are_those_of_the_real_tokenizer(tmp_path):
     tokenizer, _ = save(tmp_path)
     vectors, rng = build(tmp_path, WORDS), random.Random(0)
@@ -55,7 +60,7 @@ def test_word_pieces_are_those_of_the_real_tokenizer(tmp_path):
     for _ in range(500):
         for token in tokenize("".join(rng.choices(parts, k=4))):
             expected = tokenizer.encode(token.word, add_special_tokens=False).tokens
-            assert vectors.split(token.word) == ([] if expected == ["[UNK]"] else expected)
+            assert keys(vectors, token.word) == [key_of(p) for p in expected if p != "[UNK]"]
 
 
 def test_a_word_is_the_mean_of_its_pieces(tmp_path):
@@ -79,10 +84,12 @@ def test_a_word_is_the_mean_of_its_pieces(tmp_path):
 def test_other_vocabularies_spell_words_from_their_pieces(tmp_path, kind, name):
     save(tmp_path, kind, name)
     vectors = build(tmp_path, WORDS)
-    assert vectors.split("去") == ["去"]
-    assert vectors.split(",") == [","]
+    assert keys(vectors, "去") == [key_of("去")]
+    assert keys(vectors, ",") == [key_of(",")]
     for word in ["zürich", "singing", "replaying", "2024"]:
-        pieces = vectors.split(word)
+        parts = [word[a:b] for b in range(len(word) + 1) for a in range(b)]
+        texts = {key_of(mark + part): mark + part for part in parts for mark in ("", "##")}
+        pieces = [texts[key] for key in keys(vectors, word)]
         assert "".join(pieces).replace("##", "") == word
         assert all(piece.startswith("##") for piece in pieces[1:])
 
@@ -124,7 +131,7 @@ def test_a_bad_folder_is_refused(tmp_path, file, content, message):
 
 
 def test_a_name_downloads_two_files(hub):
-    assert build("owner/model-v1.5", WORDS).split("play") == ["play"]
+    assert keys(build("owner/model-v1.5", WORDS), "play") == [key_of("play")]
     assert [file for _, file in hub] == ["tokenizer.json", "model.safetensors"]
 
 

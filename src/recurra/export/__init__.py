@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from recurra.export.errors import ExportError
+from recurra.errors import ExportError
 from recurra.export.int8 import to_int8
 from recurra.extras import needing
 
@@ -13,7 +13,7 @@ __all__ = ["ExportError", "to_int8", "to_onnx"]
 def to_onnx(
     source: Any, path: str | os.PathLike[str], *, lengths: bool = False, state: bool = False
 ) -> None:
-    """Write a slot model, a `recurra.nn` layer or a `NumpyLayer` to an ONNX file.
+    """Write a slot or language model, a `recurra.nn` layer or a `NumpyLayer` to an ONNX file.
 
     Batch and length are dynamic. A recurrent layer's export takes the cell's inputs, with
     `lengths` also `lengths [batch]`, and with `state` also `initial_h` and so on for each state.

@@ -7,6 +7,8 @@ from typing import Any
 from recurra.errors import ShapeError
 from recurra.graph.nodes import CellError, Graph
 
+MAX_LAYERS = 64
+
 
 def suffixes(layer: int, directions: int) -> list[str]:
     """What follows a weight's name in each direction of a layer, as in PyTorch."""

@@ -2,7 +2,7 @@
 
 from recurra.modelfile.atomic import check_replaceable, check_writable, replacing
 from recurra.modelfile.contents import ModelFile, ModelFileError
-from recurra.modelfile.format import FORMAT, read, stored_size, write
+from recurra.modelfile.format import FORMAT, read, write
 
 __all__ = [
     "FORMAT",
@@ -12,6 +12,5 @@ __all__ = [
     "check_writable",
     "read",
     "replacing",
-    "stored_size",
     "write",
 ]

@@ -1,7 +1,7 @@
 """What a model file holds, and the checks with which a task's loader takes it out."""
 
-import math
 import reprlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import UnionType
@@ -35,6 +35,8 @@ class ModelFile:
     """What error messages call this model. `read` sets it to the path."""
     int8: bool = False
     """Whether the file stores its matrices in eight bits. In `tensors` they are float32 anyway."""
+    migrated: bool = False
+    """Whether it was read from an older format."""
 
     @overload
     def setting(self, name: str, kind: type[T], *, minimum: float | None = None) -> T: ...
@@ -53,7 +55,7 @@ class ModelFile:
             if not isinstance(value, dict) or key not in value:
                 raise self.invalid(f"the setting {name!r} is missing")
             value = value[key]
-        if not _is_a(value, kind):
+        if not is_a(value, kind):
             wanted = kind.__name__ if isinstance(kind, type) else kind
             raise self.invalid(
                 f"the setting {name!r} should be {wanted}, but is {reprlib.repr(value)}"
@@ -63,7 +65,12 @@ class ModelFile:
         return value
 
     def tensor(
-        self, name: str, shape: Sequence[int | None], dtype: DTypeLike = np.float32
+        self,
+        name: str,
+        shape: Sequence[int | None],
+        dtype: DTypeLike = np.float32,
+        *,
+        finite: bool = True,
     ) -> NDArray[Any]:
         """The tensor `name`, checked for its dtype, its shape (`None` is any size) and NaN."""
         if name not in self.tensors:
@@ -77,25 +84,33 @@ class ModelFile:
                 f"the tensor {name!r} should be {_describe(dtype, shape)}, "
                 f"but is {_describe(tensor.dtype, tensor.shape)}"
             )
-        if not np.isfinite(tensor).all():
+        if finite and not np.isfinite(tensor).all():
             raise self.invalid(f"the tensor {name!r} holds NaN or infinity")
         return tensor
+
+    def keys(self, name: str) -> NDArray[np.uint64]:
+        """The tensor `name`, checked to hold the sorted keys of some texts."""
+        keys = self.tensor(name, (None,), np.uint64)
+        if (keys[1:] < keys[:-1]).any():
+            raise self.invalid(f"the keys in {name!r} are out of order")
+        return keys
 
     def invalid(self, reason: str) -> ModelFileError:
         """The error for a loader to raise when the contents do not fit together."""
         return ModelFileError(f"{self.source} cannot be used: {reason}. Train the model again.")
 
 
-def _is_a(value: Any, kind: Any) -> bool:
+def is_a(value: Any, kind: Any) -> bool:
+    """Whether a JSON value has a type of those that `ModelFile.setting` takes."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType:
-        return any(_is_a(value, option) for option in arguments)
+        return any(is_a(value, option) for option in arguments)
     if origin is list:
         return isinstance(value, list) and _all_are(value, arguments[0])
     if origin is dict:
         return isinstance(value, dict) and _all_are(list(value.values()), arguments[1])
-    if kind is float:
-        return math.isfinite(value) if isinstance(value, float) else type(value) is int
+    if kind is float:  # JSON has integers of any size, and NaN fails the comparison.
+        return type(value) in (float, int) and bool(abs(value) <= sys.float_info.max)
     # Not `isinstance`, to which True is an int.
     return kind is Any or type(value) is kind
 
@@ -103,7 +118,7 @@ def _is_a(value: Any, kind: Any) -> bool:
 def _all_are(values: list[Any], kind: Any) -> bool:
     if kind in (str, int):  # Vocabularies are long, and are checked on every cold start.
         return set(map(type, values)) <= {kind}
-    return all(_is_a(value, kind) for value in values)
+    return all(is_a(value, kind) for value in values)
 
 
 def _describe(dtype: DTypeLike, shape: Sequence[int | None]) -> str:

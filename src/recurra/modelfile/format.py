@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 
 from recurra.modelfile.atomic import StrPath, replacing
 from recurra.modelfile.contents import ModelFile, ModelFileError
+from recurra.modelfile.migrations import migrated
 from recurra.modelfile.quantisation import dequantise, is_matrix, quantise
 
 Tensors = dict[str, NDArray[Any]]
@@ -91,11 +92,8 @@ def _inflate(stream: bytes, dtype: np.dtype[Any], shape: Any) -> NDArray[Any]:
     return numbers.view(dtype).reshape(shape)
 
 
-FORMAT = 2
+FORMAT = 3
 """The newest version of the layout. It changes apart from the package's version."""
-
-# Only int8 models need format 2. The others stay readable by every release.
-_PLAIN, _COMPACT = 1, 2
 
 # One metadata key, because safetensors writes several in a random order.
 _KEY = "recurra"
@@ -119,11 +117,6 @@ def write(path: StrPath, model: ModelFile) -> None:
         stream.write(memoryview(data)[start + len(_BLANK_CHECKSUM) :])
 
 
-def stored_size(model: ModelFile) -> int:
-    """How many bytes `write` would write."""
-    return len(_serialise(model))
-
-
 def read(path: StrPath) -> ModelFile:
     """Load a model file, or raise a `ModelFileError` that says what is wrong with it."""
     name = os.fspath(path)
@@ -143,10 +136,9 @@ def read(path: StrPath) -> ModelFile:
 
 
 def _serialise(model: ModelFile) -> bytes:
-    record: dict[str, Any] = {"format": _PLAIN, "checksum": _BLANK_CHECKSUM, "task": model.task}
+    record: dict[str, Any] = {"format": FORMAT, "checksum": _BLANK_CHECKSUM, "task": model.task}
     tensors = {name: _storable(name, tensor) for name, tensor in model.tensors.items()}
     if model.int8:
-        record["format"] = _COMPACT
         record["deflated"], tensors = pack(_json(model.settings), tensors)
     else:
         record["settings"] = model.settings
@@ -191,15 +183,21 @@ def _parse(stream: BinaryIO, name: str) -> ModelFile:
         if not _has_checksum(data, record["checksum"]):
             raise _damaged(name, "its contents do not match its checksum")
         version, task, tensors = record["format"], record["task"], safetensors.numpy.load(data)
-        if version == _COMPACT:
+        int8 = "deflated" in record
+        if int8:
             settings, tensors = unpack(record["deflated"], tensors)
         else:
             settings = record["settings"]
-        if version not in (_PLAIN, _COMPACT) or type(task) is not str or type(settings) is not dict:
+        if (
+            version not in range(1, FORMAT + 1)
+            or type(task) is not str
+            or type(settings) is not dict
+        ):
             raise _damaged(name, "its header cannot be understood")
     except (LookupError, RecursionError, SafetensorError, TypeError, ValueError) as error:
         raise _damaged(name, "its header cannot be understood") from error
-    return ModelFile(task, settings, dict(sorted(tensors.items())), name, version == _COMPACT)
+    file = ModelFile(task, settings, dict(sorted(tensors.items())), name, int8)
+    return file if version == FORMAT else migrated(file)
 
 
 def _read_header(stream: BinaryIO, size: int, name: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from inspect import get_annotations
@@ -17,6 +17,7 @@ from recurra.tasks.options import ENCODING, Option, Options, setting
 from recurra.text.tokens import MAX_CHARACTERS
 
 if TYPE_CHECKING:
+    from recurra.program import Program
     from recurra.training import Run
 
 Notify = Callable[[str], object]
@@ -130,9 +131,17 @@ class Model:
     predict: Callable[..., Any]
     max_characters = MAX_CHARACTERS
     """The longest input that `predict` takes."""
+    program: "Program | None" = None
+    """What the model computes, if it does so without PyTorch. Then it exports to ONNX."""
+    exported: Sequence[str] = ()
+    """The values of `program` that an export gives."""
 
     def __init__(self, file: ModelFile) -> None:
         self.file = file
+
+    def export_metadata(self) -> dict[str, Any]:
+        """What the caller of an export needs besides the program: names and tokens, say."""
+        return {}
 
     @property
     def task(self) -> str:

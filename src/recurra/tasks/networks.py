@@ -1,4 +1,7 @@
-"""A PyTorch network into a model file and back, for the tasks that predict through one.
+"""A PyTorch network into a model file and back.
+
+Every network is stored as its cell's graphs and its named tensors. Slot and language networks add
+a program, and predict with that. The others predict through PyTorch, and are rebuilt here.
 
 Training and loading build the network with the same code. Training gives that code a `KeptCell`,
 which notes the graphs that the layers ask for; loading gives it one that answers from the file.
@@ -14,9 +17,11 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from recurra.cells import find_sequence_cell
-from recurra.graph import Cell, CellError, serialisation
+from recurra.graph import Cell, CellError
 from recurra.graph.nodes import Graph
 from recurra.modelfile import ModelFile
+from recurra.nn import Recurrent
+from recurra.program.storage import ProgramBuilder, load_graphs, store_graphs
 
 N = TypeVar("N", bound=nn.Module)
 
@@ -39,7 +44,7 @@ class KeptCell(Cell):
 
     def to_json(self) -> dict[str, Any]:
         """The value of the setting `cell`, from which `restore` builds the layers."""
-        return {key: serialisation.to_json(graph) for key, graph in self.graphs.items()}
+        return store_graphs(self.graphs)
 
 
 class _StoredCell(KeptCell):
@@ -57,6 +62,15 @@ class _StoredCell(KeptCell):
 
     def outline(self) -> Graph:
         return next(iter(self.graphs.values()))
+
+
+def emit_recurrent(b: ProgramBuilder, x: str, layer: Recurrent, **states: str) -> str:
+    """Add a layer to a program."""
+    own = layer.numpy()
+    _, weights = own.export()
+    return b.recurrent(
+        "recurrent", x, own.graphs, weights, bidirectional=own.bidirectional, **states
+    )
 
 
 def tensors(network: nn.Module) -> dict[str, NDArray[Any]]:
@@ -103,9 +117,7 @@ class _WithoutInitialising(TorchFunctionMode):
 
 
 def _stored_cell(file: ModelFile) -> Cell:
-    graphs = {
-        key: serialisation.from_json(data) for key, data in file.setting("cell", dict).items()
-    }
+    graphs = load_graphs(file)
     if not graphs:
         raise CellError("it has no cell")
     first = next(iter(graphs.values()))

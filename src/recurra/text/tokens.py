@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from functools import lru_cache
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import regex
@@ -11,26 +13,29 @@ from recurra.errors import RecurraError
 MAX_CHARACTERS = 20_000
 
 # Scripts that join words, or words and particles, with no space: each grapheme is a token.
-UNSPACED = (
-    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-)
-_LETTER = rf"[\p{{L}}--[{UNSPACED}]]"
+_SCRIPTS = "Han Hiragana Katakana Hangul Thai Lao Khmer Myanmar Tibetan"
+# Exports pass the public patterns on, so they do without set operations, on which engines disagree.
+UNSPACED = "[" + "".join(rf"\p{{sc={script}}}" for script in _SCRIPTS.split()) + "]"
+LETTER = rf"(?!{UNSPACED})\p{{L}}"
+PUNCTUATION = r"[\p{P}~]+"
 
-#: A run of letters, a run of digits (but not a keycap emoji), or one visible grapheme.
 TOKEN_PATTERN = (
-    rf"{_LETTER}[{_LETTER}\p{{M}}]*|(?:\p{{Nd}}(?![\uFE0F\u20E3]))+|(?![\s\p{{Cc}}\p{{Cf}}])\X"
+    rf"{LETTER}(?:{LETTER}|\p{{M}})*|(?:\p{{Nd}}(?![\uFE0F\u20E3]))+|(?![\s\p{{Cc}}\p{{Cf}}])\X"
 )
+"""A run of letters, a run of digits (but not a keycap emoji), or one visible grapheme."""
+
+# Turkish pairs İ with i and I with ı, so all four must meet for case not to matter.
+REPLACEMENTS = (("i\u0307", "i"), ("ı", "i"), ("’", "'"))
 
 # A flag is one grapheme, but `\X` would count back over all the flags before it.
 _FLAG = r"\p{GCB=RI}{2}(?![\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}])"
-_TOKEN = regex.compile(f"{_FLAG}|{TOKEN_PATTERN}", regex.V1)
 # No language puts more marks on a letter, and sorting them takes quadratic time.
 _PILED_MARKS = regex.compile(r"(\p{M}{30})\p{M}+")
 # The same pattern for lower-case ASCII, where it takes half the time.
-_ASCII_TOKEN = re.compile(r"[a-z]+|[0-9]+|[!-~]")
-_PUNCTUATION = regex.compile(r"[\p{P}~]+")
-_new = tuple.__new__  # A named tuple's own constructor costs as much as finding the token.
-_UNSPACED_START = regex.compile(f"[{UNSPACED}]")
+_ASCII_TOKEN = re.compile(r"([a-z]+|[0-9]+|[!-~])")
+_CAPTURED_TOKEN = f"({TOKEN_PATTERN})"
+_PUNCTUATION = regex.compile(PUNCTUATION)
+_UNSPACED_START = regex.compile(UNSPACED)
 
 
 class TextTooLongError(RecurraError):
@@ -45,13 +50,37 @@ class Token(NamedTuple):
     end: int
 
 
-def tokenize(text: str) -> list[Token]:
-    """Return the tokens of `text`: `250g` gives two, and so does `台北`."""
+class Tokens(NamedTuple):
+    """A text's tokens as three lists, which are far quicker to make than a `Token` for each."""
+
+    words: list[str]
+    starts: list[int]
+    ends: list[int]
+
+
+def split(text: str) -> Tokens:
+    """The tokens of `text`: `250g` gives two, and so does `台北`."""
     check_length(text)
+    # What lies before the first token, the token, what lies before the second, and so on.
     if text.isascii():
-        found = _ASCII_TOKEN.finditer(text.lower())
-        return [_new(Token, (m[0], m.start(), m.end())) for m in found]
-    return [_new(Token, (fold(m[0]), m.start(), m.end())) for m in _TOKEN.finditer(text)]
+        parts = _ASCII_TOKEN.split(text.lower())
+        words = parts[1::2]
+    else:
+        parts = compiled(_CAPTURED_TOKEN).split(text)
+        words = [_fold_character(part) if len(part) == 1 else fold(part) for part in parts[1::2]]
+    ends = list(accumulate(map(len, parts)))
+    return Tokens(words, ends[:-1:2], ends[1::2])
+
+
+def tokenize(text: str) -> list[Token]:
+    """The same tokens, one by one."""
+    return list(map(Token, *split(text)))
+
+
+@lru_cache(maxsize=16)
+def compiled(pattern: str) -> regex.Pattern[str]:
+    """A pattern that has `TOKEN_PATTERN` in it, made to take linear time."""
+    return regex.compile(pattern.replace(TOKEN_PATTERN, f"{_FLAG}|{TOKEN_PATTERN}"))
 
 
 def check_length(text: str) -> None:
@@ -69,8 +98,12 @@ def fold(word: str) -> str:
         return word.lower()
     # NFKC puts a space before a lone accent, and a word must hold none.
     folded = normalised("NFKC", word).casefold().replace(" ", "") or word
-    # Turkish pairs İ with i and I with ı, so all four must meet for case not to matter.
-    return folded.replace("i\u0307", "i").replace("ı", "i").replace("’", "'")
+    for old, new in REPLACEMENTS:
+        folded = folded.replace(old, new)
+    return folded
+
+
+_fold_character = lru_cache(maxsize=8192)(fold)
 
 
 def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:

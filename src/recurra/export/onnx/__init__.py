@@ -9,14 +9,13 @@ from typing import Any
 from onnx import ModelProto, helper
 
 from recurra import modelfile
-from recurra.export.destination import check_destination
-from recurra.export.errors import ExportError, only_slots
+from recurra.errors import ExportError
 from recurra.export.onnx import check
-from recurra.export.onnx.jobs import Job, layer_job, slot_job
+from recurra.export.onnx.jobs import Job, layer_job, model_job
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.modelfile.atomic import StrPath
+from recurra.modelfile.hashing import Keys
 from recurra.tasks.base import Model
-from recurra.tasks.slots.model import SlotModel
 
 # Old enough for the runtimes of 2022 on, and new enough for a ScatterElements that multiplies.
 OPSET, IR_VERSION = 17, 8
@@ -28,7 +27,7 @@ _SIGNATURE: bytes = ModelProto(ir_version=IR_VERSION, producer_name=_PRODUCER).S
 
 def write(source: Any, path: StrPath, *, lengths: bool, state: bool) -> None:
     """See `recurra.export.to_onnx`."""
-    check_destination(path, _is_export)
+    modelfile.check_replaceable(path, is_own=_is_export, kind="an earlier export of this kind")
     job = _job(source, lengths, state)
     model = helper.make_model(
         job.graph.graph(type(source).__name__),
@@ -37,8 +36,10 @@ def write(source: Any, path: StrPath, *, lengths: bool, state: bool) -> None:
         producer_name=_PRODUCER,
         producer_version=version("recurra"),
     )
-    if job.tables:
-        text = json.dumps(job.tables, ensure_ascii=False, separators=(",", ":"))
+    if job.metadata:
+        text = json.dumps(
+            job.metadata, ensure_ascii=False, separators=(",", ":"), default=_hexadecimal
+        )
         # UTF-8 has no lone surrogates, but Python's escape for one is also JSON's.
         helper.set_model_props(model, {_PRODUCER: text.encode(errors="backslashreplace").decode()})
     content = model.SerializeToString()
@@ -48,10 +49,8 @@ def write(source: Any, path: StrPath, *, lengths: bool, state: bool) -> None:
 
 
 def _job(source: Any, lengths: bool, state: bool) -> Job:
-    if isinstance(source, SlotModel):
-        return slot_job(source, state)
     if isinstance(source, Model):
-        raise only_slots(source.file)
+        return model_job(source, state)
     if isinstance(source, NumpyLayer):
         return layer_job(source, lengths, state)
     # Whoever has one of PyTorch's modules has imported it. Nobody else should have to.
@@ -61,10 +60,15 @@ def _job(source: Any, lengths: bool, state: bool) -> Job:
         if job := module_job(source, lengths, state):
             return job
     raise ExportError(
-        "Expected a slot model from recurra.load, a layer of recurra.nn or a NumpyLayer, but "
+        "Expected a model from recurra.load, a layer of recurra.nn or a NumpyLayer, but "
         f"got {type(source).__module__}.{type(source).__name__}. "
         "recurra.nn.accelerate turns PyTorch's recurrent layers into Recurra's."
     )
+
+
+def _hexadecimal(keys: Keys) -> list[str]:
+    """JSON's numbers cannot hold 64 bits in every language."""
+    return [f"{key:016x}" for key in keys.tolist()]
 
 
 def _is_export(path: Path) -> bool:

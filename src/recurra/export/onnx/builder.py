@@ -75,9 +75,14 @@ class Builder:
         """`value`, no longer than `like` in this many leading axes."""
         return self("Slice", value, [0] * axes, self("Shape", like, end=axes))
 
-    def input(self, shape: Shape, kind: int = FLOAT, name: str | None = None) -> str:
+    def input(
+        self, shape: Shape, kind: int = FLOAT, name: str | None = None, default: Any = None
+    ) -> str:
+        """With a `default` of floats, the caller may leave it out."""
         name = name or self._fresh("input")
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        if default is not None:
+            self._constants.append(numpy_helper.from_array(np.asarray(default, np.float32), name))
         return name
 
     def output(self, value: str, shape: Shape, kind: int = FLOAT, name: str | None = None) -> None:

@@ -1,23 +1,22 @@
 """Running an export on ONNX Runtime beside its source, on several shapes, before it is written."""
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
-from random import Random
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike, NDArray
 
-from recurra.export.errors import ExportError
+from recurra.errors import ExportError
 from recurra.export.onnx.crf import Moves
-from recurra.export.onnx.program import slot_inputs, slot_moves
+from recurra.export.onnx.program import graph_inputs
 from recurra.export.onnx.recurrent import named_inputs
 from recurra.graph.stacks import as_tuple, bare
 from recurra.kernels.cpu.crf_decoder import Decoder
 from recurra.kernels.cpu.layer import NumpyLayer
-from recurra.tasks.slots.labels import Run, to_tags
-from recurra.tasks.slots.model import SlotModel
+from recurra.program import Crf, Program, Recurrent
+from recurra.program.interpreter import interpret, spans_of_rows
+from recurra.program.words import TokenSpan, to_tags
 
 Arrays = Mapping[str, NDArray[Any]]
 Runner = Callable[[Arrays], Arrays]
@@ -76,17 +75,42 @@ def check_crf(run: Runner, moves: Moves) -> None:
                 raise _failure(f"on sequences of the lengths {lengths}, it misses the best path")
 
 
-def check_slots(run: Runner, model: SlotModel) -> None:
-    random, moves, vocabulary = Random(0), slot_moves(model), model.features.vocabulary
-    # Listed values make sure that there are slots to find.
-    phrases = [*vocabulary.words, *chain.from_iterable(vocabulary.lists.values()), "qzx", "7"]
-    phrases = [phrase[:100] for phrase in phrases]
+def check_program(run: Runner, program: Program, outputs: Sequence[str]) -> None:
+    """Compares with the interpreter on random ids, since a model has no words to make texts of."""
+    rng, inputs = np.random.default_rng(0), graph_inputs(program, outputs)
+
+    def drawn(name: str, length: int) -> list[Any]:
+        kind, rows, per_sentence = program.values[name]
+        if kind == "id":
+            return list(rng.integers(rows, size=length))
+        counts = rng.integers(1, 7, 1 if per_sentence else length)
+        return [list(rng.permutation(rows)[:count]) for count in counts]
+
     for lengths in (*_BATCHES, [20, 1, 12]):
-        texts = [" ".join(random.choices(phrases, k=length)) for length in lengths]
-        found = run(slot_inputs(model, texts))
-        for number, text in enumerate(texts):
-            for problem in _slot_differences(model, moves, text, found, number):
-                raise _failure(f"on the text {text[:60]!r}, {problem}")
+        sentences = [{name: drawn(name, length) for name in inputs} for length in lengths]
+        found = run(padded_inputs(program, inputs, sentences))
+        for number, sentence in enumerate(sentences):
+            values = interpret(program, sentence, outputs)
+            for name in outputs:
+                for problem in _value_differences(program, name, values, found, number):
+                    raise _failure(f"on sentences of the lengths {lengths}, {problem}")
+
+
+def padded_inputs(
+    program: Program, inputs: Sequence[str], sentences: Sequence[Mapping[str, Any]]
+) -> Arrays:
+    """An export's inputs, from the interpreter's values for each sentence."""
+    arrays = {}
+    for name in inputs:
+        rows = [[np.ravel(row) for row in sentence[name]] for sentence in sentences]
+        widest = max((len(row) for own in rows for row in own), default=1)
+        array = np.full((len(rows), max(map(len, rows)), widest), -1, np.int64)
+        for number, own in enumerate(rows):
+            for position, row in enumerate(own):
+                array[number, position, : len(row)] = row
+        kind, _, per_sentence = program.values[name]
+        arrays[name] = array[:, 0] if per_sentence else array[..., 0] if kind == "id" else array
+    return arrays
 
 
 def layer_case(
@@ -108,26 +132,26 @@ def layer_case(
     return inputs | initial | ragged, expected
 
 
-def _slot_differences(
-    model: SlotModel, moves: Moves, text: str, found: Arrays, number: int
+def _value_differences(
+    program: Program, name: str, values: Mapping[str, Any], found: Arrays, number: int
 ) -> Iterator[str]:
-    reading, prediction = model.read(text), model.predict(text)
-    scores = model.scorer([reading.words], reading.rows).tags
-    actual: dict[str, Any] = {"scores": found["scores"][number, : len(scores)]}
-    expected: dict[str, Any] = {"scores": scores}
-    if prediction.ranking:
-        ranked = [model.intents.index(each.intent) for each in prediction.ranking]
-        actual["intents"] = found["intents"][number, ranked]
-        expected["intents"] = [each.confidence for each in prediction.ranking]
-    own = found["slots"][:, 0] == number
-    runs = [Run(label, first, stop) for _, first, stop, label in found["slots"][own].tolist()]
-    path, best = to_tags(runs, len(scores)), Decoder(*moves).viterbi(scores).tolist()
-    if path == best:
-        actual["confidences"] = found["confidences"][own]
-        expected["confidences"] = [slot.confidence for slot in prediction.slots]
-    yield from _differences(actual, expected)
-    if not _is_as_good(moves, scores, path, best):
-        yield "it finds other slots"
+    maker, wanted = program.operation(name), values[name]
+    if isinstance(maker, Crf):
+        own, length = found[name][:, 0] == number, len(wanted)
+        spans = [TokenSpan(label, first, stop) for _, first, stop, label in found[name][own]]
+        path, best = to_tags(spans, length), to_tags(spans_of_rows(wanted), length)
+        if path == best:
+            confidences = wanted[wanted[:, 1] > 0, 2]
+            yield from _differences({name: found["confidences"][own]}, {name: confidences})
+        elif not _is_as_good(Moves(*maker.scores(program)), values[maker.x], path, best):
+            yield f"it finds other {name}"
+    elif isinstance(maker, Recurrent) and name == maker.final:
+        states = maker.graphs(program)[0].states
+        row = np.concatenate([found[f"final_{state}"][:, number].ravel() for state, _ in states])
+        yield from _differences({name: row}, {name: wanted[0]})
+    else:
+        rows = np.atleast_2d(found[name][number])[: len(wanted)]
+        yield from _differences({name: rows}, {name: wanted})
 
 
 def _is_as_good(moves: Moves, scores: NDArray[Any], path: ArrayLike, best: ArrayLike) -> bool:

@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from recurra.export.errors import ExportError
+from recurra.errors import ExportError
 from recurra.export.onnx import check as checking
 from recurra.export.onnx.builder import Builder
-from recurra.export.onnx.program import slot_graph
+from recurra.export.onnx.program import lookup_metadata, program_graph
 from recurra.export.onnx.recurrent import layer_graph
-from recurra.export.slot_tables import slot_tables
 from recurra.kernels.cpu.layer import NumpyLayer
-from recurra.tasks.slots.model import SlotModel
+from recurra.tasks.base import Model
 
+# It changes when a caller that follows the documented steps would have to change.
+_METADATA_VERSION = 2
 _MOST_BYTES = 2_000_000_000
 
 
@@ -21,13 +22,21 @@ class Job(NamedTuple):
 
     graph: Builder
     check: Callable[[checking.Runner], None]
-    tables: dict[str, Any] | None = None
+    metadata: dict[str, Any] | None = None
 
 
-def slot_job(model: SlotModel, state: bool) -> Job:
-    refuse_state(state, model)
-    check_size(model.file.tensors)
-    return Job(slot_graph(model), partial(checking.check_slots, model=model), slot_tables(model))
+def model_job(model: Model, state: bool) -> Job:
+    program, outputs = model.program, model.exported
+    if program is None:
+        raise ExportError(
+            f"{model.file.source} has no network that exports to ONNX. Run it with recurra.load or "
+            "`recurra predict`, or make it smaller with -o SMALL.recurra --int8."
+        )
+    refuse_state(state and "final" not in outputs, model)
+    check_size(program.tensors)
+    metadata = {"version": _METADATA_VERSION, **model.export_metadata()}
+    check = partial(checking.check_program, program=program, outputs=outputs)
+    return Job(program_graph(program, outputs), check, metadata | lookup_metadata(program, outputs))
 
 
 def layer_job(layer: NumpyLayer, lengths: bool, state: bool) -> Job:

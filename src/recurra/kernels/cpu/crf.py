@@ -22,7 +22,7 @@ from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.functions import exp, log
 from recurra.kernels.cpu.memory import allocate
 from recurra.kernels.cpu.target import Target
-from recurra.kernels.cpu.values import I32, Condition, Int, Pointer, Vector
+from recurra.kernels.cpu.values import Condition, Int, Pointer, Vector
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -178,18 +178,6 @@ _FAINT = 1e-28
 _LOWEST = float(np.finfo(np.float32).min)
 
 
-def scalar(condition: Condition) -> Condition:
-    """A comparison of one-lane vectors as something to branch on."""
-    return condition.like(condition.builder.extract_element(condition.value, I32(0)))
-
-
-def largest(vector: Vector) -> Vector:
-    while vector.lanes > 1:
-        half = vector.lanes // 2
-        vector = vector.shuffle(range(half)).at_least(vector.shuffle(range(half, 2 * half)))
-    return vector
-
-
 def add_to(address: Pointer, vector: Vector) -> None:
     address.store(address.load(vector.lanes) + vector)
 
@@ -256,7 +244,7 @@ class Passes:
             both = (left + column).load(lanes) + (right + column).load(lanes)
             (out + column).store(both)
             top.set(top.get().at_least(both))
-        return largest(top.get())
+        return top.get().max()
 
     def clear(self, code: Code, row: Pointer) -> None:
         with self.columns(code) as column:
@@ -320,9 +308,9 @@ class Passes:
             shift = (row(table, layout.shifts) + column).load(lanes)
             (arrivals + column).store(log((inflows + column).load(lanes)) + shift)
         with (
-            code.when(scalar(found.get().sum() > 0)),
+            code.when((found.get().sum() > 0).scalar()),
             code.loop(0, layout.tags) as tag,
-            code.when(scalar(is_faint(tag, 1))),
+            code.when((is_faint(tag, 1)).scalar()),
         ):
             sources = row(before, SCORE), row(table, tag)
             code.call(self.softmax, *sources, spare, spare, arrivals + tag)
@@ -349,12 +337,12 @@ class Passes:
                 filtered = (row(before, FILTERED) + column).load(lanes)
                 (earlier + column).store((earlier + column).load(lanes) * filtered)
             with (
-                code.when(scalar(abs(left_over.get().sum()) > 0)),
+                code.when((abs(left_over.get().sum()) > 0).scalar()),
                 code.loop(0, layout.tags) as tag,
                 code.when(
-                    scalar(
+                    (
                         ((inflows + tag).load(1) < _FAINT) & (abs((marginals + tag).load(1)) > 0)
-                    )
+                    ).scalar()
                 ),
             ):
                 code.call(self._trace, before, row(table, tag), marginals + tag, row(moves, tag))

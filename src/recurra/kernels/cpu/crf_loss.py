@@ -26,7 +26,6 @@ from recurra.kernels.cpu.crf import (
     add_to,
     aligned,
     integers,
-    scalar,
     sentence_bounds,
     tag_count,
     token_records,
@@ -189,7 +188,7 @@ def _losses(code: Code, passes: Passes, share: _Share) -> None:
             move = (row(share.table, following.get()) + tag).load(1)
             through = (row(here, SCORE) + tag).load(1) + move
             surprise: Vector = (arrival.get() - through).at_least(0)
-            add_to(loss, scalar(through.equals(-math.inf)).select(math.inf, surprise))
+            add_to(loss, (through.equals(-math.inf)).scalar().select(math.inf, surprise))
             following.set(tag)
             arrival.set((row(here, ARRIVAL) + tag).load(1))
 

@@ -1,6 +1,6 @@
 """Functions, loops and variables of generated code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -55,10 +55,14 @@ class Code:
             (Int if argument.type == I64 else Pointer)(self.builder, argument)
             for argument in function.args
         ]
+        self.result: Int | None = None
 
     def finish(self) -> None:
         self._slots.branch(self._body)
-        self.builder.ret_void()
+        if self.result is None:
+            self.builder.ret_void()
+        else:
+            self.builder.ret(self.result.value)
 
     def stack_slot(self, kind: ir.Type) -> ir.Value:
         slot = self._slots.alloca(kind)
@@ -93,14 +97,20 @@ class Code:
     @contextmanager
     def tickets(self, counters: Pointer, index: int, count: Int | int) -> Iterator[Int]:
         """Loop over the numbers below `count` that no other thread has drawn from a counter."""
-        draw, body, after = self._block(), self._block(), self._block()
-        self.builder.branch(draw)
-        self.builder.position_at_end(draw)
-        ticket = counters.take_ticket(index)
-        self.builder.cbranch((ticket < count).value, body, after)
+        ticket = self.variable(counters.take_ticket(index))
+        with self.while_(lambda: ticket.get() < count):
+            yield ticket.get()
+            ticket.set(counters.take_ticket(index))
+
+    @contextmanager
+    def while_(self, condition: Callable[[], Condition]) -> Iterator[None]:
+        test, body, after = self._block(), self._block(), self._block()
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        self.builder.cbranch(condition().value, body, after)
         self.builder.position_at_end(body)
-        yield ticket
-        self.builder.branch(draw)
+        yield
+        self.builder.branch(test)
         self.builder.position_at_end(after)
 
     def chunks(self, width: int, lanes: int) -> Iterator[tuple[Int, int]]:
@@ -133,9 +143,16 @@ class Code:
             self.builder.branch(after)
         self.builder.position_at_end(after)
 
-    def call(self, function: "Code", *arguments: Pointer | Int | int) -> None:
+    def call(self, function: "Code", *arguments: Pointer | Int | int) -> Int:
+        """Call a function of this module. The result means something only if it has one."""
         values = [(a if isinstance(a, Pointer) else self.integer(a)).value for a in arguments]
-        self.builder.call(function.function, values)
+        return Int(self.builder, self.builder.call(function.function, values))
+
+    def call_address(self, address: Int, argument: Pointer) -> None:
+        """Call a function of another module."""
+        signature = ir.FunctionType(ir.VoidType(), [POINTER])
+        callee = self.builder.inttoptr(address.value, ir.PointerType(signature))
+        self.builder.call(callee, [argument.value])
 
     @contextmanager
     def flushing_denormals(self) -> Iterator[None]:
@@ -172,12 +189,21 @@ class Module:
         self.target = target
         self.ir = ir.Module()
         self.ir.triple = target.triple
+        self._written: dict[Callable[[Module], Code], Code] = {}
+
+    def once(self, write: Callable[["Module"], Code]) -> Code:
+        """The function that `write` adds to this module when it is first asked for."""
+        if write not in self._written:
+            self._written[write] = write(self)
+        return self._written[write]
 
     @contextmanager
-    def function(self, name: str, *parameters: type[Pointer] | type[Int]) -> Iterator[Code]:
-        """Write a function without a result. Its parameters are in `code.arguments`."""
+    def function(
+        self, name: str, *parameters: type[Pointer] | type[Int], with_result: bool = False
+    ) -> Iterator[Code]:
+        """Write a function. Its parameters are in `code.arguments`, and it sets `code.result`."""
         types = [I64 if parameter is Int else POINTER for parameter in parameters]
-        signature = ir.FunctionType(ir.VoidType(), types)
+        signature = ir.FunctionType(I64 if with_result else ir.VoidType(), types)
         function = ir.Function(self.ir, signature, self.ir.get_unique_name(name))
         function.attributes.add("nounwind")
         code = Code(function, self.target)

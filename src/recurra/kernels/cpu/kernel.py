@@ -10,6 +10,7 @@ import numpy as np
 
 from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
+from recurra.graph.stacks import suffixes
 from recurra.kernels.batches import Batch, pack
 from recurra.kernels.buffers import CALLERS, Kind, ceiling
 from recurra.kernels.cpu import gradients, memory, threads
@@ -25,8 +26,6 @@ from recurra.kernels.plan import Plan, plan_inference, plan_training
 Locate = Callable[[Any, int], int | None]
 
 _FLOAT32 = np.dtype(np.float32)
-# A further thread must find this many multiplications to do, about 60 µs, to be worth waking.
-_WORK_FOR_A_THREAD = 3_000_000
 
 
 def locate_array(values: Floats, size: int) -> int | None:
@@ -85,11 +84,11 @@ class Kernel:
         self._shapes = plan.graph.weights
         self._weight_count = sum(map(prod, self._shapes.values()))
         self._packed_size = places.weights(sweep).size
-        self._scratch_size = places.scratch(sweep).size
+        self.scratch_size = places.scratch(sweep).size
         self._tape_width = places.by_token[Kind.TAPE].size
         self._gradient_width = places.by_token[Kind.GRADIENT].size
         self._library = Library(generate(plan, target, backward=backward))
-        self._pack, self._sweep = map(self._library.function, ("pack", "sweep"))
+        self._pack, self.sweep = map(self._library.function, ("pack", "sweep"))
 
     def pack(
         self,
@@ -108,7 +107,7 @@ class Kernel:
         floats = directions * self._packed_size
         packed, address = memory.allocate(floats) if keep else memory.borrow("weights", floats)
         # Moving a weight takes about as long as 30 multiplications.
-        _run(self._pack, [0, directions, address, *weights], _threads_for(30 * floats))
+        _run(self._pack, [0, directions, address, *weights], threads.worth_waking(30 * floats))
         return Packed(self, directions, packed, address)
 
     def tape_size(self, directions: int, tokens: int) -> int:
@@ -162,10 +161,10 @@ class Kernel:
             addresses.append(address)
         if shards:
             thread_count = min(thread_count, shards * directions)
-            _owner, scratch = memory.borrow("scratch", thread_count * self._scratch_size)
+            _owner, scratch = memory.borrow("scratch", thread_count * self.scratch_size)
             header = [0, 0, scratch, packed.address, *by_token, directions]
             if levels is None:
-                _run(self._sweep, header + _packing_fields(batch, shards) + addresses, thread_count)
+                _run(self.sweep, header + _packing_fields(batch, shards) + addresses, thread_count)
             else:
                 self._run_levels(header, batch, addresses, thread_count, levels)
 
@@ -182,12 +181,12 @@ class Kernel:
             if not 0 <= level.start < level.stop <= size:
                 raise ValueError(f"{level} is not among the batch's {size} sequences")
             count = level.stop - level.start
-            thread_count = min(most, _threads_for(count * self._weight_count))
+            thread_count = min(most, threads.worth_waking(count * self._weight_count))
             shards = min(count, thread_count * ceiling(count, thread_count * SHARD_ROWS))
             firsts = array("q", [level.start + count * n // shards for n in range(shards + 1)])
             first = firsts.buffer_info()[0]
             fields = [size, size, shards, first, in_order, step_table, first, in_order]
-            _run(self._sweep, header + fields + addresses, thread_count)
+            _run(self.sweep, header + fields + addresses, thread_count)
 
 
 class Forward(Kernel):
@@ -208,7 +207,7 @@ class Forward(Kernel):
 
         Gives the number of shards, which the backward pass needs to read the tape.
         """
-        thread_count = _threads_for(packed.directions * batch.tokens * self._weight_count)
+        thread_count = threads.worth_waking(packed.directions * batch.tokens * self._weight_count)
         # As few shards as fit the scratch buffers and give each thread an equal number.
         each, size = ceiling(thread_count, packed.directions), batch.size
         shards = min(size, each * ceiling(size, each * SHARD_ROWS))
@@ -239,7 +238,7 @@ class Backward(Kernel):
         if not ceiling(batch.size, SHARD_ROWS) <= shards <= batch.size:
             raise ValueError(f"{shards} shards cannot be those of {batch.size} sequences")
         directions = packed.directions
-        thread_count = _threads_for(directions * batch.tokens * self._weight_count)
+        thread_count = threads.worth_waking(directions * batch.tokens * self._weight_count)
         floats = directions * tape_rows(batch.tokens) * self._gradient_width
         _gradients, stored = memory.borrow("gradients", floats)
         by_token = self._tape(tape, directions, batch, locate), stored
@@ -249,11 +248,6 @@ class Backward(Kernel):
             header = [0, 0, scratch, *by_token, directions, batch.tokens]
             d_weights = self._weights(layout, d_parameters, directions, locate)
             _run(self._gradients, header + d_weights, thread_count)
-
-
-def _threads_for(multiplications: int) -> int:
-    worth = multiplications // _WORK_FOR_A_THREAD
-    return min(threads.available(), worth) if worth > 1 else 1
 
 
 def _packing_fields(batch: Batch, shards: int) -> list[int]:
@@ -279,6 +273,14 @@ def _level_tables(batch: Batch) -> list[int]:
         batch.tables.setdefault(key, (list(map(memory.address, tables)), tables))
     found: list[int] = batch.tables[key][0]
     return found
+
+
+def pack_layer(
+    kernel: Kernel, graph: Graph, weights: Mapping[str, Floats], number: int, directions: int
+) -> Packed:
+    """Pack the layer of this `number` from a stack's weights, which are named as in PyTorch."""
+    own = [weights[name + side] for side in suffixes(number, directions) for name in graph.weights]
+    return kernel.pack(Layout.of(graph), own, directions)
 
 
 @lru_cache(maxsize=64)

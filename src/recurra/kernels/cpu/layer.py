@@ -9,12 +9,19 @@ from numpy.typing import ArrayLike
 
 from recurra.errors import ShapeError
 from recurra.graph import serialisation
-from recurra.graph.layouts import Layout
 from recurra.graph.nodes import CellError, Graph
-from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
+from recurra.graph.stacks import (
+    MAX_LAYERS,
+    as_tuple,
+    bare,
+    check_inputs,
+    check_shape,
+    check_stack,
+    suffixes,
+)
 from recurra.kernels import batches
 from recurra.kernels.batches import Batch
-from recurra.kernels.cpu.kernel import Forward, Packed, for_inference
+from recurra.kernels.cpu.kernel import Forward, Packed, for_inference, pack_layer
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.target import host
 from recurra.kernels.plan import plan_inference
@@ -22,8 +29,6 @@ from recurra.kernels.plan import plan_inference
 State = Floats | tuple[Floats, ...]
 # For each layer: the buffers of its inputs and states, its kernel and its weights.
 _Layers = Sequence[tuple[list[str], Forward, Packed]]
-
-MAX_LAYERS = 64
 
 
 class NumpyLayer:
@@ -125,11 +130,10 @@ class NumpyLayer:
     def _packed(self, kernels: Sequence[Forward]) -> _Layers:
         layers = []
         for number, (graph, kernel) in enumerate(zip(self.graphs, kernels, strict=True)):
-            sides = suffixes(number, self._directions)
-            weights = [self._weights[name + suffix] for suffix in sides for name in graph.weights]
+            packed = pack_layer(kernel, graph, self._weights, number, self._directions)
             names = [f"input.{name}" for name, _ in graph.inputs]
             names += [f"state.{name}" for name, _ in graph.states]
-            layers.append((names, kernel, kernel.pack(Layout.of(graph), weights, len(sides))))
+            layers.append((names, kernel, packed))
         return layers
 
     @cached_property

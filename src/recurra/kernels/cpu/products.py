@@ -20,8 +20,9 @@ LINE = 16  # floats in a cache line
 
 
 def panel_width(target: Target, columns: int) -> int:
-    """How many of a matrix's `columns` one tile covers."""
-    return target.lanes * min(target.registers // 8, ceiling(columns, target.lanes))
+    """How many of a matrix's `columns` one tile covers. Five vectors go as 3 + 3, not 4 + 4."""
+    vectors = ceiling(columns, target.lanes)
+    return target.lanes * ceiling(vectors, ceiling(vectors, target.registers // 8))
 
 
 def tile(
@@ -64,11 +65,15 @@ class Shape(NamedTuple):
     target_stride: int
 
 
-def product_function(module: Module, shape: Shape) -> Code:
-    """`product(target, operand, packed, rows)`. It writes whole panels, past `shape.columns`."""
+def product_function(module: Module, shape: Shape, tallest: int = TILE_ROWS) -> Code:
+    """`product(target, operand, packed, rows)`. It writes whole panels, past `shape.columns`.
+
+    There is code for tiles of each height up to `tallest`, so a low one compiles sooner.
+    """
     lanes = module.target.lanes
     width = panel_width(module.target, shape.columns)
     vectors, panels = width // lanes, ceiling(shape.columns, width)
+    heights = range(1, tallest + 1)
 
     with module.function("product", Pointer, Pointer, Pointer, Int) as code:
         target, operand, packed, rows = code.arguments
@@ -100,7 +105,7 @@ def product_function(module: Module, shape: Shape) -> Code:
                     (corner + (r * shape.target_stride + c * lanes)).store(total)
 
         # Few rows would leave the FMA units waiting, so their tiles span several panels.
-        spans = {height: ceiling(BUSY_SUMS, height * vectors) for height in range(1, TILE_ROWS)}
+        spans = {height: ceiling(BUSY_SUMS, height * vectors) for height in heights}
         spans = {height: span for height, span in spans.items() if 1 < span <= panels}
         done = code.variable(code.integer(0))
         for height in code.cases(rows, list(spans)):
@@ -110,13 +115,10 @@ def product_function(module: Module, shape: Shape) -> Code:
             done.set(code.integer(whole))
 
         # Tiles of even height (7 rows as 4 + 3, not 6 + 1), for the same reason.
-        tiles = (rows + (TILE_ROWS - 1)) // TILE_ROWS
+        tiles = (rows + (tallest - 1)) // tallest
         least, taller = rows // tiles, rows % tiles
         with code.loop(done.get(), panels) as panel, code.loop(0, tiles) as index:
             row = index * least + index.at_most(taller)
-            for height in code.cases((index < taller).select(least + 1, least), _HEIGHTS):
+            for height in code.cases((index < taller).select(least + 1, least), heights):
                 multiply(row, height, panel, 1)
     return code
-
-
-_HEIGHTS = range(1, TILE_ROWS + 1)

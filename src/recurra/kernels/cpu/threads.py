@@ -7,13 +7,14 @@ none is left (`Code.tickets`). So the result never depends on how many threads r
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cache
 
+# A further thread must find this many multiplications to do, about 60 µs, to be worth waking.
+_WORK_FOR_A_THREAD = 3_000_000
+
 _forked = False
-_limit = sys.maxsize
 
 
 def _note_fork() -> None:
@@ -32,18 +33,13 @@ def available() -> int:
     if torch := sys.modules.get("torch"):
         return int(torch.get_num_threads())
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cpus or 1, _limit)
+    return cpus or 1
 
 
-@contextmanager
-def at_most(count: int) -> Iterator[None]:
-    """Leave the other CPUs to other processes within the block, unless PyTorch is loaded."""
-    global _limit
-    before, _limit = _limit, count
-    try:
-        yield
-    finally:
-        _limit = before
+def worth_waking(multiplications: int) -> int:
+    """How many threads should share this much work."""
+    worth = multiplications // _WORK_FOR_A_THREAD
+    return min(available(), worth) if worth > 1 else 1
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from llvmlite import ir
 
+I8 = ir.IntType(8)
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 F32 = ir.FloatType()
@@ -45,6 +46,13 @@ class Condition(Value):
     def __or__(self, other: "Condition") -> "Condition":
         return self.like(self.builder.or_(self.value, other.value))
 
+    def __invert__(self) -> "Condition":
+        return self.like(self.builder.not_(self.value))
+
+    def scalar(self) -> "Condition":
+        """A comparison of one-lane vectors as something to branch on."""
+        return self.like(self.builder.extract_element(self.value, I32(0)))
+
     def select(self, yes: Any, no: Any) -> Any:
         """`yes` where this holds, else `no`. One of the two may be a Python number."""
         typed = yes if isinstance(yes, Value) else no
@@ -73,11 +81,21 @@ class Int(Value):
     def __mod__(self, other: "Int | int") -> "Int":
         return self.like(self.builder.urem(self.value, self.operand(other)))
 
+    def __and__(self, other: "Int | int") -> "Int":
+        return self.like(self.builder.and_(self.value, self.operand(other)))
+
+    def __xor__(self, other: "Int | int") -> "Int":
+        return self.like(self.builder.xor(self.value, self.operand(other)))
+
     def __lshift__(self, bits: int) -> "Int":
         return self.like(self.builder.shl(self.value, self.operand(bits)))
 
     def __rshift__(self, bits: int) -> "Int":
         return self.like(self.builder.ashr(self.value, self.operand(bits)))
+
+    def top_bits(self, count: "Int") -> "Int":
+        """The number in the highest 1 to 63 bits."""
+        return self.like(self.builder.lshr(self.value, (64 - count).value))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -100,8 +118,12 @@ class Int(Value):
         return least
 
     def to_float(self) -> "Vector":
-        floats = ir.VectorType(F32, self.value.type.count)
-        return Vector(self.builder, self.builder.sitofp(self.value, floats))
+        value = self.value
+        if value.type == I64:
+            value = self.builder.bitcast(value, ir.VectorType(I64, 1))
+        return Vector(
+            self.builder, self.builder.sitofp(value, ir.VectorType(F32, value.type.count))
+        )
 
     def bits_as_float(self) -> "Vector":
         floats = ir.VectorType(F32, self.value.type.count)
@@ -196,6 +218,22 @@ class Vector(Value):
         """The first lane, `lanes` times."""
         return self.shuffle([0] * lanes)
 
+    def widened(self, lanes: int, fill: float) -> "Vector":
+        """These lanes, and `fill` in the rest of `lanes`."""
+        return self.shuffle([min(lane, self.lanes) for lane in range(lanes)], self.filled(fill))
+
+    def max(self) -> "Vector":
+        """The largest of the lanes, whose number is a power of two, as a vector of one."""
+        if self.lanes == 1:
+            return self
+        half = self.lanes // 2
+        return self.shuffle(range(half)).at_least(self.shuffle(range(half, 2 * half))).max()
+
+    def to_integer(self) -> Int:
+        """The first lane, which is a whole number."""
+        first = self.builder.extract_element(self.value, I32(0))
+        return Int(self.builder, self.builder.fptosi(first, I64))
+
     def sum(self) -> "Vector":
         """The sum of the lanes, as a vector of one."""
         if self.lanes == 1:
@@ -230,7 +268,7 @@ class Pointer(Value):
         self.builder.store(vector.value, self.value, align=4)
 
     def clear(self, floats: Int) -> None:
-        zero, volatile = ir.IntType(8)(0), ir.IntType(1)(0)
+        zero, volatile = I8(0), ir.IntType(1)(0)
         arguments = self.value, zero, (floats * 4).value, volatile
         intrinsic(self.builder, "llvm.memset.p0.i64", ir.VoidType(), *arguments)
 
@@ -247,8 +285,21 @@ class Pointer(Value):
         """Element `index` of the int64 array at this address."""
         return Int(self.builder, self.builder.load(self._element(index, I64), typ=I64))
 
-    def set_integer(self, index: Int | int, value: Int) -> None:
-        self.builder.store(value.value, self._element(index, I64))
+    def set_integer(self, index: Int | int, value: "Int | Pointer | int") -> None:
+        stored = value.value if isinstance(value, Value) else I64(value)
+        self.builder.store(stored, self._element(index, I64))
+
+    def unsigned(self, index: Int | int, bits: int) -> Int:
+        """Element `index` of the array of narrower integers at this address."""
+        kind = ir.IntType(bits)
+        narrow = self.builder.load(self._element(index, kind), typ=kind, align=1)
+        return Int(self.builder, self.builder.zext(narrow, I64))
+
+    def load_int8(self, index: Int | int, lanes: int) -> Vector:
+        """The elements from `index` on of the int8 array at this address, as floats."""
+        address = self._element(index, I8)
+        narrow = self.builder.load(address, typ=ir.VectorType(I8, lanes), align=1)
+        return Int(self.builder, narrow).to_float()
 
     def after_integers(self, count: Int | int) -> "Pointer":
         return self.like(self._element(count, I64))
@@ -257,7 +308,7 @@ class Pointer(Value):
         """Element `index` of the array of addresses at this address."""
         return self.like(self.builder.load(self._element(index, I64), typ=POINTER))
 
-    def take_ticket(self, index: int) -> Int:
+    def take_ticket(self, index: Int | int) -> Int:
         """Atomically add one to the int64 at `index`, and give its old value."""
         old = self.builder.atomic_rmw("add", self._element(index, I64), I64(1), "monotonic")
         return Int(self.builder, old)

@@ -11,6 +11,7 @@ import numpy as np
 from recurra.explain import ExplainError, check_tokens, gates
 from recurra.explain.influence import answers, likeliest, log_odds
 from recurra.kernels.cpu.memory import Floats
+from recurra.kernels.cpu.program import numpy_layer
 from recurra.tasks.lm.model import LanguageModel
 from recurra.tasks.lm.ngram import NgramScorer
 from recurra.tasks.lm.scorer import RecurrentScorer
@@ -67,14 +68,14 @@ def describe(model: LanguageModel, text: str) -> dict[str, Any]:
 
 class _Recurrent:
     def __init__(self, scorer: RecurrentScorer, ids: Ids) -> None:
-        self._scorer, self._layer = scorer, scorer.layer
-        self._inputs = scorer.embedding[[END, *ids]]  # [places, features]
-        own = sum(weight.size for weight in self._layer.export()[1].values())
-        self.weights = own + scorer.embedding.size
+        self._scorer, self._layer = scorer, numpy_layer(scorer.program, scorer.layer)
+        embed = scorer.compiled.function(["ids"], ["embedded"])
+        (self._inputs,) = embed([len(ids) + 1], [END, *ids])  # [places, features]
+        self.weights = sum(tensor.size for tensor in scorer.program.tensors.values())
 
     def logits(self) -> Floats:
         """`[places, vocabulary]`"""
-        return self._scorer.logits(self._layer.ragged(self._inputs)[0])
+        return self._scorer.log_probabilities(self._layer.ragged(self._inputs)[0])
 
     def each_hidden(self) -> Iterator[Floats]:
         """For each token, the logits of the places after it when it is hidden."""
@@ -86,7 +87,7 @@ class _Recurrent:
             copies[range(count), range(count)] = 0
             outputs, _ = self._layer(copies, _repeated(state, count))
             for copy in range(count):
-                yield self._scorer.logits(np.ascontiguousarray(outputs[copy:, copy]))
+                yield self._scorer.log_probabilities(outputs[copy:, copy])
             _, state = self._layer(inputs[first : first + count], state)
 
     def describe(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
+from recurra.program import Program
 from recurra.tasks.base import Model, check_whole
 from recurra.tasks.lm import decoding, metrics
 from recurra.tasks.lm.data import string_blocks, with_plain_line_ends
@@ -59,8 +60,15 @@ class LanguageModel(Model):
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.vocabulary = Vocabulary.from_file(file)
-        kind = NgramScorer if "ngram" in file.settings else RecurrentScorer
-        self.scorer: Scorer[Any] = kind(file, len(self.vocabulary))
+        self.scorer: Scorer[Any]
+        if "ngram" in file.settings:
+            self.scorer = NgramScorer(file, len(self.vocabulary))
+        else:
+            self.program, self.exported = Program(file), ("log_probabilities", "final")
+            self.scorer = RecurrentScorer(self.program, len(self.vocabulary))
+
+    def export_metadata(self) -> dict[str, Any]:
+        return self.vocabulary.to_json()
 
     @overload
     def predict(

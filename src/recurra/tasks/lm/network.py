@@ -1,18 +1,21 @@
 """The recurrent language model in PyTorch, and its sampled softmax."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from recurra import program as op
 from recurra.graph import Cell
 from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.graph.stacks import bare
 from recurra.nn import Recurrent
+from recurra.program import ProgramBuilder
 from recurra.tasks.lm.recipe import Recipe
+from recurra.tasks.networks import emit_recurrent
 from recurra.training import dropout
 
 
@@ -63,15 +66,19 @@ class Network(nn.Module):
         outputs = self.projection(dropout(outputs, self._dropout, rng)) * self.scale
         return outputs, [last] if isinstance(last, Tensor) else list(last)
 
-    def export(self) -> tuple[dict[str, Any], dict[str, NDArray[np.float32]]]:
-        """The settings and tensors that `RecurrentScorer` reads."""
-        description, weights = self.recurrent.numpy().export()
+    def emit(self, b: ProgramBuilder) -> None:
+        """Add `forward` to a program, with a log-softmax."""
         own = {"embedding": self.embedding.weight, "bias": self.bias}
+        embedding, bias = (b.tensor(name, weight.numpy(force=True)) for name, weight in own.items())
+        ids = b(op.Input("ids", "id", len(self.bias)))
+        state = b(op.Input("initial", "state", self.recurrent.num_layers * sum(self.state_widths)))
+        x = b(op.Embed("embedded", ids, embedding))
+        x = emit_recurrent(b, x, self.recurrent, initial=state, final="final")
         if isinstance(self.projection, nn.Linear):
-            own["projection"] = self.projection.weight
-        tensors = {name: tensor.numpy(force=True).copy() for name, tensor in own.items()}
-        tensors |= {f"recurrent.{name}": weight for name, weight in weights.items()}
-        return {"recurrent": description, "scale": self.scale}, tensors
+            projection = b.tensor("projection", self.projection.weight.numpy(force=True))
+            x = b(op.Linear("projected", x, projection, transposed=True))
+        x = b(op.Linear("logits", x, embedding, bias, transposed=True, scale=self.scale))
+        b(op.Softmax("log_probabilities", x, log=True))
 
 
 class Sample(NamedTuple):

@@ -5,11 +5,9 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recurra.errors import RecurraError
-from recurra.graph.stacks import bare
-from recurra.kernels.cpu import layer
 from recurra.kernels.cpu.memory import Floats
-from recurra.modelfile import ModelFile
+from recurra.kernels.cpu.program import CompiledProgram
+from recurra.program import Program, Recurrent, Value
 from recurra.tasks.lm.vocabulary import END, Ids
 
 State = TypeVar("State")
@@ -41,39 +39,35 @@ class Scorer(Protocol[State]):
 
 # Long texts and many continuations go through in pieces, which bound the memory.
 _MOST_TOKENS, _MOST_LOGITS = 4096, 2**21
-_LARGEST = 1e20
 
 
 class RecurrentState(NamedTuple):
-    """The layers' state for one sequence, and their last output [hidden]."""
+    """The layers' state after a text [1, state], and their last output [1, hidden]."""
 
-    layers: layer.State
+    layers: Floats
     output: Floats
 
 
 class RecurrentScorer:
-    """`embedding` [vocabulary, width] is both the input of `layer` and the softmax's matrix."""
+    """Runs a network's program in two halves, since reading a prompt needs no softmax."""
 
-    def __init__(self, file: ModelFile, size: int) -> None:
-        self._file = file
-        self.embedding = file.tensor("embedding", (size, None))
-        self.bias = file.tensor("bias", (size,))
-        self.scale = file.setting("scale", float)
-        if not 0 < self.scale <= _LARGEST:
-            raise file.invalid(f"the setting 'scale' should be above 0 and at most {_LARGEST:g}")
-        self.layer = _layer(file, self.embedding.shape[1])
-        shape = self.embedding.shape[1], self.layer.output_size
-        self.projection = file.tensor("projection", shape) if shape[0] != shape[1] else None
-        self._start = self._advance(None, np.array([END]))[1]
+    def __init__(self, program: Program, size: int) -> None:
+        program.expect({"ids": Value("id", size), "log_probabilities": Value("floats", size)})
+        match [each for each in program.operations if isinstance(each, Recurrent)]:
+            case [Recurrent("recurrent", "embedded", _, False, "initial", "final") as layer]:
+                self.layer = layer
+            case _:
+                raise program.file.invalid("it should have one layer, which reads forwards in time")
+        self.program, self.compiled, self._size = program, CompiledProgram(program), size
+        self._run = self.compiled.function(["ids", "initial"], ["recurrent", "final"])
+        self._softmax = self.compiled.function(["recurrent"], ["log_probabilities"])
+        nothing = np.zeros((1, program.values["initial"].size), np.float32)
+        self._start = self._advance(nothing, np.array([END]))[1]
 
-    def logits(self, outputs: Floats) -> Floats:
-        """The unnormalised scores [..., vocabulary] for the layer's outputs [..., hidden]."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.projection is not None:
-                outputs = outputs @ self.projection.T
-            logits: Floats = (outputs * self.scale) @ self.embedding.T
-            logits += self.bias
-        return logits
+    def log_probabilities(self, outputs: Floats) -> LogProbabilities:
+        """`[tokens, vocabulary]` for the layer's outputs `[tokens, hidden]`."""
+        # As sentences of one token each, threads can share them.
+        return self._softmax([1] * len(outputs), outputs)[0]
 
     def start(self) -> RecurrentState:
         return self._start
@@ -84,9 +78,8 @@ class RecurrentScorer:
         return state
 
     def next(self, state: RecurrentState) -> LogProbabilities:
-        logits = self._shifted_logits(state.output)
-        logits -= np.log(np.exp(logits).sum())
-        return logits
+        scores: LogProbabilities = self.log_probabilities(state.output)[0]
+        return scores
 
     def read(self, state: RecurrentState, ids: Ids) -> tuple[LogProbabilities, RecurrentState]:
         scores = []
@@ -97,55 +90,27 @@ class RecurrentScorer:
         return np.concatenate(scores), state
 
     def compare(self, state: RecurrentState, rows: Ids) -> LogProbabilities:
-        scores = np.empty(rows.shape, np.float32)
+        scores, steps = np.empty(rows.shape, np.float32), rows.shape[1] - 1
         scores[:, 0] = self.next(state)[rows[:, 0]]
-        each = state.layers if isinstance(state.layers, tuple) else (state.layers,)
         count = max(1, _MOST_TOKENS // rows.shape[1])
-        for start in range(0, len(rows) if rows.shape[1] > 1 else 0, count):
-            ids = rows[start : start + count].T  # [time, batch]
-            copies = bare([item.repeat(ids.shape[1], axis=1) for item in each])
-            outputs, _ = self.layer(self.embedding[ids[:-1]], copies)
-            found = self._scores(outputs.reshape(-1, outputs.shape[2]), ids[1:].ravel())
-            scores[start : start + count, 1:] = found.reshape(-1, ids.shape[1]).T
+        for start in range(0, len(rows) if steps else 0, count):
+            ids = rows[start : start + count]
+            copies = state.layers.repeat(len(ids), axis=0)
+            outputs, _ = self._run([steps] * len(ids), ids[:, :-1].ravel(), copies)
+            found = self._scores(outputs, ids[:, 1:].ravel())
+            scores[start : start + count, 1:] = found.reshape(len(ids), steps)
         return scores
 
-    def _advance(self, layers: layer.State | None, ids: Ids) -> tuple[Floats, RecurrentState]:
-        outputs, layers = self.layer.ragged(self.embedding[ids], state=layers)
-        return outputs, RecurrentState(layers, outputs[-1])
+    def _advance(self, layers: Floats, ids: Ids) -> tuple[Floats, RecurrentState]:
+        outputs, layers = self._run([len(ids)], ids, layers)
+        return outputs, RecurrentState(layers, outputs[-1:])
 
     def _scores(self, outputs: Floats, targets: Ids) -> LogProbabilities:
         """The score of each of `targets` [tokens] after its row of `outputs`."""
         scores = np.empty(len(targets), np.float32)
-        count = max(1, _MOST_LOGITS // len(self.bias))
+        count = max(1, _MOST_LOGITS // self._size)
         for start in range(0, len(targets), count):
             rows = slice(start, start + count)
-            logits = self._shifted_logits(outputs[rows])
-            chosen = logits[np.arange(len(logits)), targets[rows]]
-            scores[rows] = chosen - np.log(np.exp(logits, out=logits).sum(1))
+            every = self.log_probabilities(outputs[rows])
+            scores[rows] = every[np.arange(len(every)), targets[rows]]
         return scores
-
-    def _shifted_logits(self, outputs: Floats) -> Floats:
-        """Logits whose largest is zero, so that their exponentials cannot overflow."""
-        logits = self.logits(outputs)
-        largest = logits.max(-1, keepdims=True)
-        if not -_LARGEST < logits.min() <= largest.max() < _LARGEST:
-            raise self._file.invalid("its state grows without bound on this text")
-        logits -= largest
-        return logits
-
-
-def _layer(file: ModelFile, width: int) -> layer.NumpyLayer:
-    description = file.setting("recurrent", dict)
-    weights = {
-        name.removeprefix("recurrent."): file.tensor(name, tensor.shape)
-        for name, tensor in file.tensors.items()
-        if name.startswith("recurrent.")
-    }
-    try:
-        found = layer.NumpyLayer.restore(description, weights)
-    except RecurraError as error:
-        raise file.invalid(f"in its recurrent layer, {error}") from None
-    widths = [size for _, size in found.graphs[0].inputs]
-    if found.bidirectional or found.batch_first or widths != [width]:
-        raise file.invalid(f"its layer should read one input of width {width}, forwards in time")
-    return found

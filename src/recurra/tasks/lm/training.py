@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from recurra import training
 from recurra.cells import find_sequence_cell
 from recurra.graph import Cell, serialisation
-from recurra.modelfile import ModelFile
+from recurra.program import ProgramBuilder
 from recurra.tasks.base import Notify
 from recurra.tasks.lm.data import Corpus, Streams, Window, frequencies, gather, hold_out
 from recurra.tasks.lm.metrics import perplexity
@@ -147,9 +147,9 @@ class LanguageObjective:
 
     def build_model(self) -> LanguageModel:
         """The predictor, once training is over."""
-        settings, tensors = self.model.export()
-        settings["vocabulary"] = self._vocabulary.to_json()
-        return LanguageModel(ModelFile(TASK, settings, tensors))
+        builder = ProgramBuilder()
+        self.model.emit(builder)
+        return LanguageModel(builder.file(TASK, {"vocabulary": self._vocabulary.to_json()}))
 
     def _full_loss(
         self, tokens: Tensor, states: list[Tensor], rng: np.random.Generator | None = None

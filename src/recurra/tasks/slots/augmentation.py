@@ -1,12 +1,13 @@
 """Vary training sentences, so that slots are learnt from their context and not by heart."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from random import Random
 from typing import NamedTuple
 
-from recurra.tasks.slots.corpus import Corpus, Piece, Sentence
-from recurra.tasks.slots.features import phrase
-from recurra.tasks.slots.labels import Run, to_tags
+from recurra.program.words import TokenSpan, to_tags
+from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence
+from recurra.tasks.slots.features import ALL_LISTS
 from recurra.text.tokens import is_unspaced
 
 # The chance that a slot gets another of its values, and that a user's list provides that value.
@@ -30,20 +31,25 @@ _LENGTHEN = 0.3
 _MOST_ADDED = 3
 
 
-class Encoded(NamedTuple):
-    """A sentence as the network takes it: each token's word, rows of the table, and tag."""
+class Varied(NamedTuple):
+    """A sentence as the network takes it: each token's word, regex marks and tag.
+
+    The words at `hidden` pass for unknown. `withheld` has the first token, the stop and the list of
+    each value that passes for unlisted.
+    """
 
     words: list[str]
-    rows: list[tuple[int, ...]]
+    marks: Sequence[tuple[int, ...]]
     tags: list[int]
     intent: int | None
+    hidden: Collection[int] = ()
+    withheld: Sequence[tuple[int, int, int]] = ()
 
 
 class Augmenter:
     def __init__(self, corpus: Corpus) -> None:
-        self._features = corpus.features
         self._lookups = [corpus.lookups.get(entity, []) for entity in corpus.entities]
-        lists = {name: number for number, name in enumerate(corpus.features.vocabulary.lists)}
+        lists = {name: number for number, name in enumerate(corpus.lists)}
         self._lists = [lists.get(entity, -1) for entity in corpus.entities]
         self._hide = {
             word: _HIDE_ANY + _HIDE_RARE / (_HIDE_RARE + count)
@@ -55,55 +61,54 @@ class Augmenter:
         self._characters = list(filter(is_unspaced, corpus.word_counts))
 
         # A value stays within its intent, because it may be what shows that intent.
-        values: dict[tuple[int | None, int], dict[Piece, None]] = {}
-        counts: Counter[tuple[int, str]] = Counter()
+        values: dict[tuple[int | None, int], dict[Phrase, None]] = {}
+        counts: Counter[tuple[int, tuple[str, ...]]] = Counter()
         for sentence in corpus.sentences:
-            for label, first, stop in sentence.runs:
-                value = sentence.piece.part(first, stop)
+            for label, first, stop in sentence.spans:
+                value = sentence.phrase.part(first, stop)
                 values.setdefault((sentence.intent, label), {})[value] = None
-                counts[self._lists[label], phrase(value.words)] += 1
+                counts[self._lists[label], value.words] += 1
         self._values = {key: list(distinct) for key, distinct in values.items()}
         self._withhold = {key: max(_WITHHOLD_RARE / n, _WITHHOLD_ANY) for key, n in counts.items()}
-        for name, pieces in corpus.lookups.items():
-            for piece in pieces:
-                self._withhold.pop((lists.get(name, -1), phrase(piece.words)), None)
+        for name, phrases in corpus.lookups.items():
+            for phrase in phrases:
+                self._withhold.pop((lists.get(name, -1), phrase.words), None)
 
-    def vary(self, sentence: Sentence, random: Random) -> Encoded:
+    def vary(self, sentence: Sentence, random: Random) -> Varied:
         """The sentence with some values swapped, and some words and listings hidden."""
         chance = random.random
         words: list[str] = []
         marks: list[tuple[int, ...]] = []
-        withheld: set[tuple[int, str]] = set()
+        withheld = []
         hidden: set[int] = set()
-        runs, done = [], 0
-        for label, first, stop in sentence.runs:
-            words += sentence.piece.words[done:first]
-            marks += sentence.piece.marks[done:first]
+        spans, done = [], 0
+        for label, first, stop in sentence.spans:
+            words += sentence.phrase.words[done:first]
+            marks += sentence.phrase.marks[done:first]
             if chance() >= _SWAP:
-                value = sentence.piece.part(first, stop)
+                value = sentence.phrase.part(first, stop)
             elif self._lookups[label] and chance() < _FROM_LOOKUP:
                 value = random.choice(self._lookups[label])
             else:
                 value = random.choice(self._values[sentence.intent, label])
-            listing = self._lists[label], phrase(value.words)
+            listing = self._lists[label], value.words
             if chance() < self._wholly_new:
-                withheld.update((own, listing[1]) for own in self._features.lists_of(value.words))
+                withheld.append((len(words), len(words) + len(value.words), ALL_LISTS))
                 hidden.update(range(len(words), len(words) + len(value.words)))
             elif self._characters and is_unspaced(value.words[0]) and chance() < self._respell:
                 value = self._respelt(value, random)
             elif chance() < self._withhold.get(listing, _WITHHOLD_ANY):
-                withheld.add(listing)
-            runs.append(Run(label, len(words), len(words) + len(value.words)))
+                withheld.append((len(words), len(words) + len(value.words), self._lists[label]))
+            spans.append(TokenSpan(label, len(words), len(words) + len(value.words)))
             words += value.words
             marks += value.marks
             done = stop
-        words += sentence.piece.words[done:]
-        marks += sentence.piece.marks[done:]
+        words += sentence.phrase.words[done:]
+        marks += sentence.phrase.marks[done:]
         hidden |= {n for n, word in enumerate(words) if chance() < self._hide.get(word, 0)}
-        rows = self._features.rows(words, marks, hidden, withheld)
-        return Encoded(words, rows, to_tags(runs, len(words)), sentence.intent)
+        return Varied(words, marks, to_tags(spans, len(words)), sentence.intent, hidden, withheld)
 
-    def _respelt(self, value: Piece, random: Random) -> Piece:
+    def _respelt(self, value: Phrase, random: Random) -> Phrase:
         """The value with one of its characters replaced, and each other with even chances.
 
         It may also grow: most Chinese names have two characters, and a longer one must stay whole.
@@ -118,4 +123,4 @@ class Augmenter:
         added = random.randint(1, _MOST_ADDED) if random.random() < _LENGTHEN else 0
         words[certain:certain] = random.choices(self._characters, k=added)
         marks = value.marks[:certain] + ((),) * added + value.marks[certain:]
-        return Piece(tuple(words), marks)
+        return Phrase(tuple(words), marks)

@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import product
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recurra.modelfile import ModelFile
+from recurra.program.operations import SURE
 from recurra.tasks.slots.metrics import Outcome
 
-SURE = 1 - 1e-6  # A float32 probability says nothing beyond this.
-_LIMIT = 100.0
 # The pull towards the defaults, which keeps a few validation sentences from deciding much.
 _PRIOR = 10.0
 
@@ -28,18 +25,6 @@ class Calibration:
     intent_scale: float = 1.0
     slot_scale: float = 0.85
     slot_shift: float = -0.4
-
-    def slot(self, probability: float) -> float:
-        probability = min(max(probability, 1 - SURE), SURE)
-        log_odds = self.slot_scale * math.log(probability / (1 - probability)) + self.slot_shift
-        return (1 + math.tanh(log_odds / 2)) / 2
-
-    @classmethod
-    def restore(cls, file: ModelFile) -> Self:
-        values = [file.setting(f"calibration.{field.name}", float) for field in fields(cls)]
-        if max(map(abs, values)) > _LIMIT or min(values[:2]) <= 0:
-            raise file.invalid(f"its calibration should be within {_LIMIT:g}, with scales above 0")
-        return cls(*values)
 
 
 UNCALIBRATED = Calibration(1.0, 1.0, 0.0)

@@ -1,41 +1,36 @@
-"""Labelled examples as the network learns them: words, runs of tokens and numbered labels."""
+"""Labelled examples as the network learns them: words, spans of tokens and numbered labels."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-from recurra.tasks.slots.data import DataError, Dataset, Example
-from recurra.tasks.slots.features import (
-    LONGEST_VALUE,
-    Features,
-    Vocabulary,
-    number_marks,
-    phrase,
-    spellings,
-)
-from recurra.tasks.slots.labels import Label, Run
-from recurra.text.tokens import TextTooLongError, Token, is_unspaced, tokenize
-
-# A spelling that one word has, or a pair seen once, tells nothing that the word does not.
-_FEWEST_SHARERS = 2
+from recurra.errors import DataError
+from recurra.program.operations import LONGEST_ENTRY
+from recurra.program.words import TokenSpan
+from recurra.tasks.slots.data import Dataset, Example
+from recurra.tasks.slots.features import Features, readable, terms
+from recurra.tasks.slots.labels import Label
+from recurra.tasks.slots.regexes import Patterns
+from recurra.tasks.slots.tokenizer import Tokenizer, number_marks
+from recurra.text.tokens import TextTooLongError, Tokens, check_length
 
 
-class Piece(NamedTuple):
+class Phrase(NamedTuple):
     """Some words, with the marks that regular expressions left on each."""
 
     words: tuple[str, ...]
     marks: tuple[tuple[int, ...], ...]
 
-    def part(self, first: int, stop: int | None) -> "Piece":
-        return Piece(self.words[first:stop], self.marks[first:stop])
+    def part(self, first: int, stop: int | None) -> "Phrase":
+        return Phrase(self.words[first:stop], self.marks[first:stop])
 
 
 class Sentence(NamedTuple):
-    piece: Piece
-    runs: tuple[Run, ...]
+    phrase: Phrase
+    spans: tuple[TokenSpan, ...]
     intent: int | None
+    terms: list[str]
 
 
 class Corpus:
@@ -46,15 +41,18 @@ class Corpus:
     Attributes:
         entities: For each label, the sort of value that fills it.
         lookups: Each entity's values from the user's lists.
+        lists: Each entity's values: those that the user listed, and those that the examples show.
         notices: What the user should know about examples that cannot be learnt as given.
     """
 
     def __init__(self, data: Dataset, *, whole_sentence: bool) -> None:
         self.notices: list[str] = []
-        tokenized = [(example, tokens_of(example)) for example in data.examples]
-        blank = [example for example, tokens in tokenized if not tokens]
+        check_lengths(data.examples)
+        self.tokenizer = Tokenizer(number_marks(example.text for example in data.examples))
+        tokenized = [(example, self.tokenizer(example.text)) for example in data.examples]
+        blank = [example for example, tokens in tokenized if not tokens.words]
         self._note(blank, "examples have no visible text, and are left out")
-        tokenized = [(example, tokens) for example, tokens in tokenized if tokens]
+        tokenized = [(example, tokens) for example, tokens in tokenized if tokens.words]
         self.intents = sorted({e.intent for e, _ in tokenized if e.intent is not None})
         labels = {Label(s.slot, s.role, s.group) for e, _ in tokenized for s in e.slots}
         self.labels = sorted(labels, key=repr)
@@ -65,69 +63,59 @@ class Corpus:
                 "has either. Label them; docs/data.md shows how."
             )
 
-        self.word_counts = Counter(token.word for _, tokens in tokenized for token in tokens)
-        regexes = {name: list(group) for name, group in data.regexes.items() if whole_sentence}
-        marks = sorted({form for e, _ in tokenized for form in number_marks(e.text).values()})
-        self._reader = Features(Vocabulary(list(self.word_counts), [], marks, regexes=regexes))
+        self.word_counts = Counter(word for _, tokens in tokenized for word in tokens.words)
+        self.regexes = Patterns(data.regexes if whole_sentence else {})
         self.sentences = self._sentences(tokenized)
-        self.lookups = {name: self._pieces(values) for name, values in data.lookups.items()}
+        self.lookups = {name: self._phrases(values) for name, values in data.lookups.items()}
+        self.lists = self._lists() if whole_sentence else {}
         self.features = Features(
-            Vocabulary(
-                list(self.word_counts),
-                _shared(name for word in self.word_counts for name in spellings(word)),
-                marks,
-                self._pairs() if whole_sentence else [],
-                self._lists() if whole_sentence else {},
-                regexes,
-            )
+            [sentence.phrase.words for sentence in self.sentences],
+            list(self.lists.values()),
+            2 * len(self.regexes),
+            with_pairs=whole_sentence,
         )
 
-    def _sentences(self, tokenized: Sequence[tuple[Example, list[Token]]]) -> list[Sentence]:
+    def _sentences(self, tokenized: Sequence[tuple[Example, Tokens]]) -> list[Sentence]:
         intents = {name: number for number, name in enumerate(self.intents)}
         labels = {label: number for number, label in enumerate(self.labels)}
         sentences, inexact = [], []
         for example, tokens in tokenized:
-            starts, ends = [token.start for token in tokens], [token.end for token in tokens]
-            runs: list[Run] = []
+            _, starts, ends = tokens
+            spans: list[TokenSpan] = []
             taken, exact = 0, True
             for span in example.slots:
                 first = max(bisect_right(ends, span.start), taken)
                 stop = bisect_left(starts, span.end)
                 if first < stop:
-                    runs.append(Run(labels[Label(span.slot, span.role, span.group)], first, stop))
+                    label = labels[Label(span.slot, span.role, span.group)]
+                    spans.append(TokenSpan(label, first, stop))
                     taken = stop
                 exact &= first < stop and (starts[first], ends[stop - 1]) == (span.start, span.end)
             if not exact:
                 inexact.append(example)
             intent = None if example.intent is None else intents[example.intent]
-            sentences.append(Sentence(self._piece(example.text, tokens), tuple(runs), intent))
+            phrase = self._phrase(example.text, tokens)
+            sentences.append(Sentence(phrase, tuple(spans), intent, terms(phrase.words)))
         self._note(
             inexact, "examples have a slot that cuts a word or number, and learn it with the whole"
         )
         return sentences
 
-    def _piece(self, text: str, tokens: Sequence[Token]) -> Piece:
-        marks = self._reader.patterns.marks(text, tokens)
-        return Piece(tuple(token.word for token in tokens), tuple(marks))
+    def _phrase(self, text: str, tokens: Tokens) -> Phrase:
+        return Phrase(tuple(tokens.words), tuple(self.regexes.marks(text, tokens)))
 
-    def _pieces(self, values: Iterable[str]) -> list[Piece]:
-        pieces = (self._piece(text, self._reader.readable(text, tokenize(text))) for text in values)
-        return list(dict.fromkeys(piece for piece in pieces if piece.words))
+    def _phrases(self, values: Iterable[str]) -> list[Phrase]:
+        knows = self.word_counts.__contains__
+        phrases = (self._phrase(text, readable(self.tokenizer(text), knows)) for text in values)
+        return list(dict.fromkeys(phrase for phrase in phrases if phrase.words))
 
-    def _pairs(self) -> list[str]:
-        """Neighbouring characters, which stand in for the words of a script without spaces."""
-        unspaced = set(filter(is_unspaced, self.word_counts))
-        pairs = (pair for sentence in self.sentences for pair in pairwise(sentence.piece.words))
-        return _shared(phrase(pair) for pair in pairs if unspaced.issuperset(pair))
-
-    def _lists(self) -> dict[str, list[str]]:
-        """Each entity's values: those that the user listed, and those that the examples show."""
-        lists = {name: [piece.words for piece in pieces] for name, pieces in self.lookups.items()}
+    def _lists(self) -> dict[str, set[tuple[str, ...]]]:
+        lists = {name: {phrase.words for phrase in own} for name, own in self.lookups.items()}
         for sentence in self.sentences:
-            for label, first, stop in sentence.runs:
-                lists.setdefault(self.entities[label], []).append(sentence.piece.words[first:stop])
+            for label, first, stop in sentence.spans:
+                lists.setdefault(self.entities[label], set()).add(sentence.phrase.words[first:stop])
         return {
-            name: sorted({phrase(words) for words in values if len(words) <= LONGEST_VALUE})
+            name: {words for words in values if len(words) <= LONGEST_ENTRY}
             for name, values in sorted(lists.items())
         }
 
@@ -137,13 +125,10 @@ class Corpus:
             self.notices.append(f"{len(examples):,} {what}{where}.")
 
 
-def tokens_of(example: Example) -> list[Token]:
-    """The example's tokens, or an error that names its line."""
-    try:
-        return tokenize(example.text)
-    except TextTooLongError as error:
-        raise DataError(f"{example.source or 'An example'}: {error}") from None
-
-
-def _shared(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count >= _FEWEST_SHARERS]
+def check_lengths(examples: Iterable[Example]) -> None:
+    """Refuse a text that is too long, with an error that names its line."""
+    for example in examples:
+        try:
+            check_length(example.text)
+        except TextTooLongError as error:
+            raise DataError(f"{example.source or 'An example'}: {error}") from None

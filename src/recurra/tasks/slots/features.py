@@ -1,223 +1,194 @@
-"""The one feature function, which training and predicting share.
+"""What a slot model is told of each word, and of each sentence.
 
-A token is the sum of some rows of a table. In order, the table has: one row for an unknown word;
-one for each word; one for each spelling; two for each pair of characters (its first and second);
-four for each list of values (a match's only, first, inner and last token); and two for each group
-of regular expressions (a match's first and later tokens).
+A feature is a template that names it. Training counts the names and keeps their keys, and from then
+on generated code looks them up, in training and predicting alike. To add one, add a template.
 """
 
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import accumulate, pairwise
-from typing import Any, Self
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, compress
+from sys import intern
+from typing import NamedTuple
 
-import regex
+import numpy as np
+from numpy.typing import NDArray
 
-from recurra.modelfile import ModelFile
-from recurra.tasks.slots.regexes import PatternError, Patterns
-from recurra.text.tokens import TOKEN_PATTERN, Token, is_punctuation, is_unspaced
-
-LONGEST_VALUE = 24
-"""The most tokens in a listed value, which bounds the work of matching."""
-
-_CACHED_WORDS = 16_384
-_LONGEST_CACHED_WORD = 40
-_IN_NUMBER = regex.compile(
-    r"[-−–.,:/'](?=\d)(?:(?<=(\d).)|(?<=(?:^|[\s(]).)(?<=[-−–.])|(?<=\p{Han}[-−]))"
+from recurra.kernels.cpu.program import CompiledProgram
+from recurra.modelfile.hashing import sorted_keys
+from recurra.program import (
+    Gazetteer,
+    Input,
+    KeyTable,
+    Lookup,
+    Program,
+    ProgramBuilder,
+    Template,
+    WordKind,
+    Words,
 )
-_ONLY, _FIRST, _INNER, _LAST = range(4)
+from recurra.program.words import feature_names
+from recurra.text.tokens import Tokens, is_punctuation, is_unspaced
+
+WORD = Template("{word}")
+SPELLINGS = (
+    Template("digits {length:6}", "digits"),
+    Template("digits {length:6} from {prefix:1}", "digits"),
+    Template("character", "unspaced"),
+    Template("symbol", "symbol"),
+    Template("letters {length:8}", "letters"),
+    *(Template(f"{{prefix:{size}}}-", "letters", shortest=size + 1) for size in (2, 3, 4)),
+    *(Template(f"-{{suffix:{size}}}", "letters", shortest=size + 1) for size in (1, 2, 3, 4)),
+)
+"""What can be told of a word without knowing it: its kind, its length and its ends."""
+WITH_NEXT, WITH_PREVIOUS = Template("{word} {next}"), Template("{previous} {word}")
+TERMS = (WORD, WITH_PREVIOUS, WITH_NEXT, Template("{prefix:4}-", shortest=4))
+"""The features of a whole sentence, for the intents' SVM: words, bigrams and stems."""
+
+HIDDEN_WORD = "\0"
+"""Never a token, so it is an unknown word with no other feature."""
+
+# A spelling that one word has, or a pair seen once, tells nothing that the word does not.
+_FEWEST_SHARERS = 2
+_CACHED_WORDS, _LONGEST_CACHED_WORD = 16_384, 24
 
 
-def spellings(word: str) -> list[str]:
-    """What can be told of a word without knowing it: its kind, its length and its ends."""
-    if word.isdigit():
-        digits = f"digits {min(len(word), 6)}"
-        return [digits, f"{digits} from {word[0]}"]
-    if is_unspaced(word):
-        return ["character"]
-    if not word[:1].isalpha():
-        return ["symbol"]
-    return [
-        f"letters {min(len(word), 8)}",
-        *(f"{word[:size]}-" for size in (2, 3, 4) if size < len(word)),
-        *(f"-{word[-size:]}" for size in (1, 2, 3, 4) if size < len(word)),
-    ]
+class _Kinds(dict[str, int]):
+    def __missing__(self, word: str) -> int:
+        if word.isdigit():
+            kind = WordKind.DIGITS
+        elif is_unspaced(word):
+            kind = WordKind.UNSPACED
+        else:
+            kind = WordKind.LETTERS if word[0].isalpha() else WordKind.SYMBOL
+        kind |= WordKind.STARTS_ALPHABETIC * word[0].isalpha()
+        kind |= WordKind.STARTS_ALPHANUMERIC * word[0].isalnum()
+        kind |= WordKind.PUNCTUATION * is_punctuation(word)
+        if len(self) < _CACHED_WORDS and len(word) <= _LONGEST_CACHED_WORD:
+            self[word] = kind
+        return kind
 
 
-def number_marks(text: str) -> dict[int, str]:
-    """The place of each sign or separator in a number, and its form: `-0` or `0.0`, say."""
-    return {m.start(): f"{'0' * bool(m[1])}{m[0]}0" for m in _IN_NUMBER.finditer(text)}
+word_kind = _Kinds({HIDDEN_WORD: 0}).__getitem__
+"""The `WordKind` of a word."""
 
 
-def phrase(words: Iterable[str]) -> str:
-    return " ".join(words)
+def with_kinds(words: Sequence[str]) -> Words:
+    return Words(words, list(map(word_kind, words)))
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    """What has a row in the table. Pairs and listed values are words joined by spaces."""
+def readable(tokens: Tokens, knows: Callable[[str], bool]) -> Tokens:
+    """The tokens less any punctuation that training never saw, and so says nothing of."""
+    kept = [not word_kind(word) & WordKind.PUNCTUATION or knows(word) for word in tokens.words]
+    return tokens if all(kept) else Tokens._make(list(compress(each, kept)) for each in tokens)
 
-    words: list[str]
-    spellings: list[str]
-    number_marks: list[str] = field(default_factory=list)
-    pairs: list[str] = field(default_factory=list)
-    lists: Mapping[str, list[str]] = field(default_factory=dict)
-    regexes: Mapping[str, list[str]] = field(default_factory=dict)
+
+def terms(words: Sequence[str]) -> list[str]:
+    """A sentence's distinct terms."""
+    return list(map(intern, feature_names(TERMS, with_kinds(words))))
+
+
+class Unknown(NamedTuple):
+    """What training pretends not to know of some sentences' tokens.
+
+    Attributes:
+        words: `[tokens]`, true for a word that passes for unknown. It keeps its spellings.
+        value_stops: `[tokens]`, where a value that begins here and is on no list stops, or 0.
+        value_lists: `[tokens]`, the list that such a value is taken off, or `ALL_LISTS`.
+    """
+
+    words: NDArray[np.bool_]
+    value_stops: NDArray[np.int64]
+    value_lists: NDArray[np.int64]
+
+
+ALL_LISTS = -1
 
 
 class Features:
-    """Turns words into rows of the table, which has `size` of them. Threads may share it.
+    """The features of tokens that a training set shows, each of which has a row in a table.
 
-    The rows from `first_match` on are those of lists and regular expressions.
+    Pairs are neighbouring characters, which stand in for the words of a script without spaces.
+    `lists` has each list's entries, and `marks` is the number of marks that regexes can leave.
+
+    Attributes:
+        size: The rows of the table.
+        first_match: The rows from here on are those of lists and regexes.
     """
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.patterns = Patterns(vocabulary.regexes)
-        sizes = [
-            1,
-            len(vocabulary.words),
-            len(vocabulary.spellings),
-            2 * len(vocabulary.pairs),
-            4 * len(vocabulary.lists),
-            2 * len(vocabulary.regexes),
+    def __init__(
+        self,
+        sentences: Sequence[Sequence[str]],
+        lists: Sequence[Iterable[Sequence[str]]],
+        marks: int,
+        *,
+        with_pairs: bool,
+    ) -> None:
+        words = list(dict.fromkeys(chain.from_iterable(sentences)))
+        spellings = (name for t in SPELLINGS for name in t.names(with_kinds(words)))
+        self._names = {"words": words, "spellings": _shared(spellings)}
+        self._tables = [
+            KeyTable("words.keys", (WORD,), unknown=True),
+            KeyTable("spellings.keys", SPELLINGS),
         ]
-        words, spelt, pairs, self.first_match, self._first_mark, self.size = accumulate(sizes)
-        self._words = {word: words + n for n, word in enumerate(vocabulary.words)}
-        self._spellings = {name: spelt + n for n, name in enumerate(vocabulary.spellings)}
-        self._pairs = {pair: pairs + 2 * n for n, pair in enumerate(vocabulary.pairs)}
-        self._number_marks = set(vocabulary.number_marks)
-        self._values = _index_values(vocabulary.lists.values())
-        self._cached_rows = lru_cache(_CACHED_WORDS)(self._word_rows)
+        unspaced = set(filter(is_unspaced, words)) if with_pairs else set()
+        names = (n for own in sentences if unspaced for n in WITH_NEXT.names(with_kinds(own)))
+        if pairs := _shared(
+            name for name in names if name and unspaced.issuperset(name.split(" "))
+        ):
+            self._names["pairs"] = pairs
+            self._tables += [KeyTable("pairs.keys", (t,)) for t in (WITH_NEXT, WITH_PREVIOUS)]
+        self._lists, self._marks = len(lists), marks
+        self._keys = {name: sorted_keys(own)[0] for name, own in self._names.items()}
+        entries = [{" ".join(entry) for entry in own} for own in lists]
+        self._longest = max((e.count(" ") + 1 for own in entries for e in own), default=1)
+        self._keys["gazetteer"], order = sorted_keys(chain.from_iterable(entries))
+        self._entry_lists = np.arange(len(entries)).repeat(list(map(len, entries)))[order]
 
-    def readable(self, text: str, tokens: Sequence[Token]) -> list[Token]:
-        """The tokens less any punctuation that training never saw, and so says nothing of.
+        builder = ProgramBuilder()
+        lookup = self.emit(builder)
+        program = Program(builder.file("features", {}))
+        self._first_rows = lookup.first_rows(program)
+        *_, self.first_match, _, self.size = self._first_rows
+        inputs = ["words", "marks"] if marks else ["words"]
+        self._look_up = CompiledProgram(program).function(inputs, [lookup.name])
 
-        A sign or separator that it never saw in a number becomes part of that number's token.
-        """
-        if _IN_NUMBER.search(text):
-            tokens = _with_whole_numbers(text, tokens, self._number_marks)
-        return [t for t in tokens if t.word in self._words or not is_punctuation(t.word)]
-
-    def lists_of(self, words: Iterable[str]) -> tuple[int, ...]:
-        """The numbers of the lists that have these words as a value."""
-        return self._values.get(phrase(words), ())
-
-    def knows(self, word: str) -> bool:
-        """Whether the word was in a training sentence."""
-        return word in self._words
-
-    def has_match(self, rows: Iterable[tuple[int, ...]]) -> bool:
-        """Whether any of these tokens is part of a listed value or of a regex's match."""
-        return any(own[-1] >= self.first_match for own in rows)
+    def emit(self, b: ProgramBuilder) -> Lookup:
+        """Add the operations from a sentence's words to its tokens' rows."""
+        for name in self._names:
+            b.tensor(f"{name}.keys", self._keys[name], np.uint64)
+        gazetteer = None
+        if self._lists:
+            keys = b.tensor("gazetteer.keys", self._keys["gazetteer"], np.uint64)
+            lists = b.tensor("gazetteer.lists", self._entry_lists, np.int32)
+            gazetteer = Gazetteer(keys, lists, self._lists, self._longest)
+        words = b(Input("words", "words"))
+        marks = b(Input("marks", "ids", self._marks)) if self._marks else None
+        b(lookup := Lookup("features", words, tuple(self._tables), gazetteer, marks))
+        return lookup
 
     def rows(
         self,
+        lengths: Sequence[int],
         words: Sequence[str],
-        marks: Sequence[tuple[int, ...]],
-        hidden: Container[int] = (),
-        withheld: Container[tuple[int, str]] = (),
-    ) -> list[tuple[int, ...]]:
-        """Each token's rows, given its `marks` from `patterns`.
-
-        Training pretends not to know the words at the `hidden` positions, nor the `withheld`
-        values, each of which comes after its list's number.
-        """
-        short = max(map(len, words), default=0) <= _LONGEST_CACHED_WORD
-        rows = list(map(self._cached_rows if short else self._word_rows, words))
-        if hidden:
-            rows = [(0, *own[1:]) if n in hidden else own for n, own in enumerate(rows)]
-        if self._pairs:
-            for first, pair in enumerate(pairwise(words)):
-                row = self._pairs.get(phrase(pair))
-                if row and first not in hidden and first + 1 not in hidden:
-                    rows[first] += (row,)
-                    rows[first + 1] += (row + 1,)
-        if self._values:
-            self._add_matches(rows, words, withheld)
-        if self.patterns:
-            for position, own in enumerate(marks):
-                rows[position] += tuple(self._first_mark + mark for mark in own)
-        return rows
-
-    def to_json(self) -> dict[str, Any]:
-        return {"token_pattern": TOKEN_PATTERN, **vars(self.vocabulary)}
-
-    @classmethod
-    def restore(cls, file: ModelFile) -> Self:
-        """The features whose `to_json` is the file's setting `features`."""
-        # The pattern is stored for readers in other languages. One from a file is never run.
-        if file.setting("features.token_pattern", str) != TOKEN_PATTERN:
-            raise file.invalid("its token pattern is not one that this version of Recurra knows")
-        vocabulary = Vocabulary(
-            file.setting("features.words", list[str]),
-            file.setting("features.spellings", list[str]),
-            file.setting("features.number_marks", list[str]),
-            file.setting("features.pairs", list[str]),
-            file.setting("features.lists", dict[str, list[str]]),
-            file.setting("features.regexes", dict[str, list[str]]),
+        marks: Sequence[Sequence[int]],
+        unknown: Unknown,
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Every token's rows, token after token, and how many each has."""
+        (found,) = self._look_up(lengths, with_kinds(words), *([marks] if self._marks else []))
+        token, row, first, stop = found.T
+        table = np.searchsorted(self._first_rows, row, "right") - 1
+        lost = (table == len(self._tables)) & (unknown.value_stops[first] == stop)
+        lost &= (unknown.value_lists[first] == ALL_LISTS) | (
+            unknown.value_lists[first] == (row - self.first_match) // 4
         )
-        if any(v.count(" ") >= LONGEST_VALUE for vs in vocabulary.lists.values() for v in vs):
-            raise file.invalid(f"a listed value has more than {LONGEST_VALUE} tokens")
-        try:
-            return cls(vocabulary)
-        except PatternError as error:
-            raise file.invalid(str(error).removesuffix(". Simplify it.")) from None
-
-    def _word_rows(self, word: str) -> tuple[int, ...]:
-        known = self._spellings
-        return self._words.get(word, 0), *(known[s] for s in spellings(word) if s in known)
-
-    def _add_matches(
-        self,
-        rows: list[tuple[int, ...]],
-        words: Sequence[str],
-        withheld: Container[tuple[int, str]],
-    ) -> None:
-        for first, value in enumerate(words):
-            last = first
-            while (lists := self._values.get(value)) is not None:
-                for number in lists:
-                    if (number, value) in withheld:
-                        continue
-                    row = self.first_match + 4 * number
-                    if first == last:
-                        rows[first] += (row + _ONLY,)
-                        continue
-                    rows[first] += (row + _FIRST,)
-                    for inner in range(first + 1, last):
-                        rows[inner] += (row + _INNER,)
-                    rows[last] += (row + _LAST,)
-                last += 1
-                if last == len(words):
-                    break
-                value = f"{value} {words[last]}"
+        for number, own in enumerate(self._tables):
+            if side := {WITH_NEXT: 1, WITH_PREVIOUS: -1}.get(own.templates[0]):
+                either = unknown.words | np.roll(unknown.words, -side)
+                lost |= (table == number) & either[token]
+        row = np.where((table == 0) & unknown.words[token], 0, row)[~lost]
+        token = token[~lost]
+        return row[token.argsort(kind="stable")], np.bincount(token, minlength=len(words))
 
 
-def _with_whole_numbers(text: str, tokens: Sequence[Token], known: Container[str]) -> list[Token]:
-    """Widen the token of a number's first digits over its marks that are not `known`."""
-    new = {place: form for place, form in number_marks(text).items() if form not in known}
-    joined: list[Token] = []
-    for token in tokens:
-        form = new.get(token.start - 1)
-        if form is None or not joined:
-            joined.append(token)
-        elif form[0] != "0" or len(joined) == 1:
-            joined[-1] = token._replace(start=joined[-1].start)
-        else:
-            joined[-2:] = [joined[-2]._replace(end=token.end)]
-    return joined
-
-
-def _index_values(lists: Iterable[Iterable[str]]) -> dict[str, tuple[int, ...]]:
-    """The numbers of the lists that hold each value. A mere beginning of a value has none."""
-    index: dict[str, tuple[int, ...]] = {}
-    for number, values in enumerate(lists):
-        for value in dict.fromkeys(values):
-            index[value] = (*index.get(value, ()), number)
-            beginning = value.rpartition(" ")[0]
-            while beginning and beginning not in index:
-                index[beginning] = ()
-                beginning = beginning.rpartition(" ")[0]
-    return index
+def _shared(names: Iterable[str | None]) -> list[str]:
+    return [name for name, count in Counter(names).items() if name and count >= _FEWEST_SHARERS]

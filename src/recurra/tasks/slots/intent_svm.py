@@ -1,4 +1,7 @@
-"""Fit the linear scorer of intents: a support vector machine for each intent against the rest."""
+"""A linear support vector machine for each intent against the rest, over TF-IDF terms.
+
+Its margins are added to the network's scores. It errs in other places, and needs fewer examples.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,8 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recurra.tasks.slots.bag import Bag, terms
+from recurra.modelfile.hashing import sorted_keys
+from recurra.program import Embed, KeyTable, Lookup, ProgramBuilder
 from recurra.tasks.slots.corpus import Sentence
+from recurra.tasks.slots.features import TERMS
 
 _FEWEST_SENTENCES = 2
 _COST = 2.0
@@ -17,32 +22,55 @@ _ROUNDS = 150
 _WEIGHT = 2.0
 
 
-def fit_bag(examples: Sequence[Sentence], intent_count: int) -> Bag:
-    """Fit a `Bag` to those of the examples that have an intent."""
-    sentences = [example.piece.words for example in examples if example.intent is not None]
-    intents = [example.intent for example in examples if example.intent is not None]
-    counts = Counter(term for words in sentences for term in terms(words))
-    known = [term for term, count in counts.items() if count >= _FEWEST_SENTENCES]
-    if intent_count < 2 or not known:
-        nothing = np.zeros((1, intent_count), np.float32)
-        return Bag([], nothing[:0, :0].ravel(), nothing[:0], nothing[0])
-    frequency = np.array([counts[term] for term in known])
-    rarity = (np.log((1 + len(sentences)) / (1 + frequency)) + 1).astype(np.float32)
+class IntentSvm:
+    """Fitted to those of the sentences that have an intent.
 
-    # The bias is one more term, which every sentence has.
-    numbers = {term: number for number, term in enumerate(known)}
-    columns, values = [], []
-    for words in sentences:
-        own = [numbers[term] for term in terms(words) if term in numbers]
-        columns.append([*own, len(known)])
-        values.append(np.append(rarity[own] / (np.linalg.norm(rarity[own]) or 1), np.float32(1)))
-    inputs = _Sparse(
-        torch.repeat_interleave(torch.tensor([len(own) for own in columns])),
-        torch.tensor([column for own in columns for column in own]),
-        torch.from_numpy(np.concatenate(values)),
-    )
-    weights = _WEIGHT * _minimise(inputs, torch.tensor(intents), intent_count).numpy()
-    return Bag(known, rarity, weights[:-1], weights[-1])
+    Attributes:
+        weights: `[terms + 1, intents]`. The bias is one more term, which every sentence has.
+    """
+
+    def __init__(self, sentences: Sequence[Sentence], intent_count: int) -> None:
+        labelled = [s for s in sentences if s.intent is not None and intent_count > 1]
+        counts = Counter(term for sentence in labelled for term in sentence.terms)
+        self.terms = [term for term, count in counts.items() if count >= _FEWEST_SENTENCES]
+        self._numbers = {term: number for number, term in enumerate(self.terms)}
+        frequency = np.array([counts[term] for term in self.terms])
+        self.idf = (np.log((1 + len(labelled)) / (1 + frequency)) + 1).astype(np.float32)
+        self.weights = torch.zeros(len(self.terms) + 1, intent_count)
+        if self.terms:
+            intents = torch.tensor([sentence.intent for sentence in labelled])
+            self.weights = _WEIGHT * _minimise(self._inputs(labelled), intents, intent_count)
+
+    def margins(self, sentences: Sequence[Sentence]) -> list[list[float]]:
+        """`[sentences, intents]`"""
+        if not self.weights.shape[1]:
+            return [[] for _ in sentences]
+        return (self._inputs(sentences) @ self.weights).tolist()
+
+    def emit(self, b: ProgramBuilder, words: str) -> str:
+        """Add the operations from a sentence's words to its margins."""
+        keys, order = sorted_keys(self.terms)
+        table = KeyTable(b.tensor("terms.keys", keys, np.uint64), TERMS)
+        terms, weights = (
+            b(Lookup("terms", words, (table,), per_sentence=True)),
+            self.weights.numpy(),
+        )
+        idf, bias = b.tensor("svm.idf", self.idf[order]), b.tensor("svm.bias", weights[-1])
+        return b(Embed("margins", terms, b.tensor("svm.weight", weights[order]), idf, "l2", bias))
+
+    def _inputs(self, sentences: Sequence[Sentence]) -> "_Sparse":
+        """Each sentence's terms by their inverse document frequency, scaled to length 1."""
+        numbers, columns, values = self._numbers, [], []
+        for sentence in sentences:
+            own = [numbers[term] for term in sentence.terms if term in numbers]
+            columns.append([*own, len(numbers)])
+            idf = self.idf[own]
+            values.append(np.append(idf / (np.linalg.norm(idf) or 1), np.float32(1)))
+        return _Sparse(
+            torch.repeat_interleave(torch.tensor([len(own) for own in columns])),
+            torch.tensor([column for own in columns for column in own]),
+            torch.from_numpy(np.concatenate(values)),
+        )
 
 
 class _Sparse:

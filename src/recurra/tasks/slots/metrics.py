@@ -1,13 +1,17 @@
 """Scores of predictions against labelled examples. Only whole spans count."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from recurra.tasks.slots.data import Example, Span
+from recurra.tasks.slots.corpus import check_lengths
+from recurra.tasks.slots.data import DataError, Example, Span
 from recurra.tasks.slots.labels import Label
+from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.prediction import Prediction, Slot
+from recurra.text.files import quote
 
 # What was expected and what was predicted. None is a slot that was missed or made up.
 _Pairs = Counter[tuple[str | None, str | None]]
@@ -227,3 +231,51 @@ def _recall(found: Sequence[bool]) -> Recall:
 
 def _percent(part: int, whole: int) -> float | None:
     return round(100 * part / whole, 2) if whole else None
+
+
+def evaluate(model: SlotModel, examples: Sequence[Example]) -> Evaluation:
+    return score(outcomes(model, examples))
+
+
+def mismatches(model: SlotModel, examples: Sequence[Example]) -> list[str]:
+    """Notices of why the scores may say less than they seem to. Unlabelled data is refused."""
+    intents = {example.intent for example in examples if example.intent is not None}
+    slots = {span.slot for example in examples for span in example.slots}
+    if not intents and not slots:
+        raise DataError(
+            "The data has no intents and no slots, so there is nothing to score against. "
+            "To label it, use `recurra predict`."
+        )
+    unknown = {
+        "intents": intents - set(model.intents),
+        "slots": slots - {label.slot for label in model.labels},
+    }
+    notices = [
+        f"The model does not know these {kind}, so they count as wrong: "
+        + ", ".join(map(quote, sorted(names)[:10]))
+        + (f" and {len(names) - 10:,} more." if len(names) > 10 else ".")
+        for kind, names in unknown.items()
+        if names
+    ]
+    if model.labels and not slots:
+        notices.append("The data marks no slots, so every slot that is found counts as wrong.")
+    return notices
+
+
+def outcomes(model: SlotModel, examples: Sequence[Example]) -> list[Outcome]:
+    check_lengths(examples)
+    seen = [_seen(model, example) for example in examples]
+    predictions = model.predict(example.text for example in examples)
+    return list(map(Outcome, examples, predictions, seen))
+
+
+def _seen(model: SlotModel, example: Example) -> list[bool]:
+    """Whether each slot's value is on one of the model's lists."""
+    if model.listed is None:  # A one-way or feed-forward model keeps no values.
+        return []
+    words, starts, ends = model.read(example.text).tokens
+    return [
+        " ".join(words[bisect_right(ends, span.start) : bisect_left(starts, span.end)])
+        in model.listed
+        for span in example.slots
+    ]

@@ -3,41 +3,47 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from typing import NamedTuple, Self, overload
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recurra.errors import RecurraError
-from recurra.kernels.cpu.crf_decoder import Decoder, Decoding
+from recurra.kernels.cpu.program import CompiledProgram, Function
 from recurra.modelfile import ModelFile
+from recurra.modelfile.hashing import KeySet
+from recurra.program import Program, Value
 from recurra.tasks.base import Model
 from recurra.tasks.batching import filled_batches
-from recurra.tasks.slots.calibration import Calibration
-from recurra.tasks.slots.features import Features
-from recurra.tasks.slots.labels import Label, Run, inside_tag, legal_moves, tag_count, to_runs
+from recurra.tasks.slots.features import readable, with_kinds
+from recurra.tasks.slots.labels import Label, tag_count
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
-from recurra.tasks.slots.scope import Scope, check_threshold, is_strange
-from recurra.tasks.slots.scorer import Floats, Scorer, weight
+from recurra.tasks.slots.regexes import PatternError, Patterns
+from recurra.tasks.slots.settings import check_threshold
 from recurra.tasks.slots.synonyms import Synonyms
+from recurra.tasks.slots.tokenizer import EMAIL_WORD, PRIVATE_NUMBER, Tokenizer
 from recurra.tasks.slots.values import Resolver, moment
-from recurra.text.tokens import Token, tokenize
+from recurra.text import tokens as text_tokens
+from recurra.text.tokens import Tokens
+from recurra.text.vectors.table import MAX_WORD, Vectors
 
 TASK = "slots"
 OUT_OF_SCOPE = "out_of_scope"
 
 _RANKED = 10
-# A batch of this many tokens stays in the cache, and bounds the memory of a long list.
-_BATCH_TOKENS = 1024
+_LISTED = "gazetteer.keys"
+# Enough tokens to share among threads, and few enough to bound the memory of a long list.
+_BATCH_TOKENS = 4096
 
 
 class Reading(NamedTuple):
-    """A text as the model reads it: the tokens that count, their words and rows of the table."""
+    """A text as the model reads it: the tokens that count, and any marks of regexes on them."""
 
     text: str
     blank: bool
-    tokens: list[Token]
-    words: list[str]
-    rows: list[tuple[int, ...]]
+    tokens: Tokens
+    marks: Sequence[tuple[int, ...]]
 
 
 class SlotModel(Model):
@@ -46,7 +52,11 @@ class SlotModel(Model):
     Attributes:
         intents: The names of the intents.
         labels: The slots, once for each role and group that they were seen with.
+        vocabulary: Tells whether a word was in a training sentence.
+        listed: Tells whether words, joined by spaces, are a listed value. None without lists.
     """
+
+    program: Program
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
@@ -54,31 +64,51 @@ class SlotModel(Model):
         self.labels = _labels(file)
         if len(set(self.intents)) < len(self.intents) or len(set(self.labels)) < len(self.labels):
             raise file.invalid("an intent or a slot stands in it twice")
-        intents, tags = len(self.intents), tag_count(len(self.labels))
-        self.features = Features.restore(file)
-        self._calibration = Calibration.restore(file)
-        self.scorer = Scorer(
-            file, self.features.size, tags, intents, self._calibration.intent_scale
+        self.tokenizer = Tokenizer(
+            file.setting("tokenizer.number_marks", list[str]),
+            file.setting("tokenizer.masks_private", bool),
         )
-        self._whole_sentence = file.setting("whole_sentence", bool)
-        transitions = weight(file, "crf.transitions", (tags, tags))
-        moves, start = legal_moves(len(self.labels))
-        self._decoder = Decoder(
-            np.where(moves, transitions, -np.inf),
-            np.where(start, weight(file, "crf.start", (tags,)), -np.inf),
-            weight(file, "crf.end", (tags,)),
-        )
+        try:
+            self.regexes = Patterns(file.setting("regexes", dict[str, list[str]]))
+        except PatternError as error:
+            raise file.invalid(str(error).removesuffix(". Simplify it.")) from None
+        self.vocabulary = KeySet(file.keys("words.keys"))
+        self.listed = KeySet(file.keys(_LISTED)) if _LISTED in file.tensors else None
+        self._knows_mark = lru_cache(256)(self.vocabulary.__contains__)
+        self.vectors = Vectors.restore(file)
         self._synonyms = Synonyms.restore(file)
         self._resolver = Resolver.restore(file)
-        self._scope = Scope.restore(file)
+        threshold = file.setting("scope_threshold", float, minimum=0)
+        if threshold > 1:
+            raise file.invalid("its scope threshold should be at most 1")
+        self._scope_threshold = float(np.float32(threshold))  # rounded as a familiarity is
+
+        self.program = Program(file)
+        inputs = {"words": Value("words", 0)}
+        if self.regexes:
+            inputs["marks"] = Value("ids", 2 * len(self.regexes))
+        if self.vectors:
+            inputs["pieces"] = Value("ids", len(self.vectors))
+        results = {
+            "slots": Value("spans", len(self.labels)),
+            "familiarity": Value("floats", 1, per_sentence=True),
+        }
+        if self.intents:
+            results["intents"] = Value("floats", len(self.intents), per_sentence=True)
+        tags = Value("floats", tag_count(len(self.labels)))
+        self.program.expect(inputs | results | {"scores": tags, "marginals": tags})
+        self.exported = [name for name in ("intents", "slots") if name in results] + ["scores"]
+        self._compiled, self.inputs = CompiledProgram(self.program), list(inputs)
+        self._results = list(results)
+        self._answer = self.function(self._results)
 
     def __repr__(self) -> str:
         return f"<SlotModel of {len(self.intents)} intents and {len(self.labels)} slots>"
 
     def with_scope_threshold(self, threshold: float) -> Self:
         """A copy that may mark this share of proper sentences out of scope. 0 accepts them all."""
-        scope = {**self.file.settings["scope"], "threshold": float(check_threshold(threshold))}
-        return type(self)(replace(self.file, settings={**self.file.settings, "scope": scope}))
+        settings = {**self.file.settings, "scope_threshold": float(check_threshold(threshold))}
+        return type(self)(replace(self.file, settings=settings))
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -117,48 +147,76 @@ class SlotModel(Model):
         clock = moment(now, timezone) if needs_clock else None
         if isinstance(text, str) or not isinstance(text, Iterable):
             return self._predict([self.read(text)], tokens, clock)[0]
-        batches = filled_batches(map(self.read, text), lambda r: len(r.words) + 1, _BATCH_TOKENS)
+        batches = filled_batches(
+            map(self.read, text), lambda r: len(r.tokens.words) + 1, _BATCH_TOKENS
+        )
         return [each for batch in batches for each in self._predict(batch, tokens, clock)]
 
     def read(self, text: str) -> Reading:
         """The model's view of a text."""
         if not isinstance(text, str):
             raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
-        every = tokenize(text)
-        tokens = self.features.readable(text, every)
-        words = [token.word for token in tokens]
-        rows = self.features.rows(words, self.features.patterns.marks(text, tokens))
-        return Reading(text, not every, tokens, words, rows)
+        tokens = every = self.tokenizer(text)
+        if not "".join(tokens.words).isalnum():
+            tokens = readable(every, self._knows_mark)
+        marks = self.regexes.marks(text, tokens) if self.regexes.sources else ()
+        return Reading(text, not every.words, tokens, marks)
 
-    def probabilities(self, reading: Reading) -> tuple[Floats, Floats]:
-        """Those of each token's tags `[tokens, tags]`, and of the intents `[intents]`."""
-        tags, intents = self.scorer([reading.words], reading.rows)
-        return self._marginals(tags, self._decoder.decode(tags)), intents[0, 0]
+    def function(self, outputs: Sequence[str]) -> Function:
+        """The native function from `arguments` to these values of the program."""
+        return self._compiled.function(self.inputs, outputs)
 
-    def _marginals(self, tags: Floats, decoding: Decoding) -> Floats:
-        # A CRF's marginals would let a token's neighbours in, through the legal moves.
-        return decoding.marginals if self._whole_sentence else _softmax(tags)
+    def arguments(self, readings: Sequence[Reading]) -> list[Any]:
+        """The sentences' lengths, and then the program's inputs."""
+        lengths: list[int] = []
+        words: list[str] = []
+        for reading in readings:
+            lengths.append(len(reading.tokens.words))
+            words += reading.tokens.words
+        arguments: list[Any] = [lengths, with_kinds(words)]
+        if self.regexes.sources:
+            arguments.append([marks for reading in readings for marks in reading.marks])
+        if self.vectors:
+            arguments.append(list(map(self.vectors.numbers, words)))
+        return arguments
+
+    def export_metadata(self) -> dict[str, Any]:
+        metadata = {
+            "intents": self.intents,
+            "labels": [label._asdict() for label in self.labels],
+            "max_characters": self.max_characters,
+            "token": self.tokenizer.pattern,
+            "email_word": EMAIL_WORD,
+            "private_number": PRIVATE_NUMBER if self.tokenizer.masks_private else None,
+            "replacements": text_tokens.REPLACEMENTS,
+            "punctuation": f"^{text_tokens.PUNCTUATION}$",
+            "unspaced": f"^{text_tokens.UNSPACED}",
+            "regexes": list(self.regexes.sources.values()),
+        }
+        if self.vectors:
+            metadata |= {"pieces": self.vectors.keys, "longest_word": MAX_WORD}
+        return metadata
+
+    @cached_property
+    def _answer_with_marginals(self) -> Function:
+        return self.function([*self._results, "marginals"])
 
     def _predict(
         self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
     ) -> list[Prediction]:
-        words = [reading.words for reading in readings]
-        tags, intents = self.scorer(words, [rows for reading in readings for rows in reading.rows])
-        decoding = self._decoder.decode(tags, list(map(len, words)) if len(words) > 1 else None)
-        path = decoding.tags.tolist()
-        if with_tokens:
-            marginals = self._marginals(tags, decoding)
+        answer = self._answer_with_marginals if with_tokens else self._answer
+        results = answer(*self.arguments(readings))
+        spans, familiarities = results[0].tolist(), results[1].tolist()
+        chances = results[2].tolist() if self.intents else [[]] * len(readings)
         predictions, first = [], 0
-        for reading, (chances, margins) in zip(readings, intents.tolist(), strict=True):
-            stop = first + len(reading.words)
-            runs = list(to_runs(path[first:stop]))
-            slots = [self._slot(reading, run, decoding, first) for run in runs]
+        for reading, (familiarity,), own in zip(readings, familiarities, chances, strict=True):
+            stop = first + len(reading.tokens.words)
+            slots = self._slots(reading, spans[first:stop])
             if now:
                 self._resolver.resolve(reading.text, slots, now)
-            familiar = self._familiarity(reading, runs, margins) >= self._scope.threshold
-            prediction = self._sentence(reading, chances, slots, familiar)
+            prediction = self._sentence(reading, own, slots, familiarity >= self._scope_threshold)
             if with_tokens:
-                prediction.tokens = self._token_scores(reading, marginals[first:stop])
+                prediction.tokens = self._token_scores(reading, results[-1][first:stop])
             predictions.append(prediction)
             first = stop
         return predictions
@@ -174,30 +232,23 @@ class SlotModel(Model):
         in_scope = familiar and best.intent != OUT_OF_SCOPE
         return Prediction(reading.text, best.intent, best.confidence, in_scope, slots, ranking)
 
-    def _familiarity(self, reading: Reading, runs: list[Run], margins: list[float]) -> float:
-        features = self.features
-        if is_strange(reading.words, features.knows) and not (
-            features.has_match(reading.rows) or self._scope.has_seen(reading.words, runs)
-        ):
-            return self._scope.strange_share
-        fit = self._scope.fit(reading.words, runs, max(margins, default=0.0))
-        return self._scope.familiarity(fit)
+    def _slots(self, reading: Reading, spans: list[list[float]]) -> list[Slot]:
+        slots, (_, starts, ends) = [], reading.tokens
+        for first, (label, length, confidence) in enumerate(spans):
+            if length:
+                name, role, group = self.labels[int(label)]
+                start, end = starts[first], ends[first + int(length) - 1]
+                text = reading.text[start:end]
+                value = self._synonyms.value(name, text)
+                slots.append(Slot(name, start, end, text, value, confidence, role, group))
+        return slots
 
-    def _slot(self, reading: Reading, run: Run, decoding: Decoding, at: int) -> Slot:
-        label, first, stop = run
-        name, role, group = self.labels[label]
-        start, end = reading.tokens[first].start, reading.tokens[stop - 1].end
-        text = reading.text[start:end]
-        value = self._synonyms.value(name, text)
-        probability = decoding.span_probability(at + first, at + stop, inside_tag(label))
-        return Slot(name, start, end, text, value, self._calibration.slot(probability), role, group)
-
-    def _token_scores(self, reading: Reading, marginals: Floats) -> list[TokenScores]:
+    def _token_scores(self, reading: Reading, marginals: NDArray[Any]) -> list[TokenScores]:
         names = list(map(str, self.labels))
         by_label = np.minimum(marginals[:, 1::2] + marginals[:, 2::2], 1).tolist()
         return [
             TokenScores(reading.text[start:end], start, end, dict(zip(names, own, strict=True)))
-            for (_, start, end), own in zip(reading.tokens, by_label, strict=True)
+            for _, start, end, own in zip(*reading.tokens, by_label, strict=True)
         ]
 
 
@@ -208,9 +259,3 @@ def _labels(file: ModelFile) -> list[Label]:
             raise file.invalid("each of its labels should have a slot, a role and a group")
         labels.append(Label(label["slot"], label["role"], label["group"]))
     return labels
-
-
-def _softmax(scores: Floats) -> Floats:
-    shares: Floats = np.exp(scores - np.maximum.reduce(scores, 1, keepdims=True))
-    shares /= np.add.reduce(shares, 1, keepdims=True)
-    return shares

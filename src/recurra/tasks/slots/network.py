@@ -4,20 +4,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recurra import program as op
 from recurra.cells import find_sequence_cell
 from recurra.nn import CRF, Recurrent
-from recurra.tasks.slots.augmentation import Encoded
+from recurra.program import ProgramBuilder
+from recurra.program.operations import legal_moves
+from recurra.tasks.networks import emit_recurrent
+from recurra.tasks.slots.augmentation import Varied
+from recurra.tasks.slots.calibration import Calibration
 from recurra.tasks.slots.corpus import Corpus
-from recurra.tasks.slots.labels import legal_moves, shared_traits, tag_count
+from recurra.tasks.slots.features import Features, Unknown
+from recurra.tasks.slots.labels import shared_traits, tag_count
 from recurra.tasks.slots.settings import Settings
 from recurra.text.vectors import Vectors
 from recurra.training import dropout
@@ -34,11 +38,11 @@ _FORGET_BIAS = 1.0
 _BALANCE = 0.2
 _LABEL_SMOOTHING = 0.05
 _INTENT_WEIGHT = 2.0
-# How far embeddings are pushed towards a wrong answer, as the root mean square over a sentence.
-_PUSH = 1.2
+# The size of the adversarial perturbation, as the root mean square over a sentence's embeddings.
+_EPSILON = 1.2
 _DROPOUT = 0.125
 # Data well under this many examples is soon learnt by heart. It gets up to twice the dropout, and
-# with vectors up to twice the push.
+# with vectors up to twice the epsilon.
 _FEW_EXAMPLES = 2500
 _NO_INTENT = -1
 
@@ -57,19 +61,25 @@ class Batch:
     lengths: Tensor  # [sentences], always on the CPU
 
     @classmethod
-    def of(cls, sentences: Sequence[Encoded], vectors: Vectors | None, device: Any = "cpu") -> Self:
+    def of(
+        cls,
+        sentences: Sequence[Varied],
+        features: Features,
+        vectors: Vectors | None,
+        device: Any = "cpu",
+    ) -> Self:
         def placed(values: Any, dtype: type = np.int64) -> Tensor:
             return torch.from_numpy(np.asarray(values, dtype)).to(device)
 
-        tokens = [rows for sentence in sentences for rows in sentence.rows]
-        counts = np.fromiter(map(len, tokens), np.int64)
-        lengths = np.array([len(sentence.rows) for sentence in sentences])
-        read = np.fromiter(chain.from_iterable(tokens), np.int64)
-        rows, features = np.unique(read, return_inverse=True)
+        sizes = [len(sentence.words) for sentence in sentences]
         words = [word for sentence in sentences for word in sentence.words]
+        marks = [own for sentence in sentences for own in sentence.marks]
+        read, counts = features.rows(sizes, words, marks, _unknown(sentences, len(words)))
+        rows, positions = np.unique(read, return_inverse=True)
+        lengths = np.array(sizes)
         return cls(
             rows=placed(rows),
-            features=placed(features),
+            features=placed(positions),
             offsets=placed(counts.cumsum() - counts),
             vectors=placed(vectors.lookup(words), np.float32) if vectors else None,
             tags=placed([tag for sentence in sentences for tag in sentence.tags]),
@@ -77,6 +87,19 @@ class Batch:
             intents=placed([_NO_INTENT if s.intent is None else s.intent for s in sentences]),
             lengths=torch.from_numpy(lengths),
         )
+
+
+def _unknown(sentences: Sequence[Varied], tokens: int) -> Unknown:
+    unknown = Unknown(np.zeros(tokens, np.bool_), *np.zeros((2, tokens), np.int64))
+    before = 0
+    for sentence in sentences:
+        for token in sentence.hidden:
+            unknown.words[before + token] = True
+        for first, stop, number in sentence.withheld:
+            unknown.value_stops[before + first] = before + stop
+            unknown.value_lists[before + first] = number
+        before += len(sentence.words)
+    return unknown
 
 
 class SlotNetwork(nn.Module):
@@ -98,7 +121,7 @@ class SlotNetwork(nn.Module):
         nn.init.normal_(self.table.weight[corpus.features.first_match :], std=_MATCH_SPREAD)
         self.projection = nn.Linear(vector_width, WIDTH, bias=False) if vector_width else None
         scarcity = 1 + _FEW_EXAMPLES / (_FEW_EXAMPLES + len(corpus.sentences))
-        self._push = _PUSH * (scarcity if vector_width else 1)
+        self._epsilon = _EPSILON * (scarcity if vector_width else 1)
         self._rate = round(256 * _DROPOUT * scarcity) / 256
         self.encoder: Recurrent | None = None
         self.dense = nn.ModuleList()
@@ -173,33 +196,60 @@ class SlotNetwork(nn.Module):
             (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)
         squares = slope.new_zeros(len(batch.lengths))
         squares.index_add_(0, batch.owners, slope.square().sum(1).to(squares.dtype))
-        scale = self._push * (batch.lengths.to(squares) / squares.clamp(min=1e-24)).sqrt()
+        scale = self._epsilon * (batch.lengths.to(squares) / squares.clamp(min=1e-24)).sqrt()
         return self._loss(embedded + slope * scale[batch.owners, None], batch, rng)
 
-    def export(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        """The encoder's description and copies of all weights, matrices as `[inputs, outputs]`."""
-        tensors = {
-            "table": self.table.weight,
-            "intent_tags": self.intent_tags,
-            **{f"crf.{name}": weight for name, weight in self.crf.named_parameters()},
-        }
-        linear = {f"dense.{number}": layer for number, layer in enumerate(self.dense)}
-        linear |= {"projection": self.projection, "tags": self.tags, "intents": self.intents}  # type: ignore[dict-item]
-        for name, layer in linear.items():
-            for part, weight in layer.named_parameters() if layer else ():
-                tensors[f"{name}.{part}"] = weight.t()
-        tensors["tags.weight"] = self.tag_weights().t()
-        if self.projection:
-            tensors["projection.weight"] = _VECTOR_SCALE * self.projection.weight.t()
-        arrays = {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
-        if not self.intents:
-            arrays["intents.weight"] = np.zeros((self.tags.in_features, 0), np.float32)
-            arrays["intents.bias"] = np.zeros(0, np.float32)
-        recurrent = None
+    def emit(
+        self,
+        b: ProgramBuilder,
+        features: str,
+        vectors: Vectors | None,
+        margins: str | None,
+        calibration: Calibration,
+    ) -> str:
+        """Add `embed` and `forward` to a program, with the SVM's `margins` and the CRF's spans."""
+
+        def tensor(name: str, weight: Tensor) -> str:
+            return b.tensor(name, weight.numpy(force=True))
+
+        def linear(
+            name: str, x: str, own: str, weight: Tensor, bias: Tensor, **options: Any
+        ) -> str:
+            tensors = tensor(f"{own}.weight", weight.t()), tensor(f"{own}.bias", bias)
+            return b(op.Linear(name, x, *tensors, **options))
+
+        embedded = b(op.Embed("embedded", features, tensor("table", self.table.weight)))
+        if self.projection and vectors:
+            projection = tensor("projection.weight", _VECTOR_SCALE * self.projection.weight.t())
+            projected = b(op.Linear("projected", _pretrained(b, vectors), projection))
+            embedded = b(op.Add("embedded_with_vectors", embedded, projected))
+        states = embedded
+        for number, layer in enumerate(self.dense):
+            name = f"dense.{number}"
+            states = linear(name, states, name, *layer.parameters(), relu=True)
         if self.encoder:
-            recurrent, weights = self.encoder.numpy().export()
-            arrays |= {f"recurrent.{name}": weight for name, weight in weights.items()}
-        return {"dense_layers": len(self.dense), "recurrent": recurrent}, arrays
+            states = emit_recurrent(b, states, self.encoder)
+        states = b(op.Concat("states", states, embedded))
+
+        name = "token_scores" if self.intents else "scores"
+        scores = linear(name, states, "tags", self.tag_weights(), self.tags.bias)
+        if self.intents and margins:
+            pooled = b(op.Pool("pooled", states))
+            intents = linear("pooled_scores", pooled, "intents", *self.intents.parameters())
+            intents = b(op.Add("intent_scores", intents, margins))
+            scale = b.tensor("intents.calibration", [calibration.intent_scale])
+            b(op.Softmax("intents", intents, scale))
+            weights = b(op.Softmax("intent_weights", intents))
+            share = b(op.Linear("intent_share", weights, tensor("intent_tags", self.intent_tags)))
+            scores = b(op.Add("scores", scores, share))
+
+        moves = {name: tensor(f"crf.{name}", own) for name, own in self.crf.named_parameters()}
+        slots = b.tensor("slots.calibration", [calibration.slot_scale, calibration.slot_shift])
+        if self.whole_sentence:
+            return b(op.Crf("slots", scores, **moves, calibration=slots, marginals="marginals"))
+        # A CRF's marginals would let a token's neighbours in, through the legal moves.
+        b(op.Softmax("marginals", scores))
+        return b(op.Crf("slots", scores, **moves, calibration=slots))
 
     def _loss(self, embedded: Tensor, batch: Batch, rng: np.random.Generator) -> Tensor:
         tags, intents = self(embedded, batch, rng)
@@ -223,6 +273,13 @@ class SlotNetwork(nn.Module):
             reduction="sum",
             label_smoothing=_LABEL_SMOOTHING,
         )
+
+
+def _pretrained(b: ProgramBuilder, vectors: Vectors) -> str:
+    for name, tensor in vectors.tensors().items():
+        b.tensor(name, tensor, tensor.dtype)
+    pieces = b(op.Input("pieces", "ids", len(vectors)))
+    return b(op.Embed("vectors", pieces, "vectors.rows", "vectors.scales", "mean", dtype="int8"))
 
 
 @contextmanager

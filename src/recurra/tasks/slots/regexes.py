@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import regex
 
 from recurra.errors import RecurraError
-from recurra.text.tokens import Token
+from recurra.text.tokens import Tokens
 
 _LONGEST = 10_000
 # `regex` writes out the required rounds of a repeat, so nested counts multiply in memory.
@@ -35,12 +35,9 @@ class Patterns:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def marks(self, text: str, tokens: Sequence[Token]) -> list[tuple[int, ...]]:
+    def marks(self, text: str, tokens: Tokens) -> list[tuple[int, ...]]:
         """Each token's marks: `2n` where a match of group `n` begins, and `2n + 1` inside it."""
-        marks: list[tuple[int, ...]] = [()] * len(tokens)
-        if not self._compiled:
-            return marks
-        starts, ends = [token.start for token in tokens], [token.end for token in tokens]
+        marks: list[tuple[int, ...]] = [()] * len(tokens.words)
         for number, name, pattern in self._compiled:
             try:
                 spans = [m.span() for m in pattern.finditer(text, timeout=_SECONDS) if m[0]]
@@ -50,8 +47,8 @@ class Patterns:
                     "Rewrite it without nested repeats, and train again."
                 ) from None
             for start, end in spans:
-                first = bisect_right(ends, start)
-                for position in range(first, bisect_left(starts, end)):
+                first = bisect_right(tokens.ends, start)
+                for position in range(first, bisect_left(tokens.starts, end)):
                     if (mark := 2 * number + (position > first)) not in marks[position]:
                         marks[position] += (mark,)
         return marks

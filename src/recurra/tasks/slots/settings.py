@@ -7,7 +7,15 @@ from typing import Annotated
 from recurra.errors import RecurraError
 from recurra.tasks import base
 from recurra.tasks.options import ONE_WAY, VECTORS, Option
-from recurra.tasks.slots.scope import DEFAULT_THRESHOLD, check_threshold
+
+
+def check_threshold(threshold: float) -> float:
+    if not 0 <= threshold <= 1:
+        raise RecurraError(
+            "The scope threshold is the share of proper sentences that may be turned away, so it "
+            f"must be from 0 to 1, but is {threshold!r}."
+        )
+    return threshold
 
 
 def _kinds(given: list[str]) -> dict[str, str]:
@@ -47,7 +55,7 @@ class Settings(base.Settings):
     learning_rate: float = 0.007
     vectors: Annotated[str | None, VECTORS] = None
     kinds: Annotated[Mapping[str, str], _KINDS] = field(default_factory=dict)
-    scope_threshold: Annotated[float, SCOPE_THRESHOLD] = DEFAULT_THRESHOLD
+    scope_threshold: Annotated[float, SCOPE_THRESHOLD] = 0.02
 
     def __post_init__(self) -> None:
         check_threshold(self.scope_threshold)

@@ -120,12 +120,12 @@ class SlotTask(Task["SlotModel"]):
         return model if threshold is None else model.with_scope_threshold(threshold)
 
     def evaluate(self, model: "SlotModel", data: "Dataset", notify: Notify) -> "Evaluation":
-        from recurra.tasks.slots import evaluation
+        from recurra.tasks.slots import metrics
 
         scored = data.for_scoring()
-        for notice in (*scored.notices, *evaluation.mismatches(model, scored.examples)):
+        for notice in (*scored.notices, *metrics.mismatches(model, scored.examples)):
             notify(notice)
-        return evaluation.evaluate(model, scored.examples)
+        return metrics.evaluate(model, scored.examples)
 
     def compare(
         self, model: "SlotModel", old: "SlotModel", data: "Dataset", notify: Notify
@@ -137,9 +137,7 @@ class SlotTask(Task["SlotModel"]):
         self, data: "Dataset", folds: int, settings: Settings, run: "Run", notify: Notify
     ) -> "Evaluation":
         from recurra.tasks.slots import training
-        from recurra.tasks.slots.values import check_kinds
 
-        check_kinds(settings.kinds, {span.slot for each in data.examples for span in each.slots})
         return training.cross_validate(data, folds, settings, run, notify)
 
     def format_prediction(self, prediction: "Prediction") -> list[str]:
@@ -186,7 +184,7 @@ class SlotTask(Task["SlotModel"]):
 
     def is_quick(self, model: "SlotModel") -> bool:
         """A user's regex may take any time."""
-        return not model.features.patterns
+        return not model.regexes
 
 
 def _name(slot: "Span | Slot") -> str:

@@ -3,8 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -12,17 +11,17 @@ from torch import Tensor
 
 from recurra import training
 from recurra.modelfile import ModelFile
+from recurra.program import ProgramBuilder
 from recurra.tasks.slots.augmentation import Augmenter
 from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
-from recurra.tasks.slots.corpus import Corpus, tokens_of
+from recurra.tasks.slots.corpus import Corpus, check_lengths
 from recurra.tasks.slots.data import Dataset, Example
-from recurra.tasks.slots.evaluation import evaluate, outcomes
 from recurra.tasks.slots.holdout import folds, hold_out
-from recurra.tasks.slots.intent_svm import fit_bag
-from recurra.tasks.slots.metrics import Evaluation, Outcome, score
+from recurra.tasks.slots.intent_svm import IntentSvm
+from recurra.tasks.slots.metrics import Evaluation, Outcome, evaluate, outcomes, score
 from recurra.tasks.slots.model import TASK, SlotModel
 from recurra.tasks.slots.network import Batch, SlotNetwork
-from recurra.tasks.slots.scope_fitting import fit_scope
+from recurra.tasks.slots.scope import ScopeStatistics
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.values import check_kinds
@@ -49,25 +48,23 @@ def train(
 ) -> SlotModel:
     """Train a model, and write it to `run.output` if there is one."""
     settings, run = settings or Settings(), run or Run()
-    check_kinds(settings.kinds, {span.slot for example in data.examples for span in example.slots})
+    _check_kinds(data, settings)
     data, validation = _partition(data, valid, notify)
-    task = SlotTask(data, validation, settings)
-    for notice in task.corpus.notices:
+    objective = SlotObjective(data, validation, settings)
+    for notice in objective.corpus.notices:
         notify(notice)
     if run.progress:
-        for line in (*(task.vectors.notices if task.vectors else ()), task.describe()):
+        pretrained = objective.vectors
+        for line in (*(pretrained.notices if pretrained else ()), objective.describe()):
             notify(line)
-    output = run.output
-    training.train(
-        task, task.options(), run, save=(lambda: task.finished.save(output)) if output else None
-    )
-    return task.finished
+    return training.train_model(objective, objective.options(), run, objective.build_model)
 
 
 def cross_validate(
     data: Dataset, count: int, settings: Settings, run: Run, notify: Callable[[str], object]
 ) -> Evaluation:
     """Score each of `count` folds with a model of the others. No model sees its own fold."""
+    _check_kinds(data, settings)
     data = data.for_training()
     for notice in data.notices:
         notify(notice)
@@ -75,14 +72,18 @@ def cross_validate(
     results: list[Outcome] = []
     for number, held in enumerate(parts, 1):
         rest = tuple(example for part in parts if part is not held for example in part)
-        task = SlotTask(replace(data, examples=rest), (), settings)
-        training.train(task, task.options(), replace(run, progress=False))
-        own = outcomes(task.finished, held)
+        objective = SlotObjective(replace(data, examples=rest), (), settings)
+        training.train(objective, objective.options(), replace(run, progress=False))
+        own = outcomes(objective.build_model(), held)
         results += own
         if run.progress:
             scores = (f"{name} {value:.2f}" for name, value in score(own).headline().items())
             notify("  ".join([f"fold {number}/{count}", *scores]))
     return score(results)
+
+
+def _check_kinds(data: Dataset, settings: Settings) -> None:
+    check_kinds(settings.kinds, {span.slot for example in data.examples for span in example.slots})
 
 
 def _partition(
@@ -99,25 +100,29 @@ def _partition(
     return replace(learnt, examples=tuple(kept)), held
 
 
-class SlotTask:
+class SlotObjective:
     """What the training loop needs to know of slot filling."""
 
     def __init__(self, data: Dataset, valid: Sequence[Example], settings: Settings) -> None:
         self._data, self._valid, self._settings = data, valid, settings
-        for example in valid:
-            tokens_of(example)
+        check_lengths(valid)
         corpus = self.corpus = Corpus(data, whole_sentence=settings.whole_sentence)
         self.options()  # A bad setting is refused before the slow work.
         self.vectors = None
         if settings.vectors is not None:
-            listed = (w for own in corpus.lookups.values() for piece in own for w in piece.words)
+            listed = (w for own in corpus.lookups.values() for phrase in own for w in phrase.words)
             self.vectors = vectors.build(settings.vectors, words=[*corpus.word_counts, *listed])
         with training.seeded(settings.seed):
             self.network = SlotNetwork(settings, corpus, self.vectors.width if self.vectors else 0)
         self._augmenter = Augmenter(corpus)
         self._synonyms = Synonyms.of(data)
-        self._bag = fit_bag(corpus.sentences, len(corpus.intents))
-        self._scope = fit_scope(corpus.sentences, len(corpus.intents), settings.scope_threshold)
+        if count := self._synonyms.left_out:
+            corpus.notices.append(
+                f"{count:,} synonyms have a long number or an e-mail address that their value does "
+                "not, and are left out: a model keeps no trace of those."
+            )
+        self._svm = IntentSvm(corpus.sentences, len(corpus.intents))
+        self._scope = ScopeStatistics(corpus.sentences, len(corpus.intents))
 
     def describe(self) -> str:
         corpus = self.corpus
@@ -155,7 +160,8 @@ class SlotTask:
         # Python's generator is far quicker than NumPy's at one number a call.
         random = Random(int(step.rng.integers(2**63)))
         varied = [self._augmenter.vary(self.corpus.sentences[n], random) for n in batch]
-        return self.network.loss(Batch.of(varied, self.vectors, step.device), step.rng), len(batch)
+        joined = Batch.of(varied, self.corpus.features, self.vectors, step.device)
+        return self.network.loss(joined, step.rng), len(batch)
 
     def validate(self) -> Validation | None:
         if not self._valid:
@@ -176,43 +182,44 @@ class SlotTask:
     def identity(self) -> Mapping[str, object]:
         pretrained = self.vectors.tensors().values() if self.vectors else ()
         return {
-            "the data": repr((self.corpus.sentences, self.corpus.intents, self.corpus.labels)),
+            "the data": repr(
+                ([s[:3] for s in self.corpus.sentences], self.corpus.intents, self.corpus.labels)
+            ),
             "the lists and regexes": [repr(self.corpus.lookups), dict(self._data.regexes)],
             "the validation data": repr([(e.text, e.intent, e.slots) for e in self._valid]),
             "layers": self._settings.layers,
             "hidden": self._settings.hidden,
             "one_way": self._settings.one_way,
-            "the cell": self.network.export()[0],
+            "the cell": self._file(UNCALIBRATED).settings["cell"],
             "the vectors": [zlib.crc32(tensor.tobytes()) for tensor in pretrained],
         }
 
-    @cached_property
-    def finished(self) -> SlotModel:
+    def build_model(self) -> SlotModel:
         """The model after training, calibrated on the validation sentences that are new to it."""
-        learnt = {sentence.piece.words for sentence in self.corpus.sentences}
-        new = [e for e in self._valid if tuple(t.word for t in tokens_of(e)) not in learnt]
+        learnt, tokenize = {s.phrase.words for s in self.corpus.sentences}, self.corpus.tokenizer
+        new = [e for e in self._valid if tuple(tokenize(e.text).words) not in learnt]
         return self.model(calibrate(outcomes(self.model(), new) if new else []))
 
     def model(self, calibration: Calibration = UNCALIBRATED) -> SlotModel:
         """The predictor for the network as it stands."""
-        encoder, tensors = self.network.export()
-        bag = self._bag
-        tensors |= {"bag.rarity": bag.rarity, "bag.weight": bag.weights, "bag.bias": bag.bias}
-        if self.vectors:
-            tensors |= self.vectors.tensors()
+        return SlotModel(self._file(calibration))
+
+    def _file(self, calibration: Calibration) -> ModelFile:
+        corpus, b = self.corpus, ProgramBuilder()
+        lookup = corpus.features.emit(b)
+        margins = self._svm.emit(b, lookup.words) if corpus.intents else None
+        spans = self.network.emit(b, lookup.name, self.vectors, margins, calibration)
+        self._scope.emit(b, lookup.name, spans, margins)
         settings = {
-            "intents": self.corpus.intents,
-            "labels": [label._asdict() for label in self.corpus.labels],
-            "whole_sentence": self._settings.whole_sentence,
-            "features": self.corpus.features.to_json(),
-            "terms": bag.terms,
-            "encoder": encoder,
-            "calibration": asdict(calibration),
-            "scope": self._scope.to_json(),
-            "synonyms": asdict(self._synonyms),
+            "intents": corpus.intents,
+            "labels": [label._asdict() for label in corpus.labels],
+            "tokenizer": corpus.tokenizer.to_json(),
+            "regexes": corpus.regexes.sources,
+            "scope_threshold": self._settings.scope_threshold,
+            "synonyms": self._synonyms.store(b),
             "kinds": dict(sorted({**self._data.kinds, **self._settings.kinds}.items())),
         }
-        return SlotModel(ModelFile(TASK, settings, tensors))
+        return b.file(TASK, settings)
 
 
 def default_epochs(examples: int) -> int:

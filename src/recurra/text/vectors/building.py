@@ -30,8 +30,8 @@ def build(source: str | os.PathLike[str], words: Iterable[str]) -> Vectors:
     rows = np.array(list(chosen.values()), np.float32)  # [pieces, the source's width]
     if (rows == rows[0]).all():
         raise VectorsError(f"{name}: expected vectors that differ, but all the usable ones agree.")
-    table = Vectors(list(chosen), *_quantised(_reduced(rows)))
-    known = sum(bool(table.split(word)) for word in vocabulary)
+    table = Vectors.of(list(chosen), _reduced(rows))
+    known = sum(bool(table.numbers(word)) for word in vocabulary)
     if vocabulary and not known:
         raise _unrelated(name)
     notices.append(
@@ -78,11 +78,6 @@ def _reduced(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     reduced: NDArray[np.float32] = rows @ axes.astype(np.float32)
     reduced /= np.sqrt(np.square(reduced).mean(dtype=np.float64))
     return reduced
-
-
-def _quantised(rows: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.finfo(np.float32).tiny)
-    return np.rint(rows / scales[:, None]).astype(np.int8), scales
 
 
 def _unrelated(name: str) -> VectorsError:

@@ -11,14 +11,15 @@ from recurra.text.vectors.entries import Entry
 from recurra.text.vectors.table import CONTINUATION, MAX_WORD
 
 MAX_PIECES = 60_000
-"""About 15 MB at the full width. Only training words and single characters may go past it."""
+"""About 15 MB at the full width. Only single characters may go past it."""
 
 
 def select(entries: Iterable[Entry], words: Set[str]) -> dict[str, NDArray[Any]]:
     """Fold the entries, and keep those that a token in the scripts of `words` could use.
 
     Sources list frequent entries first, so the first of `Paris` and `paris` serves for both, and
-    the last entries are the ones to lose.
+    the last entries are the ones to lose. Only the scripts of `words` count, so the result does not
+    tell which words they were.
     """
     scripts = {None, "LATIN"} | {_script(word) for word in words}
     chosen: dict[str, NDArray[Any]] = {}
@@ -36,9 +37,7 @@ def select(entries: Iterable[Entry], words: Set[str]) -> dict[str, NDArray[Any]]
             if piece in stand_ins and not stands_in:
                 stand_ins.remove(piece)
                 chosen[piece] = entry.row
-        elif _script(folded) in scripts and (
-            len(chosen) < MAX_PIECES or len(folded) == 1 or piece in words
-        ):
+        elif _script(folded) in scripts and (len(chosen) < MAX_PIECES or len(folded) == 1):
             chosen[piece] = entry.row
             if stands_in:
                 stand_ins.add(piece)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.modelfile import ModelFile
+from recurra.modelfile.hashing import EMPTY, Keys, key_of, sorted_keys
+from recurra.modelfile.quantisation import quantise
 
 CONTINUATION = "##"
 """Marks a piece that does not start its word. No token starts this way."""
@@ -16,30 +18,37 @@ CONTINUATION = "##"
 MAX_WORD = 100
 """Longer words have no vector, as in BERT. It bounds the search for pieces."""
 
-_CACHED_WORDS = 4096
+_CACHED_WORDS = 16_384
+_CONTINUING = key_of(CONTINUATION)
 
 
 class Vectors:
     """Gives a word the mean of its pieces' vectors, or zeros if the pieces cannot spell it.
 
-    The vector of `pieces[i]` is `rows[i] * scales[i]`. `notices` is for whoever built the table.
+    The vector of the piece with `keys[i]` is `rows[i] * scales[i]`. `notices` is for whoever built
+    the table.
     """
 
-    def __init__(
-        self, pieces: Sequence[str], rows: NDArray[np.int8], scales: NDArray[np.float32]
-    ) -> None:
-        self._numbers = dict(zip(pieces, range(len(pieces)), strict=True))
-        self._rows = rows  # [pieces, width]
-        self._scales = scales  # [pieces]
-        self._cached = lru_cache(_CACHED_WORDS)(self._vector)
+    def __init__(self, keys: Keys, rows: NDArray[np.int8], scales: NDArray[np.float32]) -> None:
+        self.keys, self._rows, self._scales = keys, rows, scales
+        self._numbers = dict(zip(keys.tolist(), range(len(keys)), strict=True))
+        self._cached_numbers = lru_cache(_CACHED_WORDS)(self._spell)
+        self._cached_vector = lru_cache(_CACHED_WORDS // 4)(self._vector)
         self.notices: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, pieces: Sequence[str], vectors: NDArray[np.float32]) -> Self:
+        """The table of `vectors [pieces, width]`, rounded to eight bits."""
+        keys, order = sorted_keys(pieces)
+        rows, scales = quantise(vectors[order], (1,))
+        return cls(keys, rows, scales[:, 0])
+
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The cache cannot be pickled, and a copy must not share it.
-        return type(self), (list(self._numbers), self._rows, self._scales)
+        # The caches cannot be pickled, and a copy must not share them.
+        return type(self), (self.keys, self._rows, self._scales)
 
     @property
     def width(self) -> int:
@@ -49,24 +58,17 @@ class Vectors:
         """The vectors `[words, width]` of folded words, as `Token.word` holds them."""
         vectors = np.zeros((len(words), self.width), np.float32)
         for position, word in enumerate(words):
-            if len(word) <= MAX_WORD:
-                vectors[position] = self._cached(word)
+            vectors[position] = self._cached_vector(self.numbers(word))
         return vectors
 
-    def split(self, word: str) -> list[str]:
-        """The pieces of `word`, or else those of `word` without its accents, or else none."""
-        if len(word) > MAX_WORD:
-            return []
-        return self._longest_first(word) or self._longest_first(_unaccented(word))
-
-    def numbers(self, word: str) -> list[int]:
-        """The rows of the pieces of `word`."""
-        return [self._numbers[piece] for piece in self.split(word)]
+    def numbers(self, word: str) -> tuple[int, ...]:
+        """The rows of the pieces of `word`, or else of `word` without its accents, or else none."""
+        return self._cached_numbers(word) if len(word) <= MAX_WORD else ()
 
     def tensors(self) -> dict[str, NDArray[Any]]:
         """What a model file must hold for `restore`."""
         return {
-            "vectors.pieces": np.frombuffer("\n".join(self._numbers).encode(), np.uint8),
+            "vectors.keys": self.keys,
             "vectors.rows": self._rows,
             "vectors.scales": self._scales,
         }
@@ -76,43 +78,44 @@ class Vectors:
         """The table in `file`, or None if it has none."""
         if not any(name.startswith("vectors.") for name in file.tensors):
             return None
-        try:
-            pieces = file.tensor("vectors.pieces", (None,), np.uint8).tobytes().decode().split("\n")
-        except UnicodeDecodeError:
-            raise file.invalid("the pieces of its vectors are not UTF-8") from None
-        rows = file.tensor("vectors.rows", (len(pieces), None), np.int8)
-        table = cls(pieces, rows, file.tensor("vectors.scales", (len(pieces),)))
-        if len(table) != len(pieces):
+        keys = file.keys("vectors.keys")
+        rows = file.tensor("vectors.rows", (len(keys), None), np.int8)
+        table = cls(keys, rows, file.tensor("vectors.scales", (len(keys),)))
+        if len(table._numbers) != len(keys):
             raise file.invalid("a piece stands twice in its vectors")
-        if not table.width:
+        if not rows.size:
             raise file.invalid("its vectors have no columns")
         return table
 
-    def _vector(self, word: str) -> NDArray[np.float32]:
-        numbers = self.numbers(word)
+    def _vector(self, numbers: tuple[int, ...]) -> NDArray[np.float32]:
         total = np.zeros(self.width, np.float32)
         for number in numbers:
             total += self._rows[number] * self._scales[number]
         return total / np.float32(max(len(numbers), 1))
 
-    def _longest_first(self, word: str) -> list[str]:
-        pieces: list[str] = []
+    def _spell(self, word: str) -> tuple[int, ...]:
+        return self._longest_first(word) or self._longest_first(_unaccented(word))
+
+    def _longest_first(self, word: str) -> tuple[int, ...]:
+        numbers: list[int] = []
         while word:
             # SentencePiece starts some words with a lone space, then a piece that continues it.
-            found = None if pieces else self._longest("", word)
-            found = found or self._longest(CONTINUATION, word)
+            found = None if numbers else self._longest(EMPTY, word)
+            found = found or self._longest(_CONTINUING, word)
             if found is None:
-                return []
-            piece, word = found
-            pieces.append(piece)
-        return pieces
+                return ()
+            number, word = found
+            numbers.append(number)
+        return tuple(numbers)
 
-    def _longest(self, mark: str, text: str) -> tuple[str, str] | None:
-        """The longest piece with `mark` that starts `text`, and the rest of `text`."""
-        for end in range(len(text), 0, -1):
-            if (piece := mark + text[:end]) in self._numbers:
-                return piece, text[end:]
-        return None
+    def _longest(self, key: int, text: str) -> tuple[int, str] | None:
+        """The row of the longest piece that goes on from `key` into `text`, and what is left."""
+        found = None
+        for end, character in enumerate(text, 1):
+            key = key_of(character, key)
+            if key in self._numbers:
+                found = self._numbers[key], text[end:]
+        return found
 
 
 def _unaccented(word: str) -> str:

@@ -19,7 +19,7 @@ from recurra.text.tokens import UNSPACED, TextTooLongError, fold, tokenize
 RARE = 5  # A class with fewer different sentences is rare.
 
 # Between words of Chinese and the like, a space may be typed or not.
-_SPACE_BESIDE_UNSPACED = regex.compile(f" (?=[{UNSPACED}])|(?<=[{UNSPACED}]) ")
+_SPACE_BESIDE_UNSPACED = regex.compile(f" (?={UNSPACED})|(?<={UNSPACED}) ")
 
 
 @dataclass(frozen=True)

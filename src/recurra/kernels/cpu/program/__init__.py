@@ -1,0 +1,257 @@
+"""A program as one native function. Generated code checks no bounds, so its caller here does."""
+
+from array import array
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain
+from math import prod
+from operator import sub
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurra import program as op
+from recurra.kernels.buffers import ceiling, round_up
+from recurra.kernels.cpu import memory, threads
+from recurra.kernels.cpu.emit import Module
+from recurra.kernels.cpu.jit import Library
+from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.kernels.cpu.products import LINE
+from recurra.kernels.cpu.program import layers, shard, words
+from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, Shard, width
+from recurra.kernels.cpu.target import Target, host
+from recurra.kernels.cpu.values import Int, Pointer
+from recurra.modelfile.hashing import code_points
+from recurra.program import Program
+
+
+def _emit_input(own: Shard, given: op.Input) -> None:
+    """It runs only for a state that the caller left out."""
+    own.floats(given.name).clear(own.sentences * given.size)
+
+
+_EMITTERS: Mapping[type, Callable[[Shard, Any], None]] = {
+    op.Input: _emit_input,
+    op.Lookup: words.emit_lookup,
+    op.Embed: layers.emit_embed,
+    op.Linear: layers.emit_linear,
+    op.Add: layers.emit_add,
+    op.Concat: layers.emit_concat,
+    op.Recurrent: layers.emit_recurrent,
+    op.Pool: layers.emit_pool,
+    op.Softmax: layers.emit_softmax,
+    op.Crf: layers.emit_crf,
+    op.Scope: words.emit_scope,
+}
+
+
+class Generated(NamedTuple):
+    """A program's module with `run(table)`, the constants it reads, and each function's scratch."""
+
+    module: Module
+    constants: list[Constant]
+    scratch: dict[str, Scratch]
+
+
+def generate(program: Program, target: Target) -> Generated:
+    module, functions = Module(target), []
+    generated = Generated(module, [], {})
+    read = set().union(*program.arguments.values())
+    for operation in program.operations:
+        # Ids are worked out by whichever operation reads them.
+        if width(program.values[operation.name]) or (
+            isinstance(operation, op.Lookup) and operation.name not in read
+        ):
+            with module.function("operation", Pointer, Pointer, Int, Int) as code:
+                own = Shard(module, code, program, generated.constants)
+                _EMITTERS[type(operation)](own, operation)
+            functions.append(code)
+            generated.scratch[operation.name] = own.scratch_size
+    with module.function("run", Pointer) as code:
+        (table,) = code.arguments
+        before = table.take_ticket(shard.WORKER) * table.integer(shard.WORKSPACE_SIZE)
+        workspace = table.pointer(shard.WORKSPACE) + before
+        sentences, size = table.integer(shard.SENTENCES), table.integer(shard.SHARD_SIZE)
+        shards = (sentences + size - 1) // size
+        with code.flushing_denormals(), code.tickets(table, shard.WORK, shards) as number:
+            first, stop = number * size, ((number + 1) * size).at_most(sentences)
+            for entry, function in enumerate(functions, 1 + len(program.values)):
+                with code.when(table.pointer(shard.SCHEDULE).integer(entry) > 0):
+                    code.call(function, table, workspace, first, stop)
+    return generated
+
+
+class _Native(NamedTuple):
+    run: Callable[[int], None]
+    constants: list[Constant]
+    scratch: dict[str, Scratch]
+
+
+@lru_cache(maxsize=8)  # Each is a megabyte, and a server goes through many models.
+def _cache_for(_signature: Hashable) -> list[_Native]:
+    """A place for code that keeps no model's tensors alive."""
+    return []
+
+
+def _compiled(program: Program, target: Target) -> _Native:
+    shapes = tuple(tensor.shape for tensor in program.tensors.values())
+    cache = _cache_for((program.operations, shapes, tuple(program.graphs.items()), target))
+    if not cache:
+        module, constants, scratch = generate(program, target)
+        cache.append(_Native(Library(module).function("run"), constants, scratch))
+    return cache[0]
+
+
+class CompiledProgram:
+    """A program with its weights packed for this processor. Threads may share it."""
+
+    def __init__(self, program: Program, target: Target | None = None) -> None:
+        target = target or host()
+        self.program, self.native = program, _compiled(program, target)
+        # The addresses are valid while these live.
+        self._constants = [make(program, target, *rest) for make, rest in self.native.constants]
+        arrays = (made[0] if isinstance(made, tuple) else made for made in self._constants)
+        self.addresses = array("q", map(memory.address, arrays))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a CompiledProgram holds addresses, so copy or pickle its model instead")
+
+    def function(self, inputs: Sequence[str], outputs: Sequence[str]) -> "Function":
+        """The part of the program that leads from these values to those."""
+        return Function(self, inputs, outputs)
+
+
+def numpy_layer(program: Program, layer: op.Recurrent) -> NumpyLayer:
+    """One of a program's operations as a layer by itself, to inspect or export."""
+    return NumpyLayer(
+        layer.graphs(program), layer.weights(program), bidirectional=layer.bidirectional
+    )
+
+
+class Function:
+    """`function(lengths, *inputs)` gives the outputs for sentences of these lengths, in one call.
+
+    Floats and spans are `[rows, width]`, and `id` is an int64 array. `ids` go in as a sequence for
+    each token. A lookup's come out as `[ids, 4]`: the token, the id, and the first token and stop
+    of what matched.
+    """
+
+    def __init__(
+        self, compiled: CompiledProgram, inputs: Sequence[str], outputs: Sequence[str]
+    ) -> None:
+        program, scratch = compiled.program, compiled.native.scratch
+        values, operations = program.values, program.needed(outputs, inputs)
+        running = {operation.name for operation in operations}
+        absent = {o.name for o in operations if isinstance(o, op.Input)} | set(outputs)
+        looked_up = [name for name in inputs if isinstance(program.operation(name), op.Lookup)]
+        if looked_up or any(not width(values[name]) and name not in scratch for name in absent):
+            raise program.file.invalid(f"its program cannot give {outputs} for {inputs}")
+        self._compiled, self._run = compiled, compiled.native.run
+        slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}
+        self._inputs = [(name, slots[name], values[name]) for name in inputs]
+        self._outputs = [(slots[n], width(values[n]), values[n].per_sentence) for n in outputs]
+
+        # A row of the workspace has the values that the caller does not hold, and then scratch.
+        kept = [
+            round_up(width(value), LINE)
+            if program.operation(name).name in running and name not in outputs
+            else 0
+            for name, value in values.items()
+        ]
+        *offsets, row = accumulate(kept, initial=0)
+        needs = [size for name, size in scratch.items() if name in running]
+        self._row = row + round_up(max((size.per_row for size in needs), default=0), LINE)
+        self._fixed = round_up(max((size.fixed for size in needs), default=0), LINE)
+        self._schedule = array("q", [row, *offsets, *(name in running for name in scratch)])
+        self._table = array("q", [0] * (VALUES + SLOTS * len(values)))
+        self._table[shard.SCHEDULE] = _start(self._schedule)
+        self._table[shard.CONSTANTS] = _start(compiled.addresses)
+        self._work = sum(_multiplications(program, operation) for operation in operations)
+
+    def __call__(self, lengths: Sequence[int], *inputs: Any) -> list[NDArray[Any]]:
+        table, sentences = self._table[:], len(lengths)
+        bounds = array("q", accumulate(lengths, initial=0))
+        tokens = bounds[-1]
+        if sentences == 1:
+            workers, size, capacity = 1, 1, tokens or 1
+        else:
+            workers = min(threads.worth_waking(tokens * self._work), sentences or 1)
+            size = ceiling(sentences, workers * ceiling(sentences, workers * _SHARD) or 1) or 1
+            ends = [*bounds[::size], tokens]
+            capacity = max(size, *map(sub, ends[1:], ends))
+        if sentences and min(lengths) < 0:
+            raise ValueError("a length is negative")
+        alive = []
+        for (name, slot, value), given in zip(self._inputs, inputs, strict=True):
+            arrays = _arrays(name, value, given, sentences if value.per_sentence else tokens)
+            alive.append(arrays)
+            for place, each in enumerate(arrays, slot):
+                table[place] = _start(each) if isinstance(each, array) else memory.address(each)
+        floats = capacity * self._row + self._fixed
+        _workspace, table[shard.WORKSPACE] = memory.borrow("program", workers * floats)
+        table[shard.WORKSPACE_SIZE], table[shard.CAPACITY] = floats, capacity
+        table[shard.SENTENCES], table[shard.SHARD_SIZE] = sentences, size
+        table[shard.BOUNDS] = _start(bounds)
+
+        outputs: list[NDArray[Any]] = []
+        for slot, columns, per_sentence in self._outputs:
+            if not columns:
+                return [self._listed(table, slot, _USUAL_IDS * tokens)]
+            outputs.append(np.empty((sentences if per_sentence else tokens, columns), np.float32))
+            table[slot] = memory.address(outputs[-1])
+        threads.run(self._run, _start(table), workers)
+        if table[shard.OVERFLOW]:
+            raise self._compiled.program.file.invalid(
+                "its network gives NaN or overflows on this input"
+            )
+        return outputs
+
+    def _listed(self, table: "array[int]", slot: int, capacity: int) -> NDArray[np.int64]:
+        """A lookup's ids, which are a function's only output."""
+        own, entries = table[:], np.empty((capacity, 4), np.int64)
+        own[slot], own[slot + 1] = memory.address(entries), capacity
+        self._run(_start(own))
+        count = own[slot + 2]
+        return entries[:count] if count <= capacity else self._listed(table, slot, count)
+
+
+# The sentences of a shard: few enough that their values stay in the cache beside the weights.
+_SHARD = memory.SHARD_ROWS
+_USUAL_IDS = 16
+
+
+def _start(numbers: "array[int]") -> int:
+    return numbers.buffer_info()[0]
+
+
+def _arrays(name: str, value: op.Value, given: Any, rows: int) -> tuple[Any, ...]:
+    """The arrays whose addresses go into the slots of an input."""
+    arrays: tuple[Any, ...]
+    if value.kind == "words":
+        bounds = array("q", accumulate(map(len, given.words), initial=0))
+        arrays = bounds, array("I", code_points("".join(given.words))), array("B", given.kinds)
+        fits = len(bounds) - 1 == len(arrays[2]) == rows
+    elif value.kind == "ids":
+        ids = array("q", chain.from_iterable(given))
+        arrays = array("q", accumulate(map(len, given), initial=0)), ids
+        fits = len(given) == rows and (not ids or 0 <= min(ids) <= max(ids) < value.size)
+    elif value.kind == "id":
+        arrays = (np.ascontiguousarray(given, np.int64),)
+        fits = arrays[0].shape == (rows,) and bool((arrays[0].view(np.uint64) < value.size).all())
+    else:
+        arrays = (np.ascontiguousarray(given, np.float32),)
+        fits = value.kind == "floats" and arrays[0].shape == (rows, value.size)
+    if not fits:
+        raise ValueError(f"expected {rows} rows of {value} for {name!r}")
+    return arrays
+
+
+def _multiplications(program: Program, operation: op.Operation) -> int:
+    """For each token."""
+    if isinstance(operation, op.Recurrent):
+        shapes = (s for graph in operation.graphs(program) for s in graph.weights.values())
+        return operation.directions * sum(map(prod, shapes))
+    if isinstance(operation, op.Linear) and not program.values[operation.name].per_sentence:
+        return program.tensors[operation.weight].size
+    return 0

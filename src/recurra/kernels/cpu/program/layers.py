@@ -1,0 +1,325 @@
+"""The code of the operations on floats. Products, cells and the CRF are those of the layers."""
+
+import ctypes
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from recurra.kernels.buffers import round_up
+from recurra.kernels.cpu import crf, sweeps
+from recurra.kernels.cpu.crf_decoder import decoding_function
+from recurra.kernels.cpu.emit import Code
+from recurra.kernels.cpu.functions import exp, log, sigmoid
+from recurra.kernels.cpu.kernel import for_inference, pack_layer
+from recurra.kernels.cpu.memory import SHARD_ROWS, Floats
+from recurra.kernels.cpu.products import LINE, TILE_ROWS, Shape, panel_width, product_function
+from recurra.kernels.cpu.program.shard import OVERFLOW, Shard
+from recurra.kernels.cpu.program.words import emit_ids
+from recurra.kernels.cpu.target import Target
+from recurra.kernels.cpu.values import Int, Pointer, Vector
+from recurra.program import Add, Concat, Crf, Embed, Linear, Pool, Program, Recurrent, Softmax
+from recurra.program.operations import SURE
+
+_OVERFLOW = 1e20
+_LARGE = 2**16
+
+
+def _columns(code: Code, size: int) -> Iterator[tuple[Int, int]]:
+    return code.chunks(size, code.target.lanes)
+
+
+def emit_embed(shard: Shard, embed: Embed) -> None:
+    code, value = shard.code, shard.program.values[embed.name]
+    size, rows, output = value.size, shard.rows(embed.name), shard.floats(embed.name)
+    table = shard.tensor(embed.table)
+    scales = shard.tensor(embed.scales) if embed.scales else table
+    norms = shard.scratch(per_row=1)
+
+    with shard.module.function("add_row", *[Pointer] * 4, Int) as add:
+        total, norm, own_table, own_scales, row = add.arguments
+        scale = (own_scales + row).load(1) if embed.scales else add.vector(1, 1)
+        norm.store(norm.load(1) + (scale * scale if embed.norm == "l2" else 1))
+        for column, lanes in _columns(add, size):
+            if embed.dtype == "int8":
+                weights = own_table.load_int8(row * size + column, lanes)
+            else:
+                weights = (own_table + row * size + column).load(lanes)
+            (total + column).store(weights.fma(scale.spread(lanes), (total + column).load(lanes)))
+
+    output.clear(rows * size)
+    norms.clear(rows)
+    with shard.each_sentence() as (sentence, first, stop):
+
+        def add_row(token: Int, row: Int, *_: Int) -> None:
+            item = sentence if value.per_sentence else token
+            code.call(add, output + item * size, norms + item, table, scales, row)
+
+        emit_ids(shard, embed.ids, first, stop, add_row)
+
+    if embed.norm != "sum" or embed.bias:
+        with code.loop(0, rows) as item:
+            divisor = (norms + item).load(1).at_least(1e-30)
+            divisor = {"sum": divisor.filled(1), "mean": divisor, "l2": divisor.sqrt()}[embed.norm]
+            for column, lanes in _columns(code, size):
+                place = output + item * size + column
+                bias = (shard.tensor(embed.bias) + column).load(lanes) if embed.bias else 0
+                place.store(place.load(lanes) / divisor.spread(lanes) + bias)
+
+
+def _panels(program: Program, target: Target, linear: Linear) -> Floats:
+    matrix = linear.matrix(program)
+    depth, columns = matrix.shape
+    panel = panel_width(target, columns)
+    whole, rest = divmod(columns, panel)
+    packed = crf.aligned((whole + bool(rest)) * depth, panel).reshape(-1, depth, panel)
+    packed[:whole] = matrix[:, : whole * panel].reshape(depth, whole, panel).swapaxes(0, 1)
+    packed[whole:] = 0
+    packed[whole:, :, :rest] = matrix[:, whole * panel :]
+    return packed
+
+
+def emit_linear(shard: Shard, linear: Linear) -> None:
+    """Also notes an overflow: no check of a stored cell can tell what it will compute."""
+    code, values, rows = shard.code, shard.program.values, shard.rows(linear.name)
+    depth, size = values[linear.x].size, values[linear.name].size
+    stride = round_up(round_up(size, panel_width(code.target, size)), LINE)
+    shape = Shape(depth, size, depth, stride)
+    # A small product would take longer to compile for tall tiles than it ever saves with them.
+    tallest = 1 if values[linear.name].per_sentence else 3
+    product = product_function(shard.module, shape, tallest if depth * size < _LARGE else TILE_ROWS)
+    products, output = shard.scratch(per_row=stride), shard.floats(linear.name)
+    with code.when(rows > 0):
+        code.call(product, products, shard.floats(linear.x), shard.constant(_panels, linear), rows)
+    faults = code.variable(code.vector(0, code.target.lanes))
+    with code.loop(0, rows) as row:
+        for column, lanes in _columns(code, size):
+            bias = (shard.tensor(linear.bias) + column).load(lanes) if linear.bias else 0
+            y = (products + row * stride + column).load(lanes).fma(linear.scale, bias)
+            own = (abs(y) < _OVERFLOW).select(y.filled(0), 1)
+            faults.set(faults.get() + own.widened(code.target.lanes, 0))
+            (output + row * size + column).store(y.at_least(0) if linear.relu else y)
+    with code.when((faults.get().sum() > 0).scalar()):
+        shard.table.set_integer(OVERFLOW, 1)
+
+
+def emit_add(shard: Shard, add: Add) -> None:
+    code, values = shard.code, shard.program.values
+    size, (output, x, y) = values[add.name].size, map(shard.floats, (add.name, add.x, add.y))
+    with shard.each_sentence() as (sentence, first, stop):
+        rows = (sentence, sentence + 1) if values[add.x].per_sentence else (first, stop)
+        with code.loop(*rows) as row:
+            other = y + (sentence if values[add.y].per_sentence else row) * size
+            for column, lanes in _columns(code, size):
+                total = (x + row * size + column).load(lanes) + (other + column).load(lanes)
+                (output + row * size + column).store(total)
+
+
+def _copy(code: Code, target: Pointer, source: Pointer, size: int) -> None:
+    for column, lanes in _columns(code, size):
+        (target + column).store((source + column).load(lanes))
+
+
+def emit_concat(shard: Shard, concat: Concat) -> None:
+    left, right = (shard.program.values[name].size for name in (concat.x, concat.y))
+    output, x, y = map(shard.floats, (concat.name, concat.x, concat.y))
+    with shard.code.loop(0, shard.tokens) as token:
+        row = output + token * (left + right)
+        _copy(shard.code, row, x + token * left, left)
+        _copy(shard.code, row + left, y + token * right, right)
+
+
+def emit_pool(shard: Shard, pool: Pool) -> None:
+    code, size = shard.code, shard.program.values[pool.name].size
+    output, x = map(shard.floats, (pool.name, pool.x))
+    with shard.each_sentence() as (sentence, first, stop):
+        for column, lanes in _columns(code, size):
+            top = code.variable((first < stop).select(code.vector(-math.inf, lanes), 0))
+            with code.loop(first, stop) as token:
+                top.set(top.get().at_least((x + token * size + column).load(lanes)))
+            (output + sentence * size + column).store(top.get())
+
+
+def emit_softmax(shard: Shard, softmax: Softmax) -> None:
+    code, size, full = shard.code, shard.program.values[softmax.name].size, shard.code.target.lanes
+    scale = shard.tensor(softmax.scale).load(1) if softmax.scale else code.vector(1, 1)
+    first_output, first_x = map(shard.floats, (softmax.name, softmax.x))
+    with code.loop(0, shard.rows(softmax.name)) as row:
+        output, x = first_output + row * size, first_x + row * size
+        tops, sums = (
+            code.variable(code.vector(-math.inf, full)),
+            code.variable(code.vector(0, full)),
+        )
+        for column, lanes in _columns(code, size):
+            tops.set(tops.get().at_least((x + column).load(lanes).widened(full, -math.inf)))
+        top = tops.get().max()
+        for column, lanes in _columns(code, size):
+            below = ((x + column).load(lanes) - top.spread(lanes)) * scale.spread(lanes)
+            # A whole vector, since LLVM makes scalars of a ragged one.
+            shares = exp(below.widened(full, -math.inf))
+            sums.set(sums.get() + shares)
+            (output + column).store(below if softmax.log else shares.shuffle(range(lanes)))
+        total = log(sums.get().sum()) if softmax.log else sums.get().sum()
+        for column, lanes in _columns(code, size):
+            own, whole = (output + column).load(lanes), total.spread(lanes)
+            (output + column).store(own - whole if softmax.log else own / whole)
+
+
+def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int) -> Any:
+    """The addresses of a layer's `sweep` and of its packed weights, and what keeps them valid."""
+    graph = layer.graphs(program)[number]
+    kernel = for_inference(graph, target)
+    packed = pack_layer(kernel, graph, layer.weights(program), number, layer.directions)
+    addresses = [ctypes.cast(kernel.sweep, ctypes.c_void_p).value, packed.address]  # type: ignore[arg-type]
+    return np.array(addresses, np.int64), packed
+
+
+def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
+    code, graphs, directions = shard.code, layer.graphs(shard.program), layer.directions
+    kernels = [for_inference(graph, code.target) for graph in graphs]
+    table = shard.scratch(round_up(2 * (sweeps.BUFFERS + len(graphs[0].states) + 2), LINE))
+    table.set_integer(sweeps.SCRATCH, shard.scratch(max(k.scratch_size for k in kernels)))
+    table.set_integer(sweeps.DIRECTIONS, directions)
+    _emit_packing(shard, table)
+
+    # A kernel takes each state as [directions, sentences, width], and updates it in place.
+    count, widths = len(graphs) * directions, dict(graphs[0].states)
+    *starts, state_size = accumulate((count * size for size in widths.values()), initial=0)
+    states = shard.scratch(round_up(SHARD_ROWS * state_size, LINE))
+
+    def copy_states(name: str, *, inwards: bool) -> None:
+        rows = shard.floats(name)
+        with code.loop(0, shard.sentences) as sentence, code.loop(0, count) as side:
+            for start, size in zip(starts, widths.values(), strict=True):
+                outside = rows + sentence * state_size + side * size + start
+                inside = states + (side * size + start) * shard.sentences + sentence * size
+                _copy(code, *((inside, outside) if inwards else (outside, inside)), size)
+
+    if layer.initial:
+        copy_states(layer.initial, inwards=True)
+    else:
+        states.clear(shard.sentences * state_size)
+    x, output = shard.floats(layer.x), shard.floats(layer.name)
+    between = round_up(shard.program.values[layer.name].size, LINE)
+    spare = shard.scratch(per_row=between * (len(graphs) > 1))
+    for number, (graph, kernel) in enumerate(zip(graphs, kernels, strict=True)):
+        y = spare if (len(graphs) - number) % 2 == 0 else output
+        buffers = {f"input.{graph.inputs[0][0]}": x, "output": y}
+        for start, (name, size) in zip(starts, widths.items(), strict=True):
+            before = start + number * directions * size
+            buffers[f"state.{name}"] = states + shard.sentences * before
+        for place, buffer in enumerate(kernel.buffers, sweeps.BUFFERS):
+            table.set_integer(place, buffers[buffer.name])
+        addresses = shard.constant(_cell_kernel, layer, number)
+        table.set_integer(sweeps.WORK, 0)
+        table.set_integer(sweeps.WORKER, 0)
+        table.set_integer(sweeps.WEIGHTS, addresses.pointer(1))
+        code.call_address(addresses.integer(0), table)
+        x = y
+    if layer.final:
+        copy_states(layer.final, inwards=False)
+
+
+def _emit_packing(shard: Shard, table: Pointer) -> None:
+    """Give a sweep the shard as a `Packing` of one shard."""
+    code, size, tokens = shard.code, shard.sentences, shard.tokens
+    ends, sequences = shard.scratch(LINE), shard.scratch(2 * SHARD_ROWS)
+    first_token, rows = shard.scratch(LINE, per_row=LINE), shard.scratch(per_row=LINE)
+
+    def length(sentence: Int) -> Int:
+        return shard.start(sentence + 1) - shard.start(sentence)
+
+    with code.loop(0, size) as sentence:
+        rank = code.variable(code.integer(0))
+        with code.loop(0, size) as other:
+            ahead = length(other) + (other < sentence).select(code.integer(1), 0) > length(sentence)
+            rank.set(rank.get() + ahead.select(code.integer(1), 0))
+        sequences.set_integer(rank.get(), sentence)
+    steps, done = length(sequences.integer(0)), code.variable(code.integer(0))
+    with code.loop(0, steps + 1) as time:
+        first_token.set_integer(time, done.get())
+        with code.loop(0, size) as place, code.when(length(sequences.integer(place)) > time):
+            own = sequences.integer(place)
+            rows.set_integer(done.get(), shard.start(own) + time)
+            rows.set_integer(tokens + done.get(), shard.start(own + 1) - 1 - time)
+            done.set(done.get() + 1)
+    for number, end in enumerate((code.integer(0), size, code.integer(0), steps)):
+        ends.set_integer(number, end)
+    fields: dict[int, Int | Pointer | int] = {
+        sweeps.SIZE: size,
+        sweeps.TOKENS: tokens,
+        sweeps.SHARDS: 1,
+        sweeps.FIRST_SEQUENCE: ends,
+        sweeps.SEQUENCES: sequences,
+        sweeps.FIRST_STEP: ends.after_integers(2),
+        sweeps.FIRST_TOKEN: first_token,
+        sweeps.ROWS: rows,
+    }
+    for field, value in fields.items():
+        table.set_integer(field, value)
+
+
+def _transitions(program: Program, target: Target, chain: Crf) -> Floats:
+    layout = crf.Layout.of(program.values[chain.x].size, target)
+    return crf.transition_table(layout, *chain.scores(program))
+
+
+def emit_crf(shard: Shard, chain: Crf) -> None:
+    code, size = shard.code, shard.program.values[chain.x].size
+    layout = crf.Layout.of(size, code.target)
+    decode, table = decoding_function(shard.module, layout), shard.constant(_transitions, chain)
+    records, tags = shard.scratch(per_row=round_up(layout.record, LINE)), shard.scratch(per_row=2)
+    x, spans = map(shard.floats, (chain.x, chain.name))
+    spans.clear(shard.tokens * 3)
+    with shard.each_sentence() as (_, first, stop):
+        length = stop - first
+        with code.loop(0, length) as token:
+            scores = records + token * layout.record + crf.SCORE * layout.width
+            for column, lanes in _columns(code, layout.width):
+                (scores + column).store(code.vector(-math.inf, lanes))
+            _copy(code, scores, x + (first + token) * size, size)
+        code.call(decode, table, records, tags, length, 1)
+        _emit_spans(shard, chain, layout, table, records, tags, length, spans + first * 3)
+        if chain.marginals:
+            marginals = shard.floats(chain.marginals) + first * size
+            with code.loop(0, length) as token:
+                own = records + token * layout.record + crf.MARGINAL * layout.width
+                _copy(code, marginals + token * size, own, size)
+
+
+def _emit_spans(
+    shard: Shard,
+    chain: Crf,
+    layout: crf.Layout,
+    table: Pointer,
+    records: Pointer,
+    tags: Pointer,
+    length: Int,
+    spans: Pointer,
+) -> None:
+    """From the last token back: the probability of a span's tags from here on, and of no more."""
+    code, calibration = shard.code, shard.tensor(chain.calibration)
+
+    def entry(token: Int, row: int, tag: Int) -> Vector:
+        return (records + token * layout.record + row * layout.width + tag).load(1)
+
+    chance, words = code.variable(code.vector(0, 1)), code.variable(code.integer(0))
+    with code.loop(length - 1, -1, -1) as token, code.when(tags.integer(token) > 0):
+        tag, has_next = tags.integer(token), token + 1 < length
+        inside, following = tag + (tag & 1), has_next.select(token + 1, token)
+        # The probability of this tag, given that the next token is inside its span.
+        through = entry(token, crf.SCORE, tag) + (table + inside * layout.width + tag).load(1)
+        given = exp((through - entry(following, crf.ARRIVAL, inside)).at_most(0))
+        given = (has_next & (through > -math.inf).scalar()).select(given, 0)
+        goes_on = has_next & tags.integer(following).equals(inside)
+        stops = entry(token, crf.MARGINAL, tag) - entry(following, crf.MARGINAL, inside) * given
+        chance.set(goes_on.select(chance.get() * given, stops))
+        words.set(goes_on.select(words.get() + 1, 1))
+        with code.when((tag & 1) > 0):
+            right = chance.get().at_least(1 - SURE).at_most(SURE)
+            log_odds = log(right / (1 - right)).fma(calibration.load(1), (calibration + 1).load(1))
+            row = (tag // 2).to_float(), words.get().to_float(), sigmoid(log_odds)
+            for column, number in enumerate(row):
+                (spans + token * 3 + column).store(number)

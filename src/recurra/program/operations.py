@@ -1,0 +1,398 @@
+"""The operations of a program, each with the rule for the values and tensors that it takes.
+
+A batch is sentences laid end to end. A value has one row for each token or for each sentence. An
+operation's `name` is that of its result, and its other strings name values or tensors.
+
+Generated code checks no bounds, so `check` must refuse whatever would lead it out of an array.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from recurra.graph.nodes import Graph
+from recurra.graph.stacks import MAX_LAYERS, check_stack, suffixes
+from recurra.program.words import Template
+
+LONGEST_ENTRY = 24
+"""The most words in a gazetteer's entry, which bounds the work of matching."""
+SURE = 1 - 1e-6
+"""A float32 probability says nothing beyond this."""
+
+_MOST_TEMPLATES, _LONGEST_TEMPLATE = 64, 64
+
+
+class ProgramError(ValueError):
+    """Operations that do not fit each other or their tensors."""
+
+
+class Value(NamedTuple):
+    """The type of a value.
+
+    | `kind` | A row is | `size` |
+    |---|---|---|
+    | `floats` | that many float32 numbers | the width |
+    | `words` | a word and its `WordKind` | 0 |
+    | `id` | the number of a table's row | the table's rows |
+    | `ids` | any count of those | the table's rows |
+    | `spans` | the label, length and confidence of the span that begins here, or zeros | labels |
+    """
+
+    kind: str
+    size: int
+    per_sentence: bool = False
+
+
+class Context(Protocol):
+    """What an operation is checked against. Each method raises if its subject does not fit."""
+
+    graphs: Mapping[str, Graph]
+
+    def value(self, name: str, *kinds: str, per_sentence: bool | None = None) -> Value: ...
+
+    def operation(self, name: str) -> "Operation": ...
+
+    def tensor(
+        self, name: str, shape: Sequence[int | None], dtype: DTypeLike = np.float32
+    ) -> NDArray[Any]: ...
+
+    def keys(self, name: str) -> NDArray[np.uint64]: ...
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise ProgramError(reason)
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+
+    def check(self, context: Context) -> dict[str, Value]:
+        """The type of each result."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Input(Operation):
+    """What the caller gives for each token, or as `state` the floats of each sentence.
+
+    A state that is not given is zero.
+    """
+
+    kind: Literal["words", "id", "ids", "state"]
+    size: int = 0
+
+    def check(self, context: Context) -> dict[str, Value]:
+        require(0 <= self.size < 2**31, "its size is out of range")
+        if self.kind == "state":
+            return {self.name: Value("floats", self.size, per_sentence=True)}
+        return {self.name: Value(self.kind, self.size)}
+
+
+@dataclass(frozen=True)
+class KeyTable:
+    """A row for each of `keys`, which a word has if a template names it.
+
+    With `unknown`, one more row comes first, for the names that are not among the keys.
+    """
+
+    keys: str
+    templates: tuple[Template, ...]
+    unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Gazetteer:
+    """Lists of known values. `keys[n]` is that of an entry of the list `lists[n]`.
+
+    An entry is up to `longest` words joined by spaces. Each of the `count` lists has four rows:
+    for the only, the first, an inner and the last word of a match.
+    """
+
+    keys: str
+    lists: str
+    count: int
+    longest: int
+
+
+ONLY, FIRST, INNER, LAST = range(4)
+
+
+@dataclass(frozen=True)
+class Lookup(Operation):
+    """The features of each word, as rows of a table.
+
+    The rows are those of `tables`, of the `gazetteer`, and of the ids in `extra`, in that order.
+    With `per_sentence`, a sentence has each row that any of its words has, once.
+    """
+
+    words: str
+    tables: tuple[KeyTable, ...]
+    gazetteer: Gazetteer | None = None
+    extra: str | None = None
+    per_sentence: bool = False
+
+    def first_rows(self, context: Context) -> list[int]:
+        """Where the rows of each table, of the gazetteer and of `extra` begin, and their total."""
+        sizes = [table.unknown + len(context.keys(table.keys)) for table in self.tables]
+        sizes.append(4 * self.gazetteer.count if self.gazetteer else 0)
+        sizes.append(context.value(self.extra, "ids", per_sentence=False).size if self.extra else 0)
+        return list(accumulate(sizes, initial=0))
+
+    def check(self, context: Context) -> dict[str, Value]:
+        context.value(self.words, "words")
+        templates = [template for table in self.tables for template in table.templates]
+        require(len(templates) <= _MOST_TEMPLATES, "it has too many templates")
+        for template in templates:
+            sizes = len(template.name), template.shortest
+            require(0 <= min(sizes) <= max(sizes) <= _LONGEST_TEMPLATE, "a template is too long")
+        if self.extra:
+            require(isinstance(context.operation(self.extra), Input), "its extra ids are no input")
+        if known := self.gazetteer:
+            lists = context.tensor(known.lists, context.keys(known.keys).shape, np.int32)
+            named = lists.min(initial=0) >= 0 and lists.max(initial=0) < known.count < 2**31
+            require(named, "an entry of its gazetteer is on no list")
+            require(0 < known.longest <= LONGEST_ENTRY, "its gazetteer's entries are too long")
+        return {self.name: Value("ids", self.first_rows(context)[-1], self.per_sentence)}
+
+
+@dataclass(frozen=True)
+class Embed(Operation):
+    """The sum of the rows `ids` of `table`, each times its entry in `scales`, plus `bias`.
+
+    `mean` divides the sum by the number of rows, and `l2` by the length of their scales.
+    """
+
+    ids: str
+    table: str
+    scales: str | None = None
+    norm: Literal["sum", "mean", "l2"] = "sum"
+    bias: str | None = None
+    dtype: Literal["float32", "int8"] = "float32"
+
+    def check(self, context: Context) -> dict[str, Value]:
+        ids = context.value(self.ids, "id", "ids")
+        width = context.tensor(self.table, (ids.size, None), self.dtype).shape[1]
+        # A table without rows could claim any width.
+        require(width and (ids.size or self.bias), f"the tensor {self.table!r} is empty")
+        if self.scales:
+            context.tensor(self.scales, (ids.size,))
+        if self.bias:
+            context.tensor(self.bias, (width,))
+        return {self.name: Value("floats", width, ids.per_sentence)}
+
+
+@dataclass(frozen=True)
+class Linear(Operation):
+    """`scale * x @ weight + bias`, for `weight [inputs, outputs]` or else its transpose."""
+
+    x: str
+    weight: str
+    bias: str | None = None
+    transposed: bool = False
+    scale: float = 1.0
+    relu: bool = False
+
+    def matrix(self, context: Context) -> NDArray[np.float32]:
+        """`[inputs, outputs]`"""
+        inputs = context.value(self.x, "floats").size
+        if self.transposed:
+            return context.tensor(self.weight, (None, inputs)).T
+        return context.tensor(self.weight, (inputs, None))
+
+    def check(self, context: Context) -> dict[str, Value]:
+        matrix = self.matrix(context)
+        require(matrix.size, f"the tensor {self.weight!r} is empty")
+        require(0 < self.scale <= 1e20, "its scale should be above 0 and at most 1e+20")
+        if self.bias:
+            context.tensor(self.bias, matrix.shape[1:])
+        return {self.name: context.value(self.x, "floats")._replace(size=matrix.shape[1])}
+
+
+@dataclass(frozen=True)
+class Add(Operation):
+    """`x + y`. A sentence's row of `y` is added to each of its tokens' rows of `x`."""
+
+    x: str
+    y: str
+
+    def check(self, context: Context) -> dict[str, Value]:
+        x = context.value(self.x, "floats")
+        y = context.value(self.y, "floats", per_sentence=x.per_sentence or None)
+        require(x.size == y.size, f"it adds rows of {x.size} and {y.size} numbers")
+        return {self.name: x}
+
+
+@dataclass(frozen=True)
+class Concat(Operation):
+    """Each token's row of `x`, then that of `y`."""
+
+    x: str
+    y: str
+
+    def check(self, context: Context) -> dict[str, Value]:
+        sizes = [context.value(v, "floats", per_sentence=False).size for v in (self.x, self.y)]
+        require(sum(sizes) <= 2**20, "its result is too wide")
+        return {self.name: Value("floats", sum(sizes))}
+
+
+@dataclass(frozen=True)
+class Recurrent(Operation):
+    """A layer for each of `cells`. A weight's tensor is named as in PyTorch, after `name.`.
+
+    `initial` and `final` name the state before and after each sentence. Its row has the cell's
+    states one after another, each for every layer and direction.
+    """
+
+    x: str
+    cells: tuple[str, ...]
+    bidirectional: bool = False
+    initial: str | None = None
+    final: str | None = None
+
+    @property
+    def directions(self) -> int:
+        return 1 + self.bidirectional
+
+    def graphs(self, context: Context) -> list[Graph]:
+        return [context.graphs[cell] for cell in self.cells]
+
+    def weights(self, context: Context) -> dict[str, NDArray[np.float32]]:
+        return {
+            name + suffix: context.tensor(f"{self.name}.{name}{suffix}", shape)
+            for number, graph in enumerate(self.graphs(context))
+            for suffix in suffixes(number, self.directions)
+            for name, shape in graph.weights.items()
+        }
+
+    def check(self, context: Context) -> dict[str, Value]:
+        require(0 < len(self.cells) <= MAX_LAYERS, f"it should have 1 to {MAX_LAYERS} layers")
+        require(context.graphs.keys() >= set(self.cells), "one of its cells is missing")
+        graphs, width = self.graphs(context), context.value(self.x, "floats", per_sentence=False)
+        require(not any(graph.masks for graph in graphs), "a cell has dropout masks")
+        widths = [size for _, size in graphs[0].inputs]
+        require(widths == [width.size], f"it should read one input of width {width.size}")
+        check_stack(graphs, self.directions)
+        self.weights(context)
+        size = len(graphs) * self.directions * sum(size for _, size in graphs[0].states)
+        state = Value("floats", size, per_sentence=True)
+        if self.initial:
+            require(context.value(self.initial, "floats") == state, "its state has another size")
+        output = Value("floats", self.directions * graphs[-1].output_width)
+        return {self.name: output} | ({self.final: state} if self.final else {})
+
+
+@dataclass(frozen=True)
+class Pool(Operation):
+    """Each column's maximum over a sentence's tokens, or zeros if it has none."""
+
+    x: str
+
+    def check(self, context: Context) -> dict[str, Value]:
+        x = context.value(self.x, "floats", per_sentence=False)
+        return {self.name: x._replace(per_sentence=True)}
+
+
+@dataclass(frozen=True)
+class Softmax(Operation):
+    """The softmax of each row of `x`, after multiplying by `scale [1]`, or its logarithm."""
+
+    x: str
+    scale: str | None = None
+    log: bool = False
+
+    def check(self, context: Context) -> dict[str, Value]:
+        if self.scale:
+            require(context.tensor(self.scale, (1,))[0] > 0, "its scale should be above 0")
+        x = context.value(self.x, "floats")
+        require(x.size, "it has no scores")
+        return {self.name: x}
+
+
+@dataclass(frozen=True)
+class Crf(Operation):
+    """The spans of the best path through a linear-chain CRF over the BIO tags that `x` scores.
+
+    Tag 0 is outside every span. Label `n` begins with tag `2n + 1` and goes on with `2n + 2`. A
+    confidence is the probability of exactly that span, with its log-odds scaled and shifted by
+    `calibration [2]`. `marginals` names each tag's probability at each token.
+    """
+
+    x: str
+    transitions: str
+    start: str
+    end: str
+    calibration: str
+    marginals: str | None = None
+
+    def scores(self, context: Context) -> tuple[NDArray[np.float32], ...]:
+        """`transitions [from, to]`, `start` and `end`, with -inf for what BIO forbids."""
+        tags = context.value(self.x, "floats", per_sentence=False).size
+        transitions = context.tensor(self.transitions, (tags, tags))
+        moves, start = legal_moves(tags // 2)
+        return (
+            np.where(moves, transitions, -np.inf),
+            np.where(start, context.tensor(self.start, (tags,)), -np.inf),
+            context.tensor(self.end, (tags,)),
+        )
+
+    def check(self, context: Context) -> dict[str, Value]:
+        x = context.value(self.x, "floats")
+        require(x.size % 2, "BIO tags are an odd number")
+        self.scores(context)
+        require(context.tensor(self.calibration, (2,))[0] > 0, "its scale should be above 0")
+        spans = {self.name: Value("spans", x.size // 2)}
+        return spans | ({self.marginals: x} if self.marginals else {})
+
+
+def legal_moves(labels: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which BIO tag may follow which `[from, to]`, and which may start a sentence `[tags]`."""
+    start = np.ones(2 * labels + 1, np.bool_)
+    start[2::2] = False
+    moves = np.tile(start, (len(start), 1))
+    inside = np.flatnonzero(~start)
+    moves[inside - 1, inside] = moves[inside, inside] = True
+    return moves, start
+
+
+@dataclass(frozen=True)
+class Scope(Operation):
+    """The share of `fits` that are no better than a sentence's own: a conformal p-value.
+
+    A fit comes from `margins`, and from the keys `bigrams` and `unigrams` of the frames that
+    training saw. A sentence that is strange by the keys `vocabulary` gets `strange_share` instead,
+    unless training saw it, or it has a row from the gazetteer or the extra ids of `features`.
+    `recurra.program.words` defines these terms.
+    """
+
+    features: str
+    spans: str
+    margins: str | None
+    vocabulary: str
+    bigrams: str
+    unigrams: str
+    fits: str
+    strange_share: float
+
+    def lookup(self, context: Context) -> Lookup:
+        found = context.operation(self.features)
+        if not isinstance(found, Lookup):
+            raise ProgramError("its features are not looked up")
+        return found
+
+    def check(self, context: Context) -> dict[str, Value]:
+        context.value(self.features, "ids", per_sentence=False)
+        self.lookup(context)
+        context.value(self.spans, "spans")
+        if self.margins:
+            context.value(self.margins, "floats", per_sentence=True)
+        for keys in (self.vocabulary, self.bigrams, self.unigrams):
+            context.keys(keys)
+        context.tensor(self.fits, (None,))
+        require(0 <= self.strange_share <= 1, "its share should be from 0 to 1")
+        return {self.name: Value("floats", 1, per_sentence=True)}
