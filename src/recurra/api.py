@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recurra import modelfile, tasks
-from recurra.errors import RecurraError
-from recurra.extras import needing
+from recurra.errors import RecurraError, needing
 from recurra.modelfile import ModelFile
 from recurra.tasks import TASKS
 from recurra.tasks.base import Model, Notify, Source, Task

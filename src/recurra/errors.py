@@ -1,4 +1,9 @@
-"""The base of every error that is a user's to fix."""
+"""The errors that are a user's to fix, a missing optional library among them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_KNOWN_AS = {"torch": "PyTorch", "PIL": "Pillow"}
 
 
 class RecurraError(Exception):
@@ -19,3 +24,18 @@ class ExportError(RecurraError):
 
 class DataError(RecurraError):
     """A mistake in a user's data. The message starts with its file and line."""
+
+
+@contextmanager
+def needing(extra: str | None, job: str) -> Iterator[None]:
+    """Within the block, a library that is missing is one that `extra` installs for `job`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        library = (error.name or "recurra").partition(".")[0]
+        if extra is None or library == "recurra":
+            raise
+        raise RecurraError(
+            f"{job} needs {_KNOWN_AS.get(library, library)}, which is not installed. "
+            f'In Recurra\'s folder, run: pip install ".[{extra}]"'
+        ) from None

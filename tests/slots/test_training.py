@@ -12,10 +12,9 @@ import recurra
 from recurra.api import DataWarning
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.data import Example, from_dicts
-from recurra.tasks.slots.holdout import folds, hold_out
 from recurra.tasks.slots.intent_svm import IntentSvm
 from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.training import SlotObjective
+from recurra.tasks.slots.training import SlotObjective, folds, hold_out
 from recurra.training import Step
 from support.slot_models import CITIES, ROOT, example, found, train, travel, travel_model
 

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recurra import modelfile
-from recurra.text.vectors import Vectors, VectorsError, build, building, selection, word_file
+from recurra.text.vectors import Vectors, VectorsError, build, building, sources
+from recurra.text.vectors import building as selection
 
 CLEAN = "the 0.5 1.0 -2.0\nparis 3.0 0.25 1.0\n北 -1.0 2.0 0.5\n, 0.1 -0.2 0.3\n"
 WORDS = ["the", "paris", "北", ","]
@@ -106,7 +107,7 @@ def test_damage_anywhere_gives_a_finite_table_or_a_message(table):
 
 
 def test_lines_past_the_cap_are_not_read(table, monkeypatch):
-    monkeypatch.setattr(word_file, "MAX_LINES", 2)
+    monkeypatch.setattr(sources, "MAX_LINES", 2)
     vectors = table(CLEAN + "broken\n")
     assert vectors.notices[0].endswith("only the first 2 lines were read.")
     assert "2 vectors of 3 numbers, which cover 2 of the 4 different tokens" in vectors.notices[1]

@@ -11,8 +11,8 @@ from recurra.api import from_file
 from recurra.cli import main
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFileError
-from recurra.tasks.translate.recipe import fit
 from recurra.tasks.translate.settings import Settings
+from recurra.tasks.translate.training import fit
 from support.translate_data import pairs, trained, unseen, write_data
 
 SOURCES, TARGETS = map(list, zip(*unseen(), strict=True))

@@ -3,9 +3,8 @@
 import os
 from typing import Any
 
-from recurra.errors import ExportError
+from recurra.errors import ExportError, needing
 from recurra.export.int8 import to_int8
-from recurra.extras import needing
 
 __all__ = ["ExportError", "to_int8", "to_onnx"]
 

@@ -30,6 +30,17 @@ _LEAST_SAVING = 0.1
 _ENTRY_BYTES = 64
 _DTYPES = {np.dtype(code).name: np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefd"}
 
+FORMAT = 3
+"""The newest version of the layout. It changes apart from the package's version."""
+
+# One metadata key, because safetensors writes several in a random order.
+_KEY = "recurra"
+# safetensors says that a file is bad, but not whose it is. Its first bytes do, even when cut short.
+_SIGNATURE = f'{{"__metadata__":{{"{_KEY}":'.encode()
+_LENGTH_BYTES = 8
+_LARGEST_HEADER = 100_000_000  # The limit of safetensors itself.
+_BLANK_CHECKSUM = "0" * 64
+
 
 def pack(settings: str, tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
     """The dtype and shape of each tensor that was deflated, and the tensors to store."""
@@ -90,18 +101,6 @@ def _inflate(stream: bytes, dtype: np.dtype[Any], shape: Any) -> NDArray[Any]:
         raise ValueError("a deflated tensor does not have its stated size")
     numbers = np.frombuffer(planes, np.uint8).reshape(dtype.itemsize, -1).T.copy()
     return numbers.view(dtype).reshape(shape)
-
-
-FORMAT = 3
-"""The newest version of the layout. It changes apart from the package's version."""
-
-# One metadata key, because safetensors writes several in a random order.
-_KEY = "recurra"
-# safetensors says that a file is bad, but not whose it is. Its first bytes do, even when cut short.
-_SIGNATURE = f'{{"__metadata__":{{"{_KEY}":'.encode()
-_LENGTH_BYTES = 8
-_LARGEST_HEADER = 100_000_000  # The limit of safetensors itself.
-_BLANK_CHECKSUM = "0" * 64
 
 
 def write(path: StrPath, model: ModelFile) -> None:

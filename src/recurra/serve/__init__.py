@@ -1,6 +1,6 @@
 """An HTTP server for slot and language models. It needs the `serve` extra, and no PyTorch."""
 
-from recurra.extras import needing
+from recurra.errors import needing
 
 with needing("serve", "Serving"):
     from recurra.serve.app import Options, create_app

@@ -19,6 +19,8 @@ _SAME_IN_ONNX = {
 }
 _COMPARISONS = {"greater": "Greater", "at_least": "GreaterOrEqual"}
 
+Weights = Mapping[str, Floats]
+
 
 def scan(
     g: Builder,
@@ -91,9 +93,6 @@ def operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str
         case "mean":
             return g("Expand", g("ReduceMean", *args, axes=[-1]), [node.width])
     return g(_SAME_IN_ONNX[node.op], *args)
-
-
-Weights = Mapping[str, Floats]
 
 
 class Call:

@@ -40,6 +40,11 @@ ROWS = 7
 
 _SPARE_REGISTERS = 4
 
+# Underflow takes at most 1e-38 from each term of an inflow, which is lost in rounding above this.
+_FAINT = 1e-28
+# Stands in for the maximum of a row of -inf, since subtracting that would give NaN.
+_LOWEST = float(np.finfo(np.float32).min)
+
 
 class CRFError(RecurraError, ValueError):
     """Scores, tags or lengths that do not fit a CRF or each other."""
@@ -170,12 +175,6 @@ def integers(name: str, values: ArrayLike) -> NDArray[Any]:
             f"Expected {name} as one row of integers, but got {array.dtype} {list(array.shape)}."
         )
     return array
-
-
-# Underflow takes at most 1e-38 from each term of an inflow, which is lost in rounding above this.
-_FAINT = 1e-28
-# Stands in for the maximum of a row of -inf, since subtracting that would give NaN.
-_LOWEST = float(np.finfo(np.float32).min)
 
 
 def add_to(address: Pointer, vector: Vector) -> None:

@@ -13,6 +13,9 @@ from recurra.tasks.lm.vocabulary import END, Ids
 State = TypeVar("State")
 LogProbabilities = NDArray[np.float32]
 
+# Long texts and many continuations go through in pieces, which bound the memory.
+_MOST_TOKENS, _MOST_LOGITS = 4096, 2**21
+
 
 class Scorer(Protocol[State]):
     """Natural logarithms of the probabilities of tokens, given the tokens before them.
@@ -35,10 +38,6 @@ class Scorer(Protocol[State]):
 
     def compare(self, state: State, rows: Ids) -> LogProbabilities:
         """What `read` gives for each row of `rows` [continuations, time], all from `state`."""
-
-
-# Long texts and many continuations go through in pieces, which bound the memory.
-_MOST_TOKENS, _MOST_LOGITS = 4096, 2**21
 
 
 class RecurrentState(NamedTuple):

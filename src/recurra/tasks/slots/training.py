@@ -2,7 +2,8 @@
 
 import math
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -12,11 +13,11 @@ from torch import Tensor
 from recurra import training
 from recurra.modelfile import ModelFile
 from recurra.program import ProgramBuilder
+from recurra.tasks.holdout import shuffled_groups
 from recurra.tasks.slots.augmentation import Augmenter
 from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, check_lengths
-from recurra.tasks.slots.data import Dataset, Example
-from recurra.tasks.slots.holdout import folds, hold_out
+from recurra.tasks.slots.data import DataError, Dataset, Example
 from recurra.tasks.slots.intent_svm import IntentSvm
 from recurra.tasks.slots.metrics import Evaluation, Outcome, evaluate, outcomes, score
 from recurra.tasks.slots.model import TASK, SlotModel
@@ -26,7 +27,13 @@ from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.values import check_kinds
 from recurra.text import vectors
+from recurra.text.tokens import fold
 from recurra.training import Group, Options, Run, Step, Validation
+
+FEWEST_TO_SPLIT = 5_000
+_SHARE = 0.05
+_MOST_HELD_OUT = 500
+_FEWEST_KEPT = 20
 
 _LARGEST_BATCH = 32
 _FEWEST_BATCHES = 8
@@ -37,6 +44,49 @@ _DIRECT_DECAY = 0.1
 # Transitions and an intent's effect on the tags are single numbers that must grow to several
 # units, whereas any other score is the sum of many weights.
 _DIRECT_RATE = 20.0
+
+
+def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """The examples to train on and those to validate on, of which small data has none.
+
+    Copies of a sentence stay together, and a rare intent or slot loses no example.
+    """
+    groups = shuffled_groups(examples, _sentence)
+    wanted = min(_SHARE * len(groups), _MOST_HELD_OUT) if len(groups) >= FEWEST_TO_SPLIT else 0
+    remaining = _classes(examples)
+    held: list[Example] = []
+    for group in groups:
+        if len(held) >= wanted:
+            break
+        taken = _classes(group)
+        if all(remaining[name] - count >= _FEWEST_KEPT for name, count in taken.items()):
+            remaining.subtract(taken)
+            held += group
+    gone = set(held)
+    return [example for example in examples if example not in gone], held
+
+
+def folds(examples: Sequence[Example], count: int) -> list[list[Example]]:
+    """Deal the examples into folds, each intent evenly, with a sentence's copies in one fold."""
+    groups = sorted(shuffled_groups(examples, _sentence), key=lambda group: group[0].intent or "")
+    if not 2 <= count <= len(groups):
+        raise DataError(
+            f"Expected from 2 folds to one for each distinct sentence ({len(groups):,}), "
+            f"but got {count}."
+        )
+    return [[e for group in groups[fold::count] for e in group] for fold in range(count)]
+
+
+def _sentence(example: Example) -> str:
+    """What the copies of a sentence have in common."""
+    return "".join(filter(str.isalnum, fold(example.text))) or example.text
+
+
+def _classes(examples: Iterable[Example]) -> Counter[object]:
+    classes: Counter[object] = Counter()
+    for example in examples:
+        classes.update([example.intent, *((s.slot, s.role, s.group) for s in example.slots)])
+    return classes
 
 
 def train(

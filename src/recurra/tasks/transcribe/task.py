@@ -1,16 +1,31 @@
 """Reading images and hearing speech as two `Task`s, which differ only in their front end."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 from recurra.modelfile import ModelFile
+from recurra.tasks import base
 from recurra.tasks.base import Notify, Source, Task
-from recurra.tasks.transcribe.settings import Settings
+from recurra.tasks.options import ONE_WAY, setting
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
     from recurra.tasks.transcribe.metrics import Evaluation
     from recurra.tasks.transcribe.model import Prediction, Transcriber
     from recurra.training import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(base.Settings):
+    """What is None is fitted to the data and the time."""
+
+    one_way: Annotated[bool, ONE_WAY] = False
+    augment: Annotated[
+        bool, setting("Vary the samples at random, as by default.", flag="--augment/--no-augment")
+    ] = True
+    open_vocabulary: Annotated[bool, setting("For speech: never prefer the training words.")] = (
+        False
+    )
 
 
 class _TranscriptionTask(Task["Transcriber"]):

@@ -21,7 +21,7 @@ from recurra.tasks.transcribe.front_end import front_end_for
 from recurra.tasks.transcribe.metrics import score
 from recurra.tasks.transcribe.model import Transcriber, decode, model_file
 from recurra.tasks.transcribe.network import Network, Shape
-from recurra.tasks.transcribe.settings import Settings
+from recurra.tasks.transcribe.task import Settings
 from recurra.training import Group, Options, Run, Step, Validation
 
 _HIDDEN = 128

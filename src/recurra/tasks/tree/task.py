@@ -1,13 +1,16 @@
 """Labelling trees as a `Task`."""
 
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
+from recurra.graph import Cell
 from recurra.modelfile import ModelFile
+from recurra.tasks import base
 from recurra.tasks.base import Notify, Source, Task
-from recurra.tasks.options import TOP, Options
-from recurra.tasks.tree.settings import Settings
+from recurra.tasks.options import TOP, VECTORS, Options, setting
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
@@ -15,6 +18,17 @@ if TYPE_CHECKING:
     from recurra.tasks.tree.metrics import Evaluation
     from recurra.tasks.tree.model import Prediction, TreeModel
     from recurra.training import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(base.Settings):
+    """What is None is fitted to the data and the time."""
+
+    cell: Annotated[
+        str | Cell, setting("tree-lstm (default), recursive, or FILE.py:NAME.", "NAME")
+    ] = "tree-lstm"
+    vectors: Annotated[str | os.PathLike[str] | None, VECTORS] = None
+
 
 # Past this depth a number stands for the indent, which would make the output quadratic.
 _DEEPEST_INDENT = 30

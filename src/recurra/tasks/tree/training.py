@@ -17,7 +17,7 @@ from recurra.tasks.tree.data import Tree, labels_of
 from recurra.tasks.tree.metrics import evaluate
 from recurra.tasks.tree.model import TreeModel, model_file
 from recurra.tasks.tree.network import UNKNOWN, Network, Shape, Vocabulary, tokens_of
-from recurra.tasks.tree.settings import Settings
+from recurra.tasks.tree.task import Settings
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step, Validation
 

@@ -1,18 +1,68 @@
 """From a source's name to a compact table."""
 
 import os
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recurra.text.vectors import hub, pretrained, word_file
-from recurra.text.vectors.entries import Entry, VectorsError
-from recurra.text.vectors.selection import select
-from recurra.text.vectors.table import Vectors
+from recurra.text.tokens import fold, tokenize
+from recurra.text.vectors import hugging_face, sources
+from recurra.text.vectors.sources import Entry, VectorsError
+from recurra.text.vectors.table import CONTINUATION, MAX_WORD, Vectors
+
+MAX_PIECES = 60_000
+"""About 15 MB at the full width. Only single characters may go past it."""
 
 MAX_WIDTH = 256
+
+
+def select(entries: Iterable[Entry], words: Set[str]) -> dict[str, NDArray[Any]]:
+    """Fold the entries, and keep those that a token in the scripts of `words` could use.
+
+    Sources list frequent entries first, so the first of `Paris` and `paris` serves for both, and
+    the last entries are the ones to lose. Only the scripts of `words` count, so the result does not
+    tell which words they were.
+    """
+    scripts = {None, "LATIN"} | {_script(word) for word in words}
+    chosen: dict[str, NDArray[Any]] = {}
+    stand_ins: set[str] = set()
+    for entry in entries:
+        if not _fits_a_token(entry):
+            continue
+        folded = fold(entry.text)
+        piece = CONTINUATION + folded if entry.continues else folded
+        if folded.isalpha() and not entry.text.isalpha():
+            continue  # `™` folds to `tm`, but says nothing about the words that start that way.
+        # `ß` folds to `ss`, and serves only until `ss` itself comes.
+        stands_in = folded != entry.text.lower()
+        if piece in chosen:
+            if piece in stand_ins and not stands_in:
+                stand_ins.remove(piece)
+                chosen[piece] = entry.row
+        elif _script(folded) in scripts and (len(chosen) < MAX_PIECES or len(folded) == 1):
+            chosen[piece] = entry.row
+            if stands_in:
+                stand_ins.add(piece)
+    return chosen
+
+
+def _fits_a_token(entry: Entry) -> bool:
+    """False for `new york`, `[CLS]` and `北京`, which are several tokens."""
+    if not 0 < len(entry.text) <= MAX_WORD:
+        return False
+    texts = ("a" + entry.text, "0" + entry.text) if entry.continues else (entry.text,)
+    return any(
+        [(token.start, token.end) for token in tokenize(text)] == [(0, len(text))] for text in texts
+    )
+
+
+def _script(word: str) -> str | None:
+    """`LATIN`, `CJK`, `CYRILLIC` and so on, or None for digits and signs."""
+    return unicodedata.name(word[0], "").partition(" ")[0] if word[:1].isalpha() else None
 
 
 def build(source: str | os.PathLike[str], words: Iterable[str]) -> Vectors:
@@ -48,11 +98,11 @@ def _entries(source: str | os.PathLike[str], notices: list[str]) -> Iterator[Ent
         if not os.fspath(source):
             raise VectorsError("Expected a source of vectors, got an empty name.")
         if path.is_dir():
-            yield from pretrained.read(os.fspath(source), lambda file: _existing(path / file))
+            yield from hugging_face.read(os.fspath(source), lambda file: _existing(path / file))
         elif path.exists():
-            yield from word_file.read(path, notices)
-        elif isinstance(source, str) and hub.is_model_name(source):
-            yield from pretrained.read(source, lambda file: hub.download(source, file))
+            yield from sources.read(path, notices)
+        elif isinstance(source, str) and hugging_face.is_model_name(source):
+            yield from hugging_face.read(source, lambda file: hugging_face.download(source, file))
         else:
             raise VectorsError(
                 f"There is no file or folder {path}. Give a GloVe, word2vec or fastText text file, "

@@ -25,6 +25,10 @@ from recurra.kernels.cpu.values import Int, Pointer
 from recurra.modelfile.hashing import code_points
 from recurra.program import Program
 
+# The sentences of a shard: few enough that their values stay in the cache beside the weights.
+_SHARD = memory.SHARD_ROWS
+_USUAL_IDS = 16
+
 
 def _emit_input(own: Shard, given: op.Input) -> None:
     """It runs only for a state that the caller left out."""
@@ -214,11 +218,6 @@ class Function:
         self._run(_start(own))
         count = own[slot + 2]
         return entries[:count] if count <= capacity else self._listed(table, slot, count)
-
-
-# The sentences of a shard: few enough that their values stay in the cache beside the weights.
-_SHARD = memory.SHARD_ROWS
-_USUAL_IDS = 16
 
 
 def _start(numbers: "array[int]") -> int:

@@ -1,4 +1,4 @@
-"""GloVe, word2vec and fastText text files: a word and its numbers on each line."""
+"""The entries of a source of vectors, and those of GloVe, word2vec and fastText text files."""
 
 import codecs
 import gzip
@@ -6,10 +6,16 @@ import zlib
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recurra.text.vectors.entries import LARGEST_VALUE, MAX_SOURCE_WIDTH, Entry, VectorsError
+from recurra.errors import RecurraError
+
+# Squares of these still fit in float32, so nothing overflows on the way to the table.
+LARGEST_VALUE = 1e15
+MAX_SOURCE_WIDTH = 8192
 
 MAX_LINES = 200_000
 """These files list frequent words first, and can run to millions of lines."""
@@ -24,7 +30,19 @@ _NOT_TEXT = (
 )
 
 
-def read(path: Path, notices: list[str]) -> Iterator[Entry]:
+class VectorsError(RecurraError):
+    """A source of vectors that cannot be found, read or used."""
+
+
+class Entry(NamedTuple):
+    """A word as its source spells it, or a piece that `continues` a word, and its vector."""
+
+    text: str
+    continues: bool
+    row: NDArray[Any]
+
+
+def read_text_file(path: Path, notices: list[str]) -> Iterator[Entry]:
     """Stream the entries of a file, which may be gzipped and may start with `COUNT WIDTH`."""
     width = 0
     for number, line in _lines(path, notices):
