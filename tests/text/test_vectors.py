@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from recurra import modelfile
 from recurra.text.vectors import Vectors, VectorsError, build, building, sources
-from recurra.text.vectors import building as selection
 
 CLEAN = "the 0.5 1.0 -2.0\nparis 3.0 0.25 1.0\n北 -1.0 2.0 0.5\n, 0.1 -0.2 0.3\n"
 WORDS = ["the", "paris", "北", ","]
@@ -114,7 +113,7 @@ def test_lines_past_the_cap_are_not_read(table, monkeypatch):
 
 
 def test_a_full_table_takes_only_characters_whatever_training_saw(table, monkeypatch):
-    monkeypatch.setattr(selection, "MAX_PIECES", 1)
+    monkeypatch.setattr(building, "MAX_PIECES", 1)
     one, other = (table(CLEAN + "rome 1.0 2.0 3.0\n", [w, "the", "京"]) for w in ("rome", "oslo"))
     assert [word for word in [*WORDS, "rome"] if one.numbers(word)] == ["the", "北", ","]
     np.testing.assert_equal(one.tensors(), other.tensors())

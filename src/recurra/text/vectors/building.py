@@ -20,7 +20,7 @@ MAX_PIECES = 60_000
 MAX_WIDTH = 256
 
 
-def select(entries: Iterable[Entry], words: Set[str]) -> dict[str, NDArray[Any]]:
+def _select(entries: Iterable[Entry], words: Set[str]) -> dict[str, NDArray[Any]]:
     """Fold the entries, and keep those that a token in the scripts of `words` could use.
 
     Sources list frequent entries first, so the first of `Paris` and `paris` serves for both, and
@@ -74,7 +74,7 @@ def build(source: str | os.PathLike[str], words: Iterable[str]) -> Vectors:
     """
     name, vocabulary = os.fspath(source), set(words)
     notices: list[str] = []
-    chosen = select(_entries(source, notices), vocabulary)
+    chosen = _select(_entries(source, notices), vocabulary)
     if not chosen:
         raise _unrelated(name)
     rows = np.array(list(chosen.values()), np.float32)  # [pieces, the source's width]
@@ -100,7 +100,7 @@ def _entries(source: str | os.PathLike[str], notices: list[str]) -> Iterator[Ent
         if path.is_dir():
             yield from hugging_face.read(os.fspath(source), lambda file: _existing(path / file))
         elif path.exists():
-            yield from sources.read(path, notices)
+            yield from sources.read_text_file(path, notices)
         elif isinstance(source, str) and hugging_face.is_model_name(source):
             yield from hugging_face.read(source, lambda file: hugging_face.download(source, file))
         else:

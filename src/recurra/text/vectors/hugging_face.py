@@ -43,12 +43,12 @@ class Piece(NamedTuple):
     continues: bool
 
 
-def from_word_pieces(lines: Iterable[str]) -> list[Piece]:
+def _from_word_pieces(lines: Iterable[str]) -> list[Piece]:
     """The pieces of BERT's vocab.txt."""
     return [_word_piece(number, line, "##") for number, line in enumerate(lines) if line]
 
 
-def from_tokenizer(tokenizer: dict[str, Any]) -> list[Piece]:
+def _from_tokenizer(tokenizer: dict[str, Any]) -> list[Piece]:
     """The pieces of a tokenizer.json, in the order of their numbers."""
     model = tokenizer["model"]
     if isinstance(model["vocab"], dict):
@@ -145,9 +145,9 @@ def read(model: str, fetch: Fetch) -> Iterator[Entry]:
 
 def _pieces(model: str, fetch: Fetch) -> list[Piece]:
     if path := fetch("tokenizer.json"):
-        return from_tokenizer(json.loads(path.read_bytes()))
+        return _from_tokenizer(json.loads(path.read_bytes()))
     if path := fetch("vocab.txt"):
-        return from_word_pieces(path.read_text("utf-8").split("\n"))
+        return _from_word_pieces(path.read_text("utf-8").split("\n"))
     raise VectorsError(
         f"{model}: expected a model with tokenizer.json or vocab.txt, but it has neither. "
         "Save its tokenizer beside it, or name a file of word vectors."

@@ -25,8 +25,7 @@ from recurra.kernels.cpu.values import Int, Pointer
 from recurra.modelfile.hashing import code_points
 from recurra.program import Program
 
-# The sentences of a shard: few enough that their values stay in the cache beside the weights.
-_SHARD = memory.SHARD_ROWS
+# Room for a token's ids that is nearly always enough.
 _USUAL_IDS = 16
 
 
@@ -181,7 +180,10 @@ class Function:
             workers, size, capacity = 1, 1, tokens or 1
         else:
             workers = min(threads.worth_waking(tokens * self._work), sentences or 1)
-            size = ceiling(sentences, workers * ceiling(sentences, workers * _SHARD) or 1) or 1
+            size = (
+                ceiling(sentences, workers * ceiling(sentences, workers * memory.SHARD_ROWS) or 1)
+                or 1
+            )
             ends = [*bounds[::size], tokens]
             capacity = max(size, *map(sub, ends[1:], ends))
         if sentences and min(lengths) < 0:
