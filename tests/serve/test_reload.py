@@ -100,7 +100,7 @@ def test_a_passing_failure_is_tried_again(path, monkeypatch):
 def test_a_replaced_model_is_freed_and_the_threshold_is_kept(path, monkeypatch):
     monkeypatch.undo()
     watcher, _ = watch(path, scope_threshold=0)
-    old = weakref.ref(watcher.current.model.features)
+    old = weakref.ref(watcher.current.model.program)
     write(path, "new")
     assert settled(watcher) == "new"
     assert old() is None

@@ -113,5 +113,7 @@ def test_an_empty_token_does_not_open_the_server(capsys, monkeypatch):
 def test_a_missing_extra(capsys, monkeypatch):
     for name in ("recurra.serve", "recurra.serve.app"):
         monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delattr("recurra.serve")
     monkeypatch.setitem(sys.modules, "fastapi", None)
-    assert 'pip install ".[serve]"' in error_of(capsys, RELEASED)
+    # With no such model, a server that was imported after all ends instead of running.
+    assert 'pip install ".[serve]"' in error_of(capsys, "none.recurra", "--port", 0)
