@@ -2,14 +2,15 @@
 
     python benchmarks/export_speed.py MODEL DATA
 
-Both sides start from a sentence's features, found beforehand. The predictor is still charged for
-looking up the terms and for packing its inputs. Rounds are interleaved, and the median counts.
+The predictor starts from a sentence's words, and ONNX Runtime from features that were looked up
+beforehand. Rounds are interleaved, and the median counts.
 """
 
 import argparse
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,10 @@ from onnx.utils import Extractor
 
 import recurra
 from recurra.export import to_onnx
-from recurra.export.onnx.program import slot_inputs, slot_moves
-from recurra.kernels.cpu.crf_decoder import Decoder
+from recurra.export.onnx.check import padded_inputs
+from recurra.export.onnx.program import graph_inputs
+from recurra.program.interpreter import interpret, spans_of_rows
 from recurra.tasks.slots.data import read
-from recurra.tasks.slots.labels import inside_tag, to_runs
 
 ROUNDS = 9
 SENTENCES = 300
@@ -52,37 +53,30 @@ def main() -> None:
         to_onnx(model, Path(folder, "model.onnx"))
         exported = onnx.load(Path(folder, "model.onnx"))
     whole, scoring = session_of(exported), session_of(without_crf(exported))
-    decoder = Decoder(*slot_moves(model))
     examples = read(options.data).examples
     texts = [example.text for example in examples[:: len(examples) // SENTENCES or 1]]
-    readings = [model.read(text) for text in texts]
-    inputs = [slot_inputs(model, [text]) for text in texts]
-
-    def scores(reading):
-        return model.scorer([reading.words], reading.rows).tags
-
-    def slots(reading):
-        decoding = decoder.decode(scores(reading))
-        return [
-            (first, stop, label, decoding.span_probability(first, stop, inside_tag(label)))
-            for label, first, stop in to_runs(decoding.tags.tolist())
-        ]
+    arguments = [model.arguments([model.read(text)]) for text in texts]
+    names, inputs = graph_inputs(model.program, model.exported), []
+    for _, *given in arguments:
+        values = interpret(model.program, dict(zip(model.inputs, given, strict=True)), names)
+        inputs.append(padded_inputs(model.program, names, [values]))
+    scores, slots = model.function(["scores"]), model.function(model.exported)
 
     same = 0
-    for reading, given in zip(readings, inputs, strict=True):
-        np.testing.assert_allclose(scoring.run(["scores"], given)[0][0], scores(reading), atol=1e-3)
-        theirs = whole.run(["slots"], given)[0][:, 1:].tolist()
-        same += theirs == [list(slot[:3]) for slot in slots(reading)]
+    for own, given in zip(arguments, inputs, strict=True):
+        np.testing.assert_allclose(scoring.run(["scores"], given)[0][0], *scores(*own), atol=1e-3)
+        theirs = whole.run(["slots"], given)[0][:, [3, 1, 2]].tolist()
+        same += theirs == list(map(list, spans_of_rows(slots(*own)[-2])))
 
     jobs = {
-        "scores": (scores, lambda given: scoring.run(None, given)),
-        "scores, slots and confidences": (slots, lambda given: whole.run(None, given)),
+        "scores": (lambda own: scores(*own), lambda given: scoring.run(None, given)),
+        "scores, slots and confidences": (lambda own: slots(*own), partial(whole.run, None)),
     }
     print(f"{'microseconds a sentence':<32}{'Recurra':>9}{'ONNX Runtime':>14}{'ratio':>7}")
     for name, pair in jobs.items():
         seconds = [], []
         for _ in range(ROUNDS):
-            for job, items, own in zip(pair, (readings, inputs), seconds, strict=True):
+            for job, items, own in zip(pair, (arguments, inputs), seconds, strict=True):
                 started = time.perf_counter()
                 for item in items:
                     job(item)

@@ -12,7 +12,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -24,13 +24,13 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from recurra import training
 from recurra.cli.train import keep_freed_memory
 from recurra.nn import CRF, Recurrent
+from recurra.program.interpreter import interpret, spans_of_tags
 from recurra.tasks.slots.data import read
-from recurra.tasks.slots.labels import inside_tag, to_runs
-from recurra.tasks.slots.model import SlotModel
+from recurra.tasks.slots.model import Reading, SlotModel
 from recurra.tasks.slots.network import SlotNetwork
 from recurra.tasks.slots.prediction import Prediction
 from recurra.tasks.slots.settings import Settings
-from recurra.tasks.slots.training import SlotTask
+from recurra.tasks.slots.training import SlotObjective
 
 ROUNDS = 5
 SENTENCES = 500
@@ -81,21 +81,29 @@ def on_stock_layers(network: SlotNetwork) -> SlotNetwork:
     return stock
 
 
+@cache
+def looked_up(model: SlotModel, text: str) -> tuple[Reading, Tensor, Tensor, Tensor]:
+    """The tokens, their rows with the offsets of each token's, and the SVM's margins."""
+    reading = model.read(text)
+    given = dict(zip(model.inputs, model.arguments([reading])[1:], strict=True))
+    values = interpret(model.program, given, ["features", "margins"])
+    rows = torch.tensor([row for own in values["features"] for row in own])
+    offsets = torch.tensor([0, *accumulate(map(len, values["features"][:-1]))])
+    return reading, rows, offsets, torch.from_numpy(values["margins"][0]).float()
+
+
 @torch.inference_mode()
 def stock_predict(network: SlotNetwork, model: SlotModel, text: str, *, confidences: bool) -> tuple:
-    """The intent, the spans and their probabilities. It is spared values, ranking and scope."""
-    reading = model.read(text)
-    rows = torch.tensor([row for own in reading.rows for row in own])
-    offsets = torch.tensor([0, *accumulate(map(len, reading.rows[:-1]))])
+    """The intent, the spans and their probabilities. It is spared all but the network and CRF."""
+    reading, rows, offsets, margins = looked_up(model, text)
     embedded = nn.functional.embedding_bag(rows, network.table.weight, offsets, mode="sum")
     states = torch.cat([network.encoder.lstm(embedded[None])[0][0], embedded], 1)
-    margins = torch.from_numpy(model.scorer.bag.scores(reading.words))
     chances = (network.intents(states.amax(0)) + margins).softmax(0)
     scores = network.tags(states) + chances @ network.intent_tags
     (path,) = network.crf.crf.decode(scores[None], torch.ones(1, len(scores), dtype=torch.bool))
-    runs = list(to_runs(path))
+    runs = list(spans_of_tags(path))
     spans = [
-        (model.labels[label].slot, reading.tokens[first].start, reading.tokens[stop - 1].end)
+        (model.labels[label].slot, reading.tokens.starts[first], reading.tokens.ends[stop - 1])
         for label, first, stop in runs
     ]
     sure = span_probabilities(network.crf.crf, scores, path, runs) if confidences and runs else []
@@ -108,7 +116,7 @@ def span_probabilities(crf: torchcrf.CRF, scores: Tensor, path: list, runs: list
     for number, (label, first, stop) in enumerate(runs, 1):
         barred[first:stop, number] = -1e4
         barred[range(first, stop), number, path[first:stop]] = 0
-        barred[stop : stop + 1, number, inside_tag(label)] = -1e4
+        barred[stop : stop + 1, number, 2 * label + 2] = -1e4
     mask = torch.ones(barred.shape[:2], dtype=torch.bool)
     totals = crf._compute_normalizer(scores[:, None] + torch.from_numpy(barred), mask)
     return (totals[1:] - totals[0]).exp().tolist()
@@ -120,13 +128,13 @@ def agrees(stock: tuple, ours: Prediction) -> bool:
     return same and np.allclose(sure, [slot.confidence for slot in ours.slots], atol=1e-3)
 
 
-def epoch_share(task: SlotTask, network: SlotNetwork, part: int) -> None:
+def epoch_share(objective: SlotObjective, network: SlotNetwork, part: int) -> None:
     """Train `network` on one of the `ROUNDS` parts of an epoch."""
-    share = copy.copy(task)
+    share = copy.copy(objective)
     share.network = network
-    share.batches = lambda seed, epoch: task.batches(seed, epoch)[part::ROUNDS]
+    share.batches = lambda seed, epoch: objective.batches(seed, epoch)[part::ROUNDS]
     share.identity = dict
-    training.train(share, replace(task.options(), epochs=1))
+    training.train(share, replace(objective.options(), epochs=1))
 
 
 def interleaved(*jobs: Callable[[int], object]) -> list[list[float]]:
@@ -141,13 +149,13 @@ def interleaved(*jobs: Callable[[int], object]) -> list[list[float]]:
     return seconds
 
 
-def check_same_loss(task: SlotTask, stock: SlotNetwork) -> None:
+def check_same_loss(objective: SlotObjective, stock: SlotNetwork) -> None:
     losses = []
-    for network in (task.network, stock):
-        own = copy.copy(task)
+    for network in (objective.network, stock):
+        own = copy.copy(objective)
         own.network = network
         step = training.Step(0, 0.0, torch.device("cpu"), np.random.default_rng(0))
-        loss = own.loss(task.batches(0, 0)[0], step)[0]
+        loss = own.loss(objective.batches(0, 0)[0], step)[0]
         loss.backward()  # Also compiles our kernels before anything is timed.
         losses.append(loss.item())
     np.testing.assert_allclose(*losses, rtol=1e-4)
@@ -166,17 +174,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     keep_freed_memory()
 
     data = read(options.data)
-    task = SlotTask(data, (), Settings())
-    stock = on_stock_layers(task.network)
-    check_same_loss(task, stock)
+    objective = SlotObjective(data, (), Settings())
+    stock = on_stock_layers(objective.network)
+    check_same_loss(objective, stock)
     print(f"{f'threads: {options.threads}':<36}{'Recurra':>12}{'stock':>12}{'ratio':>8}")
     seconds = interleaved(
-        lambda part: epoch_share(task, task.network, part),
-        lambda part: epoch_share(task, stock, part),
+        lambda part: epoch_share(objective, objective.network, part),
+        lambda part: epoch_share(objective, stock, part),
     )
     report("epoch", *map(sum, seconds), "s ")
 
-    model, stock = task.model(), on_stock_layers(task.network).eval()
+    model, stock = objective.model(), on_stock_layers(objective.network).eval()
     stock.tags.weight.data = stock.tag_weights().detach()
     texts = [example.text for example in data.examples[:: len(data.examples) // SENTENCES or 1]]
     predict = partial(stock_predict, stock, model)

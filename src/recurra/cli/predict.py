@@ -60,6 +60,8 @@ def predict(
     **given: Any,
 ) -> None:
     """Give a model's answer for each input: slots, fillers, a text, a translation or labels."""
+    # Compiling and answering make many small objects, which the collector would walk in vain.
+    gc.set_threshold(100_000)
     from recurra import api
 
     loaded = api.load(model)
@@ -81,8 +83,6 @@ def _standard_input(task: "Task[Any]", encoding: str, longest: int) -> Iterable[
         raise RecurraError("Expected inputs as arguments or on standard input.")
     if sys.stdin.isatty():
         print("Type an input and press Enter. Ctrl-D ends.", file=sys.stderr)
-    # Answers are many small objects without cycles, which the collector would walk in vain.
-    gc.set_threshold(100_000)
     stream = cast(io.BufferedIOBase, sys.stdin.buffer)
     return task.inputs(line_batches(stream, encoding, longest), longest)
 

@@ -136,13 +136,19 @@ def _viterbi(code: Code, passes: Passes) -> None:
     following = code.variable(code.integer(layout.end))
     with code.loop(length - 1, -1, -1) as token:
         scores, moves = row(records + token * layout.record, SPARE), row(table, following.get())
-        leader, lead = code.variable(code.integer(0)), code.variable(code.vector(-math.inf, 1))
-        with code.loop(0, layout.tags) as tag:
-            score = (scores + tag).load(1) + (moves + tag).load(1)
-            leader.set((score > lead.get()).scalar().select(tag, leader.get()))
-            lead.set(lead.get().at_least(score))
-        tags.set_integer(token, leader.get())
-        following.set(leader.get())
+        # Each lane finds the first best of its own tags, and then the first best lane wins.
+        lanes = layout.lanes
+        numbers = code.variable(code.lane_numbers(lanes))
+        leaders, leads = code.variable(numbers.get()), code.variable(code.vector(-math.inf, lanes))
+        with passes.columns(code) as column:
+            score = (scores + column).load(lanes) + (moves + column).load(lanes)
+            leaders.set((score > leads.get()).select(numbers.get(), leaders.get()))
+            leads.set(leads.get().at_least(score))
+            numbers.set(numbers.get() + lanes)
+        is_best = leads.get().equals(leads.get().max().spread(lanes))
+        leader = (-is_best.select(-leaders.get(), -math.inf).max()).to_integer()
+        tags.set_integer(token, leader)
+        following.set(leader)
 
 
 def _best_sum(score: Vector, move: Vector, best: Vector) -> Vector:

@@ -75,6 +75,11 @@ class Code:
     def vector(self, number: float, lanes: int) -> Vector:
         return Vector(self.builder, ir.Constant(ir.VectorType(F32, lanes), float(number)))
 
+    def lane_numbers(self, lanes: int) -> Vector:
+        """0, 1, 2 and so on."""
+        numbers = list(map(float, range(lanes)))
+        return Vector(self.builder, ir.Constant(ir.VectorType(F32, lanes), numbers))
+
     def variable(self, initial: V) -> Variable[V]:
         return Variable(self, initial)
 

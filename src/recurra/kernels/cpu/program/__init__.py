@@ -23,7 +23,7 @@ from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, 
 from recurra.kernels.cpu.target import Target, host
 from recurra.kernels.cpu.values import Int, Pointer
 from recurra.modelfile.hashing import code_points
-from recurra.program import Program
+from recurra.program import Program, Value, Words
 
 # Room for a token's ids that is nearly always enough.
 _USUAL_IDS = 16
@@ -152,8 +152,9 @@ class Function:
             raise program.file.invalid(f"its program cannot give {outputs} for {inputs}")
         self._compiled, self._run = compiled, compiled.native.run
         slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}
-        self._inputs = [(name, slots[name], values[name]) for name in inputs]
+        self._inputs = [(_BINDERS[values[n].kind], slots[n], values[n]) for n in inputs]
         self._outputs = [(slots[n], width(values[n]), values[n].per_sentence) for n in outputs]
+        self._widths = [sum(w for _, w, own in self._outputs if own == each) for each in (0, 1)]
 
         # A row of the workspace has the values that the caller does not hold, and then scratch.
         kept = [
@@ -174,44 +175,43 @@ class Function:
 
     def __call__(self, lengths: Sequence[int], *inputs: Any) -> list[NDArray[Any]]:
         table, sentences = self._table[:], len(lengths)
-        bounds = array("q", accumulate(lengths, initial=0))
-        tokens = bounds[-1]
-        if sentences == 1:
-            workers, size, capacity = 1, 1, tokens or 1
-        else:
-            workers = min(threads.worth_waking(tokens * self._work), sentences or 1)
-            size = (
-                ceiling(sentences, workers * ceiling(sentences, workers * memory.SHARD_ROWS) or 1)
-                or 1
-            )
-            ends = [*bounds[::size], tokens]
-            capacity = max(size, *map(sub, ends[1:], ends))
         if sentences and min(lengths) < 0:
             raise ValueError("a length is negative")
-        alive = []
-        for (name, slot, value), given in zip(self._inputs, inputs, strict=True):
-            arrays = _arrays(name, value, given, sentences if value.per_sentence else tokens)
-            alive.append(arrays)
-            for place, each in enumerate(arrays, slot):
-                table[place] = _start(each) if isinstance(each, array) else memory.address(each)
+        bounds = array("q", accumulate(lengths, initial=0))
+        rows = tokens, _ = bounds[-1], sentences  # by whether a value is per sentence
+        workers, size, capacity = self._shards(bounds) if sentences > 1 else (1, 1, tokens or 1)
         floats = capacity * self._row + self._fixed
         _workspace, table[shard.WORKSPACE] = memory.borrow("program", workers * floats)
         table[shard.WORKSPACE_SIZE], table[shard.CAPACITY] = floats, capacity
         table[shard.SENTENCES], table[shard.SHARD_SIZE] = sentences, size
-        table[shard.BOUNDS] = _start(bounds)
+        table[shard.BOUNDS] = bounds.buffer_info()[0]
+        _alive = [
+            bind(table, slot, value, given, rows[value.per_sentence])
+            for (bind, slot, value), given in zip(self._inputs, inputs, strict=True)
+        ]
 
-        outputs: list[NDArray[Any]] = []
+        # The outputs share one block, since finding an array's address takes longer than making it.
+        block = np.empty(tokens * self._widths[0] + sentences * self._widths[1] + 1, np.float32)
+        address, outputs, used = memory.address(block), [], 0
         for slot, columns, per_sentence in self._outputs:
             if not columns:
                 return [self._listed(table, slot, _USUAL_IDS * tokens)]
-            outputs.append(np.empty((sentences if per_sentence else tokens, columns), np.float32))
-            table[slot] = memory.address(outputs[-1])
-        threads.run(self._run, _start(table), workers)
+            outputs.append(np.ndarray((rows[per_sentence], columns), np.float32, block, used))
+            table[slot] = address + used
+            used += 4 * rows[per_sentence] * columns
+        threads.run(self._run, table.buffer_info()[0], workers)
         if table[shard.OVERFLOW]:
-            raise self._compiled.program.file.invalid(
-                "its network gives NaN or overflows on this input"
-            )
+            file = self._compiled.program.file
+            raise file.invalid("its network gives NaN or overflows on this input")
         return outputs
+
+    def _shards(self, bounds: Sequence[int]) -> tuple[int, int, int]:
+        """The threads, the sentences in a shard, and the most rows that a value has in one."""
+        sentences, tokens = len(bounds) - 1, bounds[-1]
+        workers = min(threads.worth_waking(tokens * self._work), sentences)
+        size = ceiling(sentences, workers * ceiling(sentences, workers * memory.SHARD_ROWS))
+        ends = [*bounds[::size], tokens]
+        return workers, size, max(size, *map(sub, ends[1:], ends))
 
     def _listed(self, table: "array[int]", slot: int, capacity: int) -> NDArray[np.int64]:
         """A lookup's ids, which are a function's only output."""
@@ -226,26 +226,52 @@ def _start(numbers: "array[int]") -> int:
     return numbers.buffer_info()[0]
 
 
-def _arrays(name: str, value: op.Value, given: Any, rows: int) -> tuple[Any, ...]:
-    """The arrays whose addresses go into the slots of an input."""
-    arrays: tuple[Any, ...]
-    if value.kind == "words":
-        bounds = array("q", accumulate(map(len, given.words), initial=0))
-        arrays = bounds, array("I", code_points("".join(given.words))), array("B", given.kinds)
-        fits = len(bounds) - 1 == len(arrays[2]) == rows
-    elif value.kind == "ids":
-        ids = array("q", chain.from_iterable(given))
-        arrays = array("q", accumulate(map(len, given), initial=0)), ids
-        fits = len(given) == rows and (not ids or 0 <= min(ids) <= max(ids) < value.size)
-    elif value.kind == "id":
-        arrays = (np.ascontiguousarray(given, np.int64),)
-        fits = arrays[0].shape == (rows,) and bool((arrays[0].view(np.uint64) < value.size).all())
-    else:
-        arrays = (np.ascontiguousarray(given, np.float32),)
-        fits = value.kind == "floats" and arrays[0].shape == (rows, value.size)
-    if not fits:
-        raise ValueError(f"expected {rows} rows of {value} for {name!r}")
-    return arrays
+# Each of these checks an input, puts its addresses in its slots, and gives what must stay alive.
+
+
+def _bind_words(table: "array[int]", slot: int, value: Value, given: Words, rows: int) -> object:
+    bounds = array("q", accumulate(map(len, given.words), initial=0))
+    characters, kinds = array("I", code_points("".join(given.words))), array("B", given.kinds)
+    if not len(bounds) - 1 == len(kinds) == rows:
+        raise _misfit(value, rows)
+    table[slot], table[slot + 1], table[slot + 2] = (
+        _start(bounds),
+        _start(characters),
+        _start(kinds),
+    )
+    return bounds, characters, kinds
+
+
+def _bind_ids(table: "array[int]", slot: int, value: Value, given: Any, rows: int) -> object:
+    bounds = array("q", accumulate(map(len, given), initial=0))
+    ids = array("q", chain.from_iterable(given))
+    if len(given) != rows or (ids and not 0 <= min(ids) <= max(ids) < value.size):
+        raise _misfit(value, rows)
+    table[slot], table[slot + 1] = _start(bounds), _start(ids)
+    return bounds, ids
+
+
+def _bind_id(table: "array[int]", slot: int, value: Value, given: Any, rows: int) -> object:
+    ids = np.ascontiguousarray(given, np.int64)
+    if ids.shape != (rows,) or (ids.view(np.uint64) >= value.size).any():
+        raise _misfit(value, rows)
+    table[slot] = memory.address(ids)
+    return ids
+
+
+def _bind_floats(table: "array[int]", slot: int, value: Value, given: Any, rows: int) -> object:
+    floats = np.ascontiguousarray(given, np.float32)
+    if floats.shape != (rows, value.size):
+        raise _misfit(value, rows)
+    table[slot] = memory.address(floats)
+    return floats
+
+
+_BINDERS = {"words": _bind_words, "ids": _bind_ids, "id": _bind_id, "floats": _bind_floats}
+
+
+def _misfit(value: Value, rows: int) -> ValueError:
+    return ValueError(f"expected {rows} rows of {value}")
 
 
 def _multiplications(program: Program, operation: op.Operation) -> int:

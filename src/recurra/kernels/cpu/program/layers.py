@@ -88,7 +88,7 @@ def emit_linear(shard: Shard, linear: Linear) -> None:
     stride = round_up(round_up(size, panel_width(code.target, size)), LINE)
     shape = Shape(depth, size, depth, stride)
     # A small product would take longer to compile for tall tiles than it ever saves with them.
-    tallest = 1 if values[linear.name].per_sentence else 3
+    tallest = 1 if values[linear.name].per_sentence else 5
     product = product_function(shard.module, shape, tallest if depth * size < _LARGE else TILE_ROWS)
     products, output = shard.scratch(per_row=stride), shard.floats(linear.name)
     with code.when(rows > 0):
