@@ -28,7 +28,7 @@ from recurra.errors import RecurraError
 from recurra.serve.access import is_loopback
 from recurra.serve.app import Options, create_app
 from recurra.serve.metrics import SHARED_FOLDER
-from recurra.serve.reload import load
+from recurra.serve.reload import load, share_one_heap
 from recurra.serve.schemas import Refusal
 
 MAX_HEAD_BYTES = 2**16
@@ -96,6 +96,7 @@ def _supervise(options: Options, listener: socket.socket, workers: int) -> None:
 
 def _worker(options: Options, spare: Path | None = None) -> FastAPI:
     app = create_app(options, spare)
+    share_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     return app
