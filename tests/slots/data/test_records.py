@@ -153,7 +153,7 @@ def test_a_row_that_was_never_annotated_is_an_error(load):
 
 
 def test_each_use_sees_its_own_rows(load):
-    data = load("a.jsonl", massive("test", "train", "dev") + '\n{"text": "unmarked"}')
+    data = load("a.jsonl", massive("test", "train", "dev") + '\n{"text": "unmarked", "slots": []}')
     assert texts(data.for_training()) == ["train", "unmarked"]
     assert texts(data.for_validation()) == ["dev", "unmarked"]
     assert texts(data.for_scoring()) == ["test", "unmarked"]

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from recurra.tasks.slots.data.dataset import (
@@ -53,6 +54,7 @@ class Collector:
         self.items = 0  # examples, values, patterns and errors, to tell a file that gave nothing
         self._thorough = thorough
         self._visited: set[str] = set()
+        self._starts = [0]  # of each file's examples
         self._synonyms: dict[str | None, dict[str, str]] = {}  # by entity; None is every slot
         self._lookups: dict[str, dict[str, str]] = {}  # entity to value to its first place
         self._regexes: dict[str, dict[str, None]] = {}
@@ -67,6 +69,7 @@ class Collector:
         real = os.path.realpath(path)
         new = real not in self._visited
         self._visited.add(real)
+        self._starts.append(len(self.examples))
         return new
 
     def open(self, path: Path) -> TextFile:
@@ -115,8 +118,13 @@ class Collector:
         source: str,
         partition: str | None = None,
         confidence: float | None = None,
+        *,
+        states_slots: bool = True,
     ) -> None:
-        """Check an example and keep it."""
+        """Check an example and keep it.
+
+        `states_slots` is false where a row with no slots looks the same as one not yet labelled.
+        """
         _check_unicode(text, source)
         spans: list[Span] = []
         for given in sorted(slots, key=lambda span: span.start):
@@ -130,7 +138,9 @@ class Collector:
         if text.strip():
             intent = _name(intent, "intent", source)
             part = _partition(partition, source)
-            self.examples.append(Example(text, intent, tuple(spans), source, part, confidence))
+            labelled = bool(states_slots or intent or spans)
+            example = Example(text, intent, tuple(spans), source, part, confidence, labelled)
+            self.examples.append(example)
             self.items += 1
         else:
             self.note(source, "skipped an example with no text")
@@ -199,8 +209,10 @@ class Collector:
         self._note_spellings()
         if any(example.intent for example in self.examples):
             for example in self.examples:
-                if not example.intent:
+                if example.labelled and not example.intent:
                     self.note(example.source, "no intent, though other examples have one")
+        else:
+            self._label_negatives()
         marked = set(map(self.entity_of, self.slot_names()))
         for entity, values in self._lookups.items():
             if entity not in marked:
@@ -249,9 +261,16 @@ class Collector:
             group=_name(span.group, "group", source),
         )
 
+    def _label_negatives(self) -> None:
+        """With no intents, a bare text has no slots if its file marks slots, and never "none"."""
+        for start, end in pairwise([*self._starts, len(self.examples)]):
+            rows = self.examples[start:end]
+            if {bool(row.slots) for row in rows if row.labelled} == {True}:
+                self.examples[start:end] = (replace(row, labelled=True) for row in rows)
+
     def _note_repeats(self) -> None:
         seen: dict[str, Example] = {}
-        for example in self.examples:
+        for example in filter(lambda example: example.labelled, self.examples):
             first = seen.setdefault(example.text, example)
             if first is example:
                 continue

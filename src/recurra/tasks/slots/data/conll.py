@@ -171,7 +171,8 @@ def _add_sentence(sentence: _Sentence, columns: _Columns, collector: Collector) 
     intent = comments.get("intent")
     if not intent and columns.intent:
         intent = sentence.rows[0][1][columns.intent]
-    collector.add(text, intent, spans, source, comments.get("partition"))
+    stated = comments.get("labelled") != "no"
+    collector.add(text, intent, spans, source, comments.get("partition"), states_slots=stated)
 
 
 def _tag(cells: list[str], columns: _Columns, source: str) -> str:

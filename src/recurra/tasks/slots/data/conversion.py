@@ -54,10 +54,14 @@ def convert(data: Dataset, to: Format = "jsonl") -> Conversion:
             raise DataError(f"{len(data.examples):,} examples became {len(back.examples):,}.")
     except DataError as error:
         raise DataError(f"The data would not read back as {to}, so use jsonl. {error}") from None
-    changes = Collector()
-    for before, after in zip(data.examples, back.examples, strict=True):
+    changes, read_back = Collector(), back.finish()
+    has_labels = any(example.intent or example.slots for example in data.examples)
+    for before, after in zip(data.examples, read_back.examples, strict=True):
         _compare(before, after, to, changes)
-    return Conversion(content, (*changes.finish().notices, *_left_out(data, back.finish(), to)))
+        if has_labels and before.labelled != after.labelled:
+            what = f"{to} does not tell a row with no intent and no slots from one not yet labelled"
+            changes.note(before.source or "an example", what, quote(before.text))
+    return Conversion(content, (*changes.finish().notices, *_left_out(data, read_back, to)))
 
 
 def _compare(before: Example, after: Example, to: Format, changes: Collector) -> None:
@@ -121,7 +125,9 @@ def _write_json_lines(data: Dataset) -> str:
             {"slot": span.slot, "start": span.start, "end": span.end, **_details(span)}
             for span in example.slots
         ]
-        record = {"text": example.text, "intent": example.intent, "slots": slots}
+        record: dict[str, object] = {"text": example.text}
+        if example.labelled:
+            record |= {"intent": example.intent, "slots": slots}
         extra = {"partition": example.partition, "confidence": example.confidence}
         lines.append(_json(record | {k: v for k, v in extra.items() if v is not None}))
     return _join(lines)
@@ -158,6 +164,7 @@ def _write_conll(data: Dataset) -> str:
             "text": re.sub("[\r\n]", " ", example.text).strip(),
             "intent": example.intent,
             "partition": example.partition,
+            "labelled": None if example.labelled else "no",
             "details": _json(details) if any(details) else None,
         }
         lines += [f"# {key} = {value}" for key, value in comments.items() if value]
@@ -169,7 +176,7 @@ def _write_rasa(data: Dataset) -> str:
     """Each run of examples with one intent is a block, so sort them first."""
     lines = ['version: "3.1"', "nlu:"]
     for intent, examples in groupby(data.examples, lambda example: example.intent):
-        lines += _rasa_block("intent", intent or "no_intent", map(_rasa_entry, examples))
+        lines += _rasa_block("intent", intent or rasa.NO_INTENT, map(_rasa_entry, examples))
     meanings: dict[str, str] = {}
     for table in (data.synonyms, *data.entity_synonyms.values()):
         for text, value in table.items():
@@ -206,6 +213,8 @@ def _table_markup(example: Example) -> str:
 def _rasa_entry(example: Example) -> tuple[str, dict[str, object]]:
     line = to_markup(example)
     metadata: dict[str, object] = {"partition": example.partition} if example.partition else {}
+    if not example.labelled:
+        metadata["labelled"] = False
     if not survives(example, line):
         line, metadata["escaped"] = to_markup(example, escaped=True), True
     return line.strip(), metadata

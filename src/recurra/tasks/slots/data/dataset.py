@@ -35,6 +35,7 @@ class Example:
     empty, and neither start nor end with white space. `partition` is set only where the file
     itself sets rows apart, as MASSIVE's do. `confidence` is set only in a model's prediction, to
     the lowest of its intent's and slots', and takes no part in comparisons either.
+    `labelled` is false for a bare text, whose slots are not known to be none.
     """
 
     text: str
@@ -43,6 +44,7 @@ class Example:
     source: str = field(default="", compare=False)
     partition: Partition | None = None
     confidence: float | None = field(default=None, compare=False)
+    labelled: bool = field(default=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -76,20 +78,38 @@ class Dataset:
         return self.entities.get(slot, slot)
 
     def rows(self, partition: Partition) -> tuple[Example, ...]:
-        """The examples that their file puts in this partition."""
-        return tuple(example for example in self.examples if example.partition == partition)
+        """The labelled examples that their file puts in this partition."""
+        return tuple(e for e in self.examples if e.partition == partition and e.labelled)
 
     def for_training(self) -> "Dataset":
-        """The data less its dev and test rows."""
-        return self._select("training", "train")
+        """The data less its dev and test rows. Like the next two, it leaves out bare texts."""
+        return self._select("training", "train").without_bare_texts("training")
 
     def for_validation(self) -> "Dataset":
         """The dev rows, or the train rows if there are none. Never the test rows."""
-        return self._select("validation", "dev", "train")
+        chosen = self._select("validation", "dev", "train").without_bare_texts("validation")
+        if chosen.examples and not chosen.examples[0].labelled:
+            raise DataError(
+                f"{chosen.examples[0].source}: expected intents or slots to validate on, but no "
+                "row has any. Label the rows, or train without --valid."
+            )
+        return chosen
 
     def for_scoring(self) -> "Dataset":
         """The test rows, or else the dev rows, or else the train rows."""
-        return self._select("scoring", "test", "dev", "train")
+        return self._select("scoring", "test", "dev", "train").without_bare_texts("scoring")
+
+    def without_bare_texts(self, purpose: str) -> "Dataset":
+        """The labelled rows, if there are any. The others would pass for having no slots."""
+        bare = [example for example in self.examples if not example.labelled]
+        if len(bare) in (0, len(self.examples)):
+            return self
+        rows = "1 row" if len(bare) == 1 else f"{len(bare):,} rows"
+        notice = (
+            f"Left out of {purpose}: {rows} with no intent and no slots, first at {bare[0].source}."
+        )
+        kept = tuple(example for example in self.examples if example.labelled)
+        return replace(self, examples=kept, notices=(*self.notices, notice))
 
     def _select(self, purpose: str, *preferred: Partition) -> "Dataset":
         """Keep the first of these partitions that is there, and the rows that are in none."""

@@ -11,6 +11,7 @@ from recurra.tasks.slots.data.documents import Fields, JsonDocument, YamlNode, f
 from recurra.tasks.slots.data.markup import parse_escaped, parse_markup
 from recurra.text.files import MAX_BYTES, TextFile, quote
 
+NO_INTENT = "no_intent"  # Every example in YAML stands under some intent.
 _BLOCK_KINDS = ("intent", "synonym", "lookup", "regex")
 
 # The top-level keys of a project's stories, rules, domain and configuration.
@@ -48,6 +49,7 @@ class _Entry(NamedTuple):
     # What Rasa's markup cannot say, and `convert` keeps under `metadata: {recurra: ...}`.
     escaped: bool = False
     partition: str | None = None
+    bare: bool = False
 
 
 def read_yaml(file: TextFile, collector: Collector) -> None:
@@ -110,7 +112,8 @@ class _YamlReader:
                 text, spans = parse_escaped(parse_markup, line, source, collector)
             else:
                 text, spans = parse_markup(line, source, collector)
-            collector.add(text, name, spans, source, entry.partition)
+            intent = None if entry.bare and name == NO_INTENT else name
+            collector.add(text, intent, spans, source, entry.partition, states_slots=False)
         elif kind == "lookup":
             collector.add_lookup(name, line, source)
         elif line and kind == "regex":
@@ -155,9 +158,8 @@ class _YamlReader:
                 f"{source}: YAML takes the `#` after {quote(text)} for a comment, and would drop "
                 "the rest of the example. Quote the example, or put `|` after `examples:`."
             )
-        return _Entry(
-            source, text, ours.find("escaped").text == "true", ours.find("partition").text
-        )
+        escaped, bare = ours.find("escaped").text == "true", ours.find("labelled").text == "false"
+        return _Entry(source, text, escaped, ours.find("partition").text, bare)
 
     def _mapping(self, node: YamlNode, expected: str) -> dict[str, YamlNode]:
         if isinstance(node.value, dict):
@@ -215,7 +217,8 @@ def _example(fields: Fields, _: Path, collector: Collector) -> None:
     text = fields.string("text")
     entities = (fields_of(item, "an entity", fields.source) for item in fields.items("entities"))
     spans = [_span(entity, text, collector) for entity in entities]
-    collector.add(text, fields.label("intent"), spans, fields.source)
+    stated = fields.get("entities") is not None
+    collector.add(text, fields.label("intent"), spans, fields.source, states_slots=stated)
 
 
 def _span(entity: Fields, text: str, collector: Collector) -> Span:

@@ -32,7 +32,10 @@ def from_dicts(records: Iterable[Mapping[str, object] | Example]) -> Dataset:
     for number, record in enumerate(records, 1):
         source = f"example {number}"
         if isinstance(record, Example):
-            _add_record(asdict(record), record.source or source, collector)
+            fields = asdict(record)
+            if not fields.pop("labelled") and not record.slots:
+                del fields["slots"]
+            _add_record(fields, record.source or source, collector)
         else:
             _add_record(record, source, collector)
     return collector.finish()
@@ -89,7 +92,8 @@ def _add_example(fields: Fields, collector: Collector) -> None:
     _note_unused(keys, _EXAMPLE_KEYS, source, collector)
     slots = [_span(slot, text, source, collector) for slot in fields.items("slots")]
     intent, partition = fields.label("intent"), fields.label("partition")
-    collector.add(text, intent, slots, source, partition, _lowest_confidence(fields))
+    confidence, stated = _lowest_confidence(fields), fields.get("slots") is not None
+    collector.add(text, intent, slots, source, partition, confidence, states_slots=stated)
 
 
 def _lowest_confidence(fields: Fields) -> float | None:

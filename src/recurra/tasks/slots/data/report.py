@@ -77,7 +77,7 @@ def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
     data = collect(paths, collector)
     by_sentence: dict[str, list[Example]] = {}
     values: dict[str, set[str]] = {}
-    notices = list(data.notices)
+    notices = list(data.without_bare_texts("training").notices)
     for example in data.examples:
         by_sentence.setdefault(_plain(example.text), []).append(example)
         for span in example.slots:
@@ -128,7 +128,7 @@ def _rare(sentences: Iterable[Iterable[str | None]]) -> dict[str, int]:
 def _disagree(group: list[Example]) -> bool:
     intents = {example.intent for example in group if example.intent}
     # The words are the same, so where the spaces stand among the brackets says nothing.
-    markups = {_plain(to_markup(example)).replace(" ", "") for example in group}
+    markups = {_plain(to_markup(e)).replace(" ", "") for e in group if e.labelled}
     return len(intents) > 1 or len(markups) > 1
 
 

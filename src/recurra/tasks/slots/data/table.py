@@ -150,7 +150,8 @@ def _add_row(row: Row, columns: _Columns, has_links: bool, collector: Collector)
     if cells := [(slot, row.cell(n)) for n, slot in columns.slots.items() if row.cell(n)]:
         spans = _place_slots(_Sentence(text), spans, cells, source)
     confidence = _confidence(row.cell(columns.confidence))
-    collector.add(text, str(intent), spans, source, row.cell(columns.partition), confidence)
+    partition = row.cell(columns.partition)
+    collector.add(text, str(intent), spans, source, partition, confidence, states_slots=False)
 
 
 def _confidence(cell: str) -> float | None:
