@@ -1,5 +1,7 @@
 """Generated CPU kernels against the interpreter and PyTorch's autograd."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -9,7 +11,7 @@ from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.kernels.buffers import Product
 from recurra.kernels.cpu import jit, kernel, target
 from recurra.kernels.plan import describe, plan_training
-from recurra.nn.backends import cpu
+from recurra.nn.backends import cpu, eager
 from support.cells import NAMES, graphs, random_cell
 from support.comparison import check_backend
 
@@ -17,6 +19,16 @@ from support.comparison import check_backend
 @pytest.mark.parametrize("name", NAMES)
 def test_every_cell(name):
     check_backend(cpu, graphs(5, 19)[name], [4, 9, 0, 1, 9, 2, 7, 3])
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_comparison_notices_a_missing_result(training):
+    def run(call, operands):
+        results = eager.run(call, operands)
+        return results[:-1] if operands.inputs[0].requires_grad == training else results
+
+    with pytest.raises(AssertionError, match=r"expected \d+ results"):
+        check_backend(SimpleNamespace(run=run), graphs(2, 3)["lstm"], [2, 1])
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])

@@ -80,7 +80,8 @@ def check_backend(backend, graph, lengths, *, directions=2, device="cpu", dtype=
     call = Call(Layout.of(graph), directions, batch)
     operands = random_operands(call)
     expected = results_and_gradients(eager.run, call, operands, torch.float64)
-    for ours, truth in zip(expected, interpreted(call, operands), strict=False):
+    results = expected[: 1 + len(graph.states)]
+    for ours, truth in zip(results, interpreted(call, operands), strict=True):
         assert_close(ours, truth, torch.float64, "PyTorch against the interpreter")
 
     states = [name for name, _ in graph.states]
@@ -89,7 +90,8 @@ def check_backend(backend, graph, lengths, *, directions=2, device="cpu", dtype=
     actual = results_and_gradients(backend.run, call, operands, dtype, device)
     lowered = Operands(*([t.to(device, dtype) for t in group] for group in operands))
     inferred = backend.run(call, lowered)
-    for found in (actual, inferred):
-        for name, ours, truth in zip(names, found, expected, strict=False):
+    for found, wanted in ((actual, expected), (inferred, results)):
+        assert len(found) == len(wanted), f"expected {len(wanted)} results, got {len(found)}"
+        for name, ours, truth in zip(names[: len(wanted)], found, wanted, strict=True):
             # Operands are of size 1, so a far smaller result is a sum that has cancelled.
             assert_close(ours, truth, dtype, name, floor=0.1)
