@@ -141,6 +141,56 @@ def test_a_number_for_each_row_fits_any_size():
     np.testing.assert_allclose(outputs[0], 10 * (8 / 5 + np.array([1, 2, 3])) + 2.5)
 
 
+def test_a_value_of_width_1_broadcasts():
+    graph = cell()(lambda w, x, dt, h: h + w.out(dt * tanh(w.a(x, h)))).trace(3, 4, dt=1)
+    rng = np.random.default_rng(0)
+    w = {name: rng.normal(size=shape) for name, shape in graph.weights.items()}
+    assert w["W_a"].shape == (4, 3)
+    x, h = rng.normal(size=3), rng.normal(size=4)
+    outputs, _ = interpret(graph, w, {"x": [x], "dt": [[0.25]], "h": h})
+    inner = np.tanh(w["W_a"] @ x + w["U_a"] @ h + w["b_a"])
+    np.testing.assert_allclose(outputs[0], h + w["W_out"] @ (0.25 * inner) + w["b_out"])
+    assert "W_out (dt[t] ⊙ tanh(" in equations(graph)[0]
+
+
+def by_a_gate(w, x, h, t):
+    return w.out(tanh(w.a(x)) / sigmoid(w.gate(h, size=1))), t
+
+
+def by_a_state(w, x, h, t):
+    return w.out(maximum(t, w.a(x)) * w.gain), t
+
+
+def by_what_feeds_a_state(w, x, h, t):
+    step = sigmoid(w.gate(h))
+    return w.out(step * w.a(x)) + step * h, t + step
+
+
+def by_a_shared_weight(w, x, h, t):
+    return w.out(w.gate(h) * w.a(x)) * w.gate(h, size=1), t
+
+
+def by_a_shared_operand(w, x, h, t):
+    step = w.gate(h)
+    return w.out(step * w.a(x)) + w.lift(step) + w.lift(t), t
+
+
+@pytest.mark.parametrize(
+    "function",
+    [by_a_gate, by_a_state, by_what_feeds_a_state, by_a_shared_weight, by_a_shared_operand],
+)
+def test_a_width_of_1_decides_no_other(function):
+    shapes = cell(state={"h": "hidden", "t": 1})(function).trace(3, 4).weights
+    assert (shapes["W_a"], shapes["W_out"]) == ((4, 3), (4, 4))
+    assert shapes.get("W_gate", (1, 4)) == (1, 4)
+
+
+def test_a_single_input_broadcasts_and_a_gate_on_it_keeps_its_size():
+    assert cell()(lambda w, x, h: h + x * tanh(w.a(h))).trace(1, 4).weights["W_a"] == (4, 4)
+    shapes = OWN["mogrifier"].trace(1, 4).weights
+    assert [shapes[name] for name in ("W_q1", "W_r2", "W_q3")] == [(1, 4), (4, 1), (1, 4)]
+
+
 def test_a_further_input_takes_the_size_of_its_name():
     graph = cell()(lambda w, x, z, h: w.a(x, z, h)).trace(2, 3, z=7)
     assert graph.inputs == (("x", 2), ("z", 7))

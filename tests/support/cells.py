@@ -37,6 +37,14 @@ def odd_wiring(w, x, h, swapped, unused):
     return early * twice + g.where(w.gate(h) > 0, h, 0.5), h, w.direct(x * w.gain, bias=False)
 
 
+@cell(state={"h": "hidden", "clock": 1})
+def timed(w, x, dt, h, clock):
+    """Values of width 1: an input, a gate, a learnt number and a state."""
+    keep = sigmoid(w.keep(x, h, size=1)) * g.exp(-dt * dt * w.rate(clock, size=1))
+    change = g.where(dt > 0, w.out(dt * tanh(w.a(x * clock, h))), clock)
+    return keep * h + (1 - keep) * change, tanh(clock + dt * w.tick(h))
+
+
 def graphs(input_size, hidden_size):
     """The graph of each cell, by name."""
     cells = {**BUILT_IN, **OWN, **{c.name: c for c in (two_children, every_operation, odd_wiring)}}
@@ -44,6 +52,7 @@ def graphs(input_size, hidden_size):
     found["projected"] = projected_lstm.trace(
         input_size, hidden_size, projection=hidden_size // 2 + 1
     )
+    found["timed"] = timed.trace(input_size, hidden_size, dt=1)
     for name in ("lstm", "gru-original"):
         found[f"{name}-dropout"] = with_recurrent_dropout(found[name])
     return found

@@ -29,7 +29,8 @@ POINTWISE = {
     **dict.fromkeys(["add", "sub", "mul", "div", "greater", "at_least"], 2),
     "where": 3,
 }
-REDUCTIONS = {"sum", "mean"}  # over the row; every column of the result holds the same number
+# Over the row. Every column of the result holds the same number, which is also how to broadcast.
+REDUCTIONS = {"sum", "mean"}
 # `matmul` multiplies by the transpose of the [width, argument's width] matrix that `label` names.
 # Derivatives add `matmul_transposed`. Plans stack matrices, which makes the label a tuple of
 # names, and add `slice` (from column `label`) and `concat`.

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
@@ -15,7 +15,6 @@ from recurra.graph.tracing import (
     Trace,
     Value,
     Weights,
-    Width,
     error_at,
     fail,
     pointwise,
@@ -55,7 +54,7 @@ class Cell:
 
     def outline(self) -> Graph:
         """The step's graph with every named size the same, for reading rather than running."""
-        return _graph(self, defaultdict(lambda: 1, input=1, hidden=1))
+        return _graph(self, defaultdict(lambda: 2, input=2, hidden=2))
 
     def __repr__(self) -> str:
         return f"<cell {self.name}>"
@@ -104,20 +103,25 @@ def _trace(cell: Cell, **sizes: int) -> Graph:
     return _graph(cell, sizes)
 
 
-def _graph(cell: Cell, sizes: Mapping[str, int]) -> Graph:
-    trace = Trace(cell.function, sizes)
+def _graph(cell: Cell, sizes: Mapping[str, int], scalars: Collection[str] = ()) -> Graph:
+    trace = Trace(cell.function, sizes, scalars)
     # Further inputs, such as a second child's state in a tree, are as wide as their use requires,
     # unless a size has their name.
-    widths = {name: Width(sizes.get(name)) for name in cell.inputs}
-    widths[cell.inputs[0]] = Width(sizes["input"])
-    inputs = {name: trace.record("input", (), width, name) for name, width in widths.items()}
-    states = {
-        name: trace.record("state", (), trace.width(size), name)
-        for name, size in cell.states.items()
-    }
-    with reporting_mistakes_in(cell.function.__code__.co_filename):
-        returned = cell.function(Weights(trace), **inputs, **states)
-    results = _results(cell, trace, states, returned)
+    given = {name: sizes.get(name) for name in cell.inputs} | {cell.inputs[0]: "input"}
+    inputs, states = (
+        {name: trace.record(op, (), trace.width(size, name), name) for name, size in own.items()}
+        for op, own in (("input", given), ("state", cell.states))
+    )
+    try:
+        with reporting_mistakes_in(cell.function.__code__.co_filename):
+            returned = cell.function(Weights(trace), **inputs, **states)
+        results = _results(cell, trace, states, returned)
+    except CellError:
+        if len(trace.scalars) == len(scalars):
+            raise
+    if len(trace.scalars) > len(scalars):
+        # Some values proved to be of width 1 only after they had been joined with wider ones.
+        return _graph(cell, sizes, trace.scalars)
 
     builder = Builder()
     moved = trace.build(builder)
@@ -160,9 +164,9 @@ def _results(cell: Cell, trace: Trace, states: Mapping[str, Value], returned: An
         if not isinstance(item, Operand):
             raise mistake(f"the next {name} must be a value of the cell, got {item!r}")
         assert state.width
-        result = trace.spread(trace.value(item), state.width)
+        result = trace.broadcast(trace.value(item), state.width)
         assert result.width
-        if not state.width.join(result.width):
+        if not trace.match(state, result):
             raise mistake(
                 f"the state {name} has {state.width.size} numbers, "
                 f"but its next value has {result.width.size}"

@@ -52,7 +52,10 @@ def equations(graph: Graph) -> list[str]:
 
     for position, node in enumerate(graph.nodes):
         binding = _ATOM
-        if node.op == "constant":
+        is_broadcast = node.op == "sum" and graph.nodes[node.args[0]].width == 1 < node.width
+        if is_broadcast:
+            text, binding = texts[node.args[0]]
+        elif node.op == "constant":
             text = f"{node.label:g}"
         elif not node.args:
             text = f"{node.label}" + {"input": "[t]", "state": "[t-1]"}.get(node.op, "")
@@ -70,7 +73,7 @@ def equations(graph: Graph) -> list[str]:
             function = "σ" if node.op == "sigmoid" else node.op
             text = f"{function}({', '.join(texts[arg][0] for arg in node.args)})"
         own_names = [name for name, named in names.items() if named == position]
-        if not own_names and node.args and uses[position] > 1:
+        if not own_names and node.args and uses[position] > 1 and not is_broadcast:
             own_names = [next(spare_names)]
         for name in own_names:
             lines.append(f"{name}[t] = {text}")

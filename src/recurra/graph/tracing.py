@@ -4,7 +4,7 @@ import inspect
 import linecache
 import math
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from numbers import Real
@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
-from recurra.graph.nodes import Builder, CellError, Label, Node
+from recurra.graph.nodes import POINTWISE, Builder, CellError, Label, Node
 from recurra.graph.validation import MAX_NODES
 
 _PACKAGE = str(Path(__file__).parent)
@@ -20,10 +20,13 @@ _MATRIX_LETTERS = "WUVPQRST"
 
 
 class Width:
-    """A width that may not be known yet. Widths that must be equal are joined into one."""
+    """A width that may not be known yet. Widths that must be equal are joined into one.
 
-    def __init__(self, size: int | None = None) -> None:
-        self._size = size
+    `meets_input` marks the input's width and those that it is broadcast to.
+    """
+
+    def __init__(self, size: int | None = None, *, meets_input: bool = False) -> None:
+        self._size, self._meets_input = size, meets_input
         self._same: Width | None = None
 
     def _root(self) -> "Width":
@@ -36,6 +39,13 @@ class Width:
     def size(self) -> int | None:
         return self._root()._size
 
+    def decided(self, sizes: Mapping[str, int]) -> int:
+        """The size, or the default. A gate on the input is as wide as the input, even at 1."""
+        return self.size or sizes["input" if self._root()._meets_input else "hidden"]
+
+    def broadcast_to(self, other: "Width") -> None:
+        other._root()._meets_input |= self._root()._meets_input
+
     def join(self, other: "Width") -> bool:
         """Make the two equal, unless they are known to differ."""
         first, second = self._root(), other._root()
@@ -43,20 +53,26 @@ class Width:
             return False
         if first is not second:
             first._size = first._size or second._size
+            first._meets_input |= second._meets_input
             second._same = first
         return True
 
 
 class Trace:
-    """The values of one run of a cell's function, in the order they were made."""
+    """The values of one run of a cell's function, in the order they were made.
 
-    def __init__(self, function: Callable[..., Any], sizes: Mapping[str, int]) -> None:
-        self.sizes = sizes
+    `scalars` names the weights and inputs that have turned out to be of width 1.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], sizes: Mapping[str, int], scalars: Collection[str]
+    ) -> None:
+        self.sizes, self.scalars = sizes, set(scalars)
         self.values: list[Value] = []
         self.frame: FrameType | None = None
         self.names: dict[int, str] = {}
         self._code = function.__code__
-        self._weights: dict[str, tuple[Width, ...]] = {}
+        self._weights: dict[str, Value] = {}
 
     def record(
         self, op: str, args: tuple["Value", ...], width: Width | None, label: Label = None
@@ -84,17 +100,20 @@ class Trace:
     def value(self, operand: object) -> "Value":
         """`operand` as a value of this trace: it may also be a number or a weight."""
         if isinstance(operand, Weight):
-            return self.vector(operand.name, Width())
+            return self.vector(operand.name, self.width(None, operand.name))
         if isinstance(operand, Real) and not math.isnan(operand):
             return self.record("constant", (), None, float(operand))
         if not isinstance(operand, Value) or operand.trace is not self:
             fail(f"expected a value of this cell, a weight or a number, got {_describe(operand)}")
         return operand
 
-    def width(self, size: int | str | None) -> Width:
+    def width(self, size: int | str | None, label: str) -> Width:
+        """The width of the weight, input or state `label`, whose `size` may be left open."""
+        if size is None and label in self.scalars:
+            return Width(1)
         if isinstance(size, str):
             try:
-                return Width(self.sizes[size])
+                return Width(self.sizes[size], meets_input=size == "input")
             except KeyError:
                 fail(f"no size is called {size!r}: pass sizes={{{size!r}: N}} to the layer")
         if size is not None and (not isinstance(size, int) or size < 1):
@@ -102,16 +121,12 @@ class Trace:
         return Width(size)
 
     def vector(self, name: str, width: Width) -> "Value":
-        self._declare(name, (width,))
-        return self.record("vector", (), width, name)
+        return self._declared(self.record("vector", (), width, name))
 
     def matmul(self, name: str, operand: "Value", width: Width) -> "Value":
         if operand.op == "constant":
             fail("a matrix multiplies a value of the cell, not a number")
-        operand = self.spread(operand, Width(1))
-        assert operand.width
-        self._declare(name, (width, operand.width))
-        return self.record("matmul", (operand,), width, name)
+        return self._declared(self.record("matmul", (self.spread(operand, Width(1)),), width, name))
 
     def reduce(self, op: str, operand: "Value") -> "Value":
         """One number for each row. Like a constant, it has no width until it is used."""
@@ -132,18 +147,50 @@ class Trace:
 
         return copy(value.position)
 
-    def _declare(self, name: str, shape: tuple[Width, ...]) -> None:
-        earlier = self._weights.setdefault(name, shape)
-        if len(earlier) != len(shape) or not all(map(Width.join, earlier, shape)):
-            fail(f"the weight {name} is used with two different shapes: give one use another name")
+    def broadcast(self, value: "Value", width: Width) -> "Value":
+        """`value` in `width` columns, if it is one number for each row. Other values stay."""
+        if not value.width or value.width.size != 1:
+            return self.spread(value, width)
+        value.width.broadcast_to(width)
+        return self.record("broadcast", (value,), width)
+
+    def match(self, first: "Value", second: "Value") -> bool:
+        """Make two values equally wide, unless they are known to differ."""
+        assert first.width
+        assert second.width
+        if (first.width.size == 1) != (second.width.size == 1):
+            self._note_scalars(first if second.width.size == 1 else second)
+        return first.width.join(second.width)
+
+    def _note_scalars(self, value: "Value") -> None:
+        """`value` must have width 1, and so must all that it is made of column by column."""
+        needed = {value.position}
+        for item in reversed(self.values):
+            if item.position in needed and item.op in POINTWISE:
+                needed.update(arg.position for arg in item.args)
+            elif item.position in needed and isinstance(item.label, str):
+                self.scalars.add(item.label)
+
+    def _declared(self, use: "Value") -> "Value":
+        first = self._weights.setdefault(str(use.label), use)
+        if first.op != use.op or not all(map(self.match, (first, *first.args), (use, *use.args))):
+            fail(
+                f"the weight {use.label} is used with two different shapes: "
+                "give one use another name"
+            )
+        return use
 
     def build(self, builder: Builder) -> list[int]:
-        """Add all values to `builder`. A width that nothing decides is the hidden size."""
+        """Add all values to `builder`."""
         moved: list[int] = []
         for value in self.values:
-            width = (value.width.size or self.sizes["hidden"]) if value.width else 0
+            width = value.width.decided(self.sizes) if value.width else 0
             args = tuple(moved[arg.position] for arg in value.args)
-            moved.append(builder.add(Node(value.op, args, width, value.label)))
+            if value.op != "broadcast":
+                moved.append(builder.add(Node(value.op, args, width, value.label)))
+            else:
+                # A reduction fills a row of any width, so the sum of one number broadcasts it.
+                moved.append(args[0] if width == 1 else builder.add(Node("sum", args, width)))
         return moved
 
 
@@ -158,14 +205,15 @@ def pointwise(op: str, *operands: object) -> "Value":
     args = tuple(map(trace.value, operands))
     if not any(arg.width for arg in args):
         return trace.record(op, args, None)
-    width, *others = [arg.width for arg in args if arg.width]
+    widths = [arg.width for arg in args if arg.width]
+    width, *others = [each for each in widths if each.size != 1] or [Width(1)]
     for other in others:
         if not width.join(other):
             fail(
                 f"sizes do not match: one side has {width.size} numbers and the other "
                 f"{other.size}. Map one to the other's size first, as in w.name(value)"
             )
-    return trace.record(op, tuple(trace.spread(arg, width) for arg in args), width)
+    return trace.record(op, tuple(trace.broadcast(arg, width) for arg in args), width)
 
 
 def _operator(op: str, *, swapped: bool = False) -> Callable[["Operand", "Term"], "Value"]:
@@ -254,7 +302,7 @@ class Weight(Operand):
         if not 1 <= len(operands) <= len(_MATRIX_LETTERS):
             fail(f"w.{self.name}(...) takes 1 to {len(_MATRIX_LETTERS)} values")
         trace = self.trace
-        width = trace.width(size)
+        width = trace.width(size, f"W_{self.name}")
         total, *terms = [
             trace.matmul(f"{letter}_{self.name}", trace.value(operand), width)
             for letter, operand in zip(_MATRIX_LETTERS, operands, strict=False)
