@@ -220,6 +220,45 @@ def test_no_pipeline_means_the_default_one(project):
     assert "'FallbackClassifier' returns nlu_fallback" in read("bot").notices[1]
 
 
+@pytest.mark.parametrize(
+    ("pipeline", "thresholds"),
+    [
+        ("", [0.3, 0.1]),
+        ("[{name: DIETClassifier}]", []),
+        ("[{name: FallbackClassifier, threshold: .7}]", [0.7, 0.1]),
+        ("[{name: rasa.nlu.FallbackClassifier, ambiguity_threshold: 0}]", [0.3, 0]),
+    ],
+)
+def test_the_fallback_thresholds_are_read(project, pipeline, thresholds):
+    project(**{"config.yml": f"pipeline: {pipeline}\n", "config/endpoints.yml": "nlg: {}\n"})
+    assert list(read("bot").for_training().fallback.values()) == thresholds
+
+
+@pytest.mark.parametrize("threshold", ["high", "70", "nan", "[1]"])
+def test_a_threshold_must_be_a_share(project, threshold):
+    project(**{"config.yml": f"pipeline:\n- name: FallbackClassifier\n  threshold: {threshold}\n"})
+    with pytest.raises(DataError, match=r"config\.yml:3: expected the threshold .* from 0 to 1"):
+        read("bot")
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "caseless"),
+    [
+        ("", []),
+        ("[{name: RegexFeaturizer}]", []),
+        ("[{name: RegexFeaturizer, case_sensitive: False}]", ["city", "code"]),
+        ("[{name: RegexFeaturizer, case_sensitive: false, use_regexes: false}]", []),
+        ("[{name: RegexFeaturizer}, {name: RegexEntityExtractor}]", ["city"]),
+        ("[{name: RegexEntityExtractor, case_sensitive: true}]", []),
+    ],
+)
+def test_regexes_ignore_case_where_the_pipeline_does(project, pipeline, caseless):
+    names = ["city", "code"]
+    blocks = "".join(f"- regex: {name}\n  examples: |\n    - [A-Z]+\n" for name in names)
+    project(**{"config.yml": f"pipeline: {pipeline}\n", "data/regex.yml": f"nlu:\n{blocks}"})
+    assert read("bot").regexes == {n: ("(?i)" * (n in caseless) + "[A-Z]+",) for n in names}
+
+
 def test_broken_settings_do_not_stop_the_examples(project):
     project(**{"config.yml": "pipeline: [\n"})
     assert read("bot").notices[0].startswith("bot: the settings are not checked. bot/config.yml:")

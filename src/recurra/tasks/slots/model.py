@@ -31,7 +31,6 @@ from recurra.text.vectors.table import MAX_WORD, Vectors
 TASK = "slots"
 OUT_OF_SCOPE = "out_of_scope"
 
-_RANKED = 10
 _LISTED = "gazetteer.keys"
 # Enough tokens to share among threads, and few enough to bound the memory of a long list.
 _BATCH_TOKENS = 4096
@@ -54,9 +53,12 @@ class SlotModel(Model):
         labels: The slots, once for each role and group that they were seen with.
         vocabulary: Tells whether a word was in a training sentence.
         listed: Tells whether words, joined by spaces, are a listed value. None without lists.
+        fallback: The thresholds of the Rasa project that it learnt from, for `/model/parse`.
+        ranking_length: How many intents a prediction ranks.
     """
 
     program: Program
+    ranking_length = 10
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
@@ -78,6 +80,8 @@ class SlotModel(Model):
         self.vectors = Vectors.restore(file)
         self._synonyms = Synonyms.restore(file)
         self._resolver = Resolver.restore(file)
+        has_fallback = "fallback" in file.settings
+        self.fallback = file.setting("fallback", dict[str, float]) if has_fallback else {}
         threshold = file.setting("scope_threshold", float, minimum=0)
         if threshold > 1:
             raise file.invalid("its scope threshold should be at most 1")
@@ -227,7 +231,7 @@ class SlotModel(Model):
         if reading.blank or not chances:
             return Prediction(reading.text, None, None, familiar and not reading.blank, slots, [])
         order = sorted(range(len(chances)), key=chances.__getitem__, reverse=True)
-        ranking = [RankedIntent(self.intents[n], chances[n]) for n in order[:_RANKED]]
+        ranking = [RankedIntent(self.intents[n], chances[n]) for n in order[: self.ranking_length]]
         best = ranking[0]
         in_scope = familiar and best.intent != OUT_OF_SCOPE
         return Prediction(reading.text, best.intent, best.confidence, in_scope, slots, ranking)

@@ -269,6 +269,8 @@ class SlotObjective:
             "synonyms": self._synonyms.store(b),
             "kinds": dict(sorted({**self._data.kinds, **self._settings.kinds}.items())),
         }
+        if self._data.fallback:
+            settings["fallback"] = dict(self._data.fallback)
         return b.file(TASK, settings)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -52,6 +52,8 @@ class Collector:
         self.examples: list[Example] = []
         self.errors: list[str] = []
         self.items = 0  # examples, values, patterns and errors, to tell a file that gave nothing
+        self.fallback: dict[str, float] = {}
+        self.ignores_case: Callable[[str], bool] = lambda _: False  # by a regex's name
         self._thorough = thorough
         self._visited: set[str] = set()
         self._starts = [0]  # of each file's examples
@@ -229,9 +231,14 @@ class Collector:
             entities={slot: name for slot, name in self._entities.items() if slot != name},
             entity_synonyms={name: table for name, table in self._synonyms.items() if name},
             lookups={name: tuple(values) for name, values in self._lookups.items()},
-            regexes={name: tuple(patterns) for name, patterns in self._regexes.items()},
+            regexes={name: self._patterns(name) for name in self._regexes},
             kinds=self._kinds,
+            fallback=self.fallback,
         )
+
+    def _patterns(self, name: str) -> tuple[str, ...]:
+        flag = "(?i)" if self.ignores_case(name) else ""
+        return tuple(flag + pattern.removeprefix(flag) for pattern in self._regexes[name])
 
     def _span(self, text: str, span: Span, source: str) -> Span:
         slot = _required_name(span.slot, "slot", source)

@@ -63,6 +63,7 @@ class Dataset:
         regexes: Name to patterns that the `regex` library compiles. The name may be an entity's,
             an intent's or neither.
         kinds: Slot to what its text should be resolved to.
+        fallback: The `threshold` and `ambiguity_threshold` of a Rasa project's FallbackClassifier.
     """
 
     examples: tuple[Example, ...]
@@ -73,6 +74,7 @@ class Dataset:
     lookups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     regexes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
+    fallback: Mapping[str, float] = field(default_factory=dict)
 
     def entity_of(self, slot: str) -> str:
         return self.entities.get(slot, slot)

@@ -75,7 +75,7 @@ def _read_folder(folder: Path, collector: Collector) -> None:
     elif files := rasa.training_files(folder, collector):
         for path in files:
             _read_path(path, collector)
-        rasa.describe_project(folder, collector)
+        rasa.read_settings(folder, collector)
     else:
         # Reading everything in it would mix test files into the training data.
         inside = [str(part.parent) for part in sorted(folder.glob("*/seq.in"))[:8]]

@@ -1,5 +1,6 @@
 """Rasa's training data: its YAML (versions 2 and 3), its older JSON, and a project's folder."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,9 +36,14 @@ _COMPONENTS = {
     "and takes the matches as hints",
     "responseselector": "returns a response. Recurra returns the full intent, such as "
     "faq/ask_name, and your code picks the response",
-    "fallbackclassifier": "returns nlu_fallback. Recurra keeps its best guess, and sets in_scope",
+    "fallbackclassifier": "returns nlu_fallback. So does /model/parse, by the same thresholds. "
+    "Other predictions keep the best guess, and set in_scope",
     r"\.": "is a component of your own, which Recurra does not run",
 }
+# Those of Rasa's default components that matter here, and the defaults of their options.
+_DEFAULT_PIPELINE = ("ResponseSelector", "FallbackClassifier")
+_FALLBACK = {"threshold": 0.3, "ambiguity_threshold": 0.1}
+_CASE_SENSITIVE = {"RegexFeaturizer": "true", "RegexEntityExtractor": "false"}
 
 
 # YAML
@@ -283,7 +289,7 @@ _JSON_SECTIONS = {
 }
 
 
-# A project: where its training data lies, and what else its pipeline returns
+# A project: where its training data lies, and what its pipeline does with it
 
 
 def training_files(folder: Path, collector: Collector) -> list[Path]:
@@ -300,33 +306,85 @@ def training_files(folder: Path, collector: Collector) -> list[Path]:
     return found
 
 
-def describe_project(folder: Path, collector: Collector) -> None:
-    """Say what the project at or around this folder gets from Rasa and will not from Recurra."""
+class _Component(NamedTuple):
+    path: Path
+    name: str
+    options: YamlNode
+
+    @property
+    def kind(self) -> str:
+        """A component may be named with its module."""
+        return self.name.rpartition(".")[2]
+
+    def is_off(self, option: str, default: str) -> bool:
+        return (self.options.find(option).text or default).lower() == "false"
+
+    def share(self, option: str, default: float) -> float:
+        node = self.options.find(option)
+        try:
+            share = default if node.value == "" else float(node.text)
+        except ValueError:
+            share = math.nan
+        if not 0 <= share <= 1:
+            raise DataError(
+                f"{self.path}:{node.line}: expected the {option} of {self.kind} to be a number "
+                f"from 0 to 1, but got {quote(node.text or None)}."
+            )
+        return share
+
+
+def read_settings(folder: Path, collector: Collector) -> None:
+    """Carry over the settings of the project at or around this folder, and say what will differ."""
     if not _is_project(folder) and folder.name == "data":
         folder = folder.parent
+    pipeline: list[_Component] = []
     try:
-        for path in _settings(folder, "config"):
-            for root in parse_yaml(collector.open(path)):
-                _describe_pipeline(root.find("pipeline"), path, collector)
+        pipeline = _pipeline(folder, collector)
+        for component in pipeline:
+            _describe_component(component, collector)
         for path in _settings(folder, "domain"):
             for root in parse_yaml(collector.open(path)):
                 _describe_entities(root.find("entities"), path, collector)
     except DataError as error:  # The examples are good without these files.
         collector.tell(str(folder), f"the settings are not checked. {str(error).rstrip('.')}")
+    if fallback := next((each for each in pipeline if each.kind == "FallbackClassifier"), None):
+        collector.fallback = {name: fallback.share(name, n) for name, n in _FALLBACK.items()}
+    if caseless := {each.kind for each in pipeline if _ignores_case(each)}:
+        # The extractor takes only the regexes that are named after an entity.
+        collector.ignores_case = lambda name: (
+            "RegexFeaturizer" in caseless or name in collector.slot_names()
+        )
 
 
-def _describe_pipeline(pipeline: YamlNode, path: Path, collector: Collector) -> None:
-    components = [(c.line, c.find("name").text, c.find("dimensions")) for c in pipeline.items]
-    if not pipeline.items and pipeline.text in ("", "null", "~"):  # Rasa then uses its default.
-        names = ("ResponseSelector", "FallbackClassifier")
-        components = [(pipeline.line, name, pipeline.find("dimensions")) for name in names]
-    for line, name, dimensions in components:
-        for pattern, difference in _COMPONENTS.items():
-            if re.search(pattern, name, re.IGNORECASE):
-                listed = ", ".join(quote(item.text) for item in dimensions.items[:20])
-                component = quote(name) + (f" ({listed})" if listed else "")
-                collector.tell(f"{path}:{line}", f"in Rasa, {component} {difference}")
-                break
+def _pipeline(folder: Path, collector: Collector) -> list[_Component]:
+    """The components of the first configuration that lists any, or else Rasa's default ones."""
+    default: list[_Component] = []
+    for path in _settings(folder, "config"):
+        for root in parse_yaml(collector.open(path)):
+            node = root.find("pipeline")
+            if node.items:
+                return [_Component(path, item.find("name").text, item) for item in node.items]
+            if not default and node.text in ("", "null", "~"):
+                default = [_Component(path, name, node) for name in _DEFAULT_PIPELINE]
+    return default
+
+
+def _ignores_case(component: _Component) -> bool:
+    return (
+        component.kind in _CASE_SENSITIVE
+        and component.is_off("case_sensitive", _CASE_SENSITIVE[component.kind])
+        and not component.is_off("use_regexes", "true")
+    )
+
+
+def _describe_component(component: _Component, collector: Collector) -> None:
+    path, name, options = component
+    for pattern, difference in _COMPONENTS.items():
+        if re.search(pattern, name, re.IGNORECASE):
+            listed = ", ".join(quote(item.text) for item in options.find("dimensions").items[:20])
+            named = quote(name) + (f" ({listed})" if listed else "")
+            collector.tell(f"{path}:{options.line}", f"in Rasa, {named} {difference}")
+            return
 
 
 def _describe_entities(entities: YamlNode, path: Path, collector: Collector) -> None:
