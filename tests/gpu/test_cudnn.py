@@ -2,13 +2,17 @@
 
 import pytest
 import torch
+from torch.nn.utils.rnn import pack_sequence
 
 import recurra.nn
 from recurra.cells import find
 from recurra.graph import cell, sigmoid
 from recurra.graph.layouts import Layout
-from recurra.nn.backends import cudnn, eager
+from recurra.graph.rewrites import with_recurrent_dropout
+from recurra.kernels import batches
+from recurra.nn.backends import cudnn, dispatch, eager, gpu
 from recurra.nn.backends.base import Arrangement, Call
+from support import every_task
 from support.comparison import assert_close, random_operands, results_and_gradients
 from support.gpus import ON_GPU
 
@@ -30,6 +34,74 @@ def test_weights_reach_their_gates(name, directions, form, device, monkeypatch):
         assert_close(ours, truth)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ON_GPU)])
+@pytest.mark.parametrize(
+    "batch",
+    [
+        batches.padded(5, 4, [2, 0, 4, 2], batch_first=False),
+        batches.padded(3, 2, [2, 2], batch_first=True),
+        batches.padded(2, 2, [0, 0], batch_first=False),
+        batches.end_to_end(6, [1, 0, 5]),
+        batches.packed(4, [2, 1, 1], [1, 0]),
+        batches.packed(4, [2, 2], [1, 0]),
+    ],
+)
+@pytest.mark.parametrize("name", ["lstm", "gru", "elman", "elman-relu"])
+def test_ragged_batches_and_recurrent_dropout(name, batch, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    graph = find(name).trace(5, 7)
+    table = {name: [name] for name in graph.weights}
+    for layout in Layout.of(graph), Layout.of(with_recurrent_dropout(graph), table):
+        call = Call(layout, 2, batch)
+        operands = random_operands(call)
+        shared = operands._replace(masks=[mask[:, :1].expand_as(mask) for mask in operands.masks])
+        expected = results_and_gradients(eager.run, call, shared, torch.float64)
+        actual = results_and_gradients(cudnn.run, call, operands, torch.float32, device)
+        for ours, truth in zip(actual, expected, strict=True):
+            assert_close(ours, truth)
+
+
+@pytest.fixture
+def like_a_gpu(monkeypatch):
+    """A GPU's back ends and mixed precision, on the CPU."""
+    monkeypatch.delenv("RECURRA_GPU_KERNELS")
+    monkeypatch.setitem(dispatch.BACKENDS, "cpu", [cudnn, gpu])
+    monkeypatch.setattr(
+        "recurra.training.loop.mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16)
+    )
+
+
+@pytest.mark.usefixtures("like_a_gpu")
+def test_under_autocast_it_computes_in_float32():
+    layer, x = recurra.nn.Recurrent("gru", 3, 4), torch.randn(5, 3).bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        output, h = layer(pack_sequence([x, x[:2]]))
+    assert (layer.last_path, output.data.dtype) == ("cudnn", torch.float32)
+    assert_close(h[0, 1], layer.ragged(x[:2].float())[0][-1])
+
+
+@pytest.mark.usefixtures("like_a_gpu")
+@pytest.mark.parametrize("task", ["slots", "lm", "translate", "ocr"])
+def test_training_hands_the_default_cells_to_it(task, tmp_path, monkeypatch, capsys):
+    calls, run = [], cudnn.run
+    monkeypatch.setattr(cudnn, "run", lambda *given: calls.append(1) or run(*given))
+    monkeypatch.setattr(eager, "_sweep", None)
+    every_task.train(task, every_task.write_data(task, tmp_path))
+    assert calls
+    assert "recurrent layers run" not in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("like_a_gpu")
+@pytest.mark.parametrize(
+    ("task", "cell", "reason"),
+    [("lm", "mlstm", "set RECURRA_GPU_KERNELS=1"), ("tree", "recursive", "trees have no GPU")],
+)
+def test_any_other_cell_says_once_what_it_runs_on(task, cell, reason, tmp_path, capsys):
+    every_task.train(task, every_task.write_data(task, tmp_path), cell=cell)
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "in PyTorch" in line]
+    assert reason in line
+
+
 def test_a_cell_that_only_shares_a_stock_name_is_not_mistaken():
     @cell(state="h")
     def elman(w, x, h):
@@ -39,12 +111,12 @@ def test_a_cell_that_only_shares_a_stock_name_is_not_mistaken():
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=ON_GPU)])
-def test_lengths_and_masks_keep_a_layer_from_cudnn(device):
+def test_a_layer_takes_cudnn_with_lengths_and_masks_too(device):
     layer = recurra.nn.Recurrent("lstm", 128, 128, 2, recurrent_dropout=0.5, device=device)
     x = torch.randn(300, 2, 128, device=device)
     layer(x)
-    assert layer.last_path != "cudnn"
+    assert layer.last_path == "cudnn"
     layer.eval()(x, lengths=[300, 2])
-    assert layer.last_path != "cudnn"
+    assert layer.last_path == "cudnn"
     layer(x)[0].sum().backward()
     assert layer.last_path == "cudnn"

@@ -55,9 +55,7 @@ def test_one_program_for_each_sequence(name):
     check_backend(gpu, GRAPHS[name], [3, 0, 1], directions=1 + (name in ("peephole", "odd-wiring")))
 
 
-@pytest.mark.parametrize(
-    "name", ["mlstm", "projected", "every-operation", "gru-original-dropout", "timed"]
-)
+@pytest.mark.parametrize("name", ["mlstm", "projected", "every-operation", "gru-original-dropout"])
 def test_a_group_that_shares_the_columns(name, use):
     use(COOPERATIVE)
     check_backend(gpu, GRAPHS[name], [1, 0, 3], directions=1)

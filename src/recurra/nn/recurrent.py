@@ -77,10 +77,10 @@ class Stack(nn.Module):
             for name in self.layouts[number].shapes
         ]
 
-    def _route(self, tensors: Sequence[Tensor], *, full: bool = False) -> Route:
+    def _route(self, tensors: Sequence[Tensor]) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
         every = [*tensors, *(parameter for each in parameters for parameter in each)]
-        backend, path = dispatch.choose(Request(self.layouts, self._directions, every, full))
+        backend, path = dispatch.choose(Request(self.layouts, self._directions, every))
         self._note_path(path)
         return backend, parameters
 
@@ -135,8 +135,7 @@ class Stack(nn.Module):
     ) -> tuple[Tensor, Any]:
         depth, directions = len(self.layouts), self._directions
         states = self._states(state, inputs[0], arrangement.size)
-        full = arrangement.lengths is None and not (self.training and self.recurrent_dropout)
-        backend, parameters = route or self._route([*inputs, *states], full=full)
+        backend, parameters = route or self._route([*inputs, *states])
         if backend is eager and parameters[0]:
             _check_alike(parameters[0][0], self.layouts[0].graph, [*inputs, *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from recurra.modelfile import ModelFileError
+from recurra.nn.backends import dispatch
 from recurra.training.checkpoint import Checkpoint, deferring_signals, identify
 from recurra.training.distributed import (
     ProcessGroup,
@@ -124,6 +125,7 @@ class _Loop(Generic[Item]):
             self.processes.on_leader(lambda: self._open_checkpoint(run, identity))
         )
         self.processes.broadcast(self._tensors())
+        self.first_step = self.state.step + 1
         self.saved_at = self.state.step, self.state.progress
         minutes = options.minutes if self.processes.is_leader else None
         self.clock = Clock(minutes, self.state.seconds, run.started)
@@ -198,6 +200,9 @@ class _Loop(Generic[Item]):
         if rate > _SUSPECT_RATE:
             _check_weights(self.objective.network, options, state)
         self.weights.update_average(state.progress)
+        if state.step == self.first_step:
+            for notice in sorted(dispatch.notices(self.objective.network)):
+                self.display.notice(notice)
         self.display.step(state)
         return bool(stop)
 

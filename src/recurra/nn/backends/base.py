@@ -39,7 +39,6 @@ class Request(NamedTuple):
     layouts: Sequence[Layout]  # one for each layer
     directions: int
     tensors: Sequence[Tensor]  # the inputs, the states and, last, the parameters
-    full: bool = False  # sequences of one length, without masks
     trees: bool = False
 
 

@@ -1,14 +1,18 @@
 """The back end that hands `Recurrent` layers of PyTorch's own cells to cuDNN."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from recurra.cells import builtin, pytorch
 from recurra.graph.layouts import Layout, from_key
+from recurra.graph.rewrites import with_recurrent_dropout
+from recurra.kernels.batches import Batch, pack
+from recurra.nn.backends import eager
 from recurra.nn.backends.base import Call, Operands, Request
 
 NAME = "cudnn"
@@ -19,6 +23,8 @@ _CELLS = {
     "RNN_TANH": builtin.elman,
     "RNN_RELU": builtin.elman_relu,
 }
+# PyTorch's operator with its weights, from the input and the states to the output and the states.
+_Fused = Callable[..., list[Tensor]]
 
 
 class Stock(NamedTuple):
@@ -35,7 +41,11 @@ def recognise(key: str) -> Stock | None:
     graph = layout.graph
     sizes = graph.inputs[0][1], graph.output_width
     for mode, cell in _CELLS.items():
-        if graph.name == cell.name and key == Layout.of(cell.trace(*sizes)).key:
+        if graph.name != cell.name:
+            continue
+        stock = cell.trace(*sizes)
+        expected = with_recurrent_dropout(stock) if graph.masks else stock
+        if key == Layout.of(expected, {name: [name] for name in stock.weights}).key:
             theirs = pytorch.layout(mode, *sizes, True, 0)
             parts: list[list[int | None]] = [[] for _ in theirs.shapes]
             unused = {name: position for name, (position, _) in layout.places.items()}
@@ -48,41 +58,81 @@ def recognise(key: str) -> Stock | None:
 
 
 def obstacle(request: Request) -> str | None:
-    if not torch.backends.cudnn.enabled or torch.is_autocast_enabled("cuda"):
-        return "cuDNN is off, or autocast is on"
-    first = request.tensors[0]
-    if not request.full or not first.numel():
-        return "cuDNN takes only full batches of sequences"
-    alike = all((t.device, t.dtype) == (first.device, first.dtype) for t in request.tensors)
-    if not alike or first.dtype not in (torch.float32, torch.float16):
-        return "cuDNN takes only float32 or float16, on one device"
-    if not all(recognise(layout.key) for layout in request.layouts):
+    if not torch.backends.cudnn.enabled:
+        return "cuDNN is off"
+    if request.trees or not all(recognise(layout.key) for layout in request.layouts):
         return "cuDNN has no such cell"
+    weight = request.tensors[-1]
+    mixed = torch.is_autocast_enabled(weight.device.type)
+    alike = all(
+        t.device == weight.device and (mixed or t.dtype == weight.dtype) for t in request.tensors
+    )
+    if not alike or weight.dtype not in (torch.float32, torch.float16):
+        return "cuDNN takes only float32 or float16, on one device"
     return None
 
 
 def run(call: Call, operands: Operands) -> Sequence[Tensor]:
-    stock, directions, batch = recognise(call.layout.key), call.directions, call.batch
+    """A dropout mask goes into the recurrent matrix, so all sequences get the first one's."""
+    stock, weight = recognise(call.layout.key), operands.parameters[-1]
     assert stock
-    (x,), states, _, parameters = operands
-    # From the rows rather than the shape, because `ragged` gives its one sequence no batch axis.
+    # Autocast would have cuDNN compute in float16, whose gradients underflow without loss scaling.
+    with torch.autocast(weight.device.type, enabled=False):
+        operands = operands.to(weight.dtype)
+        if not call.batch.tokens:
+            return eager.run(call, operands)
+        weights, (x,) = _weights(stock, call.directions, operands), operands.inputs
+        function = getattr(torch, stock.mode.lower())
+
+        def fused(given: Sequence[Tensor], states: Sequence[Tensor], *rest: bool) -> list[Tensor]:
+            initial = [state.contiguous() for state in states]
+            options = True, 1, 0.0, torch.is_grad_enabled(), call.directions == 2, *rest
+            return list(function(*given, initial if initial[1:] else initial[0], weights, *options))
+
+        arranged = _run_full if _is_full(call.batch) else _run_packed
+        output, *finals = arranged(fused, call.batch, x.flatten(0, -2), operands.states)
+    return [output.reshape(*x.shape[:-1], -1), *finals]
+
+
+def _is_full(batch: Batch) -> bool:
+    """Whether sequences of one length fill all rows in order, as packed ones need not."""
+    fills = batch.lengths.min() * batch.size == batch.rows
+    return bool(fills and (np.diff(batch.starts) > 0).all())
+
+
+def _run_full(fused: _Fused, batch: Batch, x: Tensor, states: Sequence[Tensor]) -> list[Tensor]:
+    # From the rows rather than the shape, because `ragged` gives its sequences no batch axis.
     batch_first = bool(batch.size > 1 and batch.starts[1] > 1)
-    rows = x.reshape(*((batch.size, -1) if batch_first else (-1, batch.size)), x.shape[-1])
-    count, zeros = len(parameters) // directions, x.new_zeros(states[0].shape[-1])
-    # cuDNN wants one buffer, with the matrices of both directions before the biases.
+    axes = (batch.size, -1) if batch_first else (-1, batch.size)
+    return fused([x.reshape(*axes, x.shape[-1])], states, batch_first)
+
+
+def _run_packed(fused: _Fused, batch: Batch, x: Tensor, states: Sequence[Tensor]) -> list[Tensor]:
+    """As a `PackedSequence`, which has no place for empty sequences. Those keep their states."""
+    packing = pack(batch, 1)
+    running = torch.from_numpy(np.diff(packing.first_token))
+    rows = torch.as_tensor(packing.rows[0], device=x.device)
+    order = torch.as_tensor(packing.sequences[: int(running[0])], device=x.device)
+    tokens, *finals = fused(
+        [x.index_select(0, rows), running], [state.index_select(1, order) for state in states]
+    )
+    output = tokens.new_zeros(batch.rows, tokens.shape[1]).index_copy(0, rows, tokens)
+    pairs = zip(states, finals, strict=True)
+    return [output, *(state.index_copy(1, order, final) for state, final in pairs)]
+
+
+def _weights(stock: Stock, directions: int, operands: Operands) -> list[Tensor]:
+    """`torch.nn`'s parameters, in one buffer with all matrices before the biases, for cuDNN."""
+    parameters = operands.parameters
+    count, zeros = len(parameters) // directions, parameters[0].new_zeros(stock.shapes[1][1])
+
+    def piece(side: int, number: int, part: int | None) -> Tensor:
+        tensor = zeros if part is None else parameters[side * count + part]
+        is_masked = number == 1 and operands.masks
+        return (tensor * operands.masks[0][side, 0] if is_masked else tensor).flatten()
+
     order = [(side, n) for pair in ((0, 1), (2, 3)) for side in range(directions) for n in pair]
-    pieces = [
-        zeros if part is None else parameters[side * count + part].flatten()
-        for side, number in order
-        for part in stock.parts[number]
-    ]
+    pieces = [piece(side, number, part) for side, number in order for part in stock.parts[number]]
     sizes = [torch.Size(stock.shapes[number]).numel() for _, number in order]
     flat = dict(zip(order, torch.cat(pieces).split_with_sizes(sizes), strict=True))
-    weights = [flat[side, number].view(stock.shapes[number]) for side, number in sorted(order)]
-    initial = [state.contiguous() for state in states]
-    function = getattr(torch, stock.mode.lower())
-    output, *finals = function(
-        *(rows, initial if len(initial) > 1 else initial[0], weights),
-        *(True, 1, 0.0, torch.is_grad_enabled(), directions == 2, batch_first),
-    )
-    return [output.reshape(*x.shape[:-1], -1), *finals]
+    return [flat[side, number].view(stock.shapes[number]) for side, number in sorted(order)]

@@ -38,6 +38,19 @@ def choose(request: Request) -> tuple[Backend, str]:
     return eager, f"{eager.NAME}: {reason}"
 
 
+def notices(network: nn.Module) -> set[str]:
+    """What ran the layers' latest calls, where that was neither the CPU kernels nor cuDNN."""
+    paths = {getattr(module, "last_path", None) for module in network.modules()}
+    return {
+        "The recurrent layers run on the generated GPU kernels."
+        if path == gpu.NAME
+        else "The recurrent layers run step by step in PyTorch, which is slow: "
+        f"{path.removeprefix(f'{eager.NAME}: ')}."
+        for path in paths
+        if path and path not in (cpu.NAME, cudnn.NAME)
+    }
+
+
 def run_compiling(
     backend: Backend, layout: Layout, directions: int, arrangement: Arrangement, operands: Operands
 ) -> Sequence[Tensor]:
