@@ -149,7 +149,7 @@ def test_holding_out_loses_no_character(tmp_path):
     ("changes", "message"),
     [
         ({"rate": 10**9}, "'rate' should be 8000 or 16000"),
-        ({"layers": 10**9}, "more than can be trained"),
+        ({"layers": 10**9}, "'layers' should be at most 16"),
         ({"hidden": 33}, "no cell for 128 inputs and 33 units"),
         ({"alphabet": "ab"}, "should be float32"),
         ({"alphabet": "aa"}, "a character twice"),

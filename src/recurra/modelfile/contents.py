@@ -39,16 +39,25 @@ class ModelFile:
     """Whether it was read from an older format."""
 
     @overload
-    def setting(self, name: str, kind: type[T], *, minimum: float | None = None) -> T: ...
+    def setting(
+        self,
+        name: str,
+        kind: type[T],
+        *,
+        minimum: float | None = None,
+        maximum: float | None = None,
+    ) -> T: ...
 
     @overload
     def setting(self, name: str, kind: UnionType, *, minimum: float | None = None) -> Any: ...
 
-    def setting(self, name: str, kind: Any, *, minimum: float | None = None) -> Any:
+    def setting(
+        self, name: str, kind: Any, *, minimum: float | None = None, maximum: float | None = None
+    ) -> Any:
         """The setting `name`, in which dots lead into nested objects, checked to be a `kind`.
 
         A kind is `bool`, `int`, `float`, `str`, `list`, `dict`, `list[X]`, `dict[str, X]` or a
-        union such as `str | None`. `minimum` bounds a number from below.
+        union such as `str | None`. `minimum` and `maximum` bound a number.
         """
         value: Any = self.settings
         for key in name.split("."):
@@ -62,6 +71,8 @@ class ModelFile:
             )
         if minimum is not None and value is not None and value < minimum:
             raise self.invalid(f"the setting {name!r} should be at least {minimum}, but is {value}")
+        if maximum is not None and value is not None and value > maximum:
+            raise self.invalid(f"the setting {name!r} should be at most {maximum}, but is {value}")
         return value
 
     def tensor(

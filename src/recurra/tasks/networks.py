@@ -22,6 +22,7 @@ from recurra.graph.nodes import Graph
 from recurra.modelfile import ModelFile
 from recurra.nn import Recurrent
 from recurra.program.storage import ProgramBuilder, load_graphs, store_graphs
+from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS
 
 N = TypeVar("N", bound=nn.Module)
 
@@ -76,6 +77,14 @@ def emit_recurrent(b: ProgramBuilder, x: str, layer: Recurrent, **states: str) -
 def tensors(network: nn.Module) -> dict[str, NDArray[Any]]:
     """A copy of the network's weights and buffers. One that two modules share stands once."""
     return {name: tensor.numpy(force=True).copy() for name, tensor in _state(network).items()}
+
+
+def stored_size(file: ModelFile) -> tuple[int, int]:
+    """The settings `layers` and `hidden`, within the limits of training."""
+    return (
+        file.setting("layers", int, minimum=1, maximum=MAX_LAYERS),
+        file.setting("hidden", int, minimum=1, maximum=MAX_HIDDEN),
+    )
 
 
 def restore(file: ModelFile, build: Callable[[Cell], N]) -> N:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +12,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from recurra.errors import RecurraError
+from recurra.errors import DataError, RecurraError
 
 MAX_BYTES = 256 * 2**20
 _BLOCK_BYTES = 2**18
@@ -73,6 +74,19 @@ def read_blocks(
                 yield text
         if text := lines.decode("", final=True):
             yield text
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files in a folder and below it, sorted, less those that a leading dot hides."""
+
+    def refuse(error: OSError) -> None:
+        raise DataError(f"{error.filename}: cannot be read: {error.strerror}.")
+
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
 
 
 def read_standard_input(*, encoding: str | None = None) -> TextFile:

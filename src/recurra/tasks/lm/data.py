@@ -28,7 +28,7 @@ from recurra.tasks.lm.vocabulary import (
     Vocabulary,
     lacks_spaces,
 )
-from recurra.text.files import read_blocks
+from recurra.text.files import read_blocks, visible_files
 
 _BLOCK = 2**18
 _SAMPLES, _SAMPLE = 64, 4096
@@ -81,9 +81,9 @@ def with_plain_line_ends(text: str) -> str:
 def _files(path: Path) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112, which raises nothing for a name that is too long
         return [path]
-    found = [each for each in path.rglob("*.[tT][xX][tT]") if each.is_file()]
-    if visible := [each for each in found if "/." not in f"/{each.relative_to(path).as_posix()}"]:
-        return sorted(visible)
+    files = visible_files(path)
+    if texts := [each for each in files if each.suffix.lower() == ".txt" and each.is_file()]:
+        return texts
     raise DataError(f"{path}: expected .txt files in this folder, but there are none.")
 
 

@@ -15,7 +15,7 @@ from recurra.tasks.pairs import Pair, read_pairs
 from recurra.tasks.transcribe.ctc import frames_needed, normalise_text
 from recurra.tasks.transcribe.features import HEIGHT, FeatureMap, Sample, frames
 from recurra.tasks.transcribe.front_end import FrontEnd
-from recurra.text.files import read_text
+from recurra.text.files import read_text, visible_files
 
 _TRUTH = ".gt.txt"
 _STAGES = (".bin", ".nrm")  # OCRopus and Kraken keep the text of `a.bin.png` in `a.gt.txt`.
@@ -66,7 +66,7 @@ def _listed(pair: Pair) -> Entry:
 def _in_folder(
     folder: Path, suffixes: Sequence[str], encoding: str | None, notify: Notify
 ) -> list[Entry]:
-    files = list(_visible_files(folder))
+    files = visible_files(folder)
     truths = _truths(files)
     found = {path: _truth_of(path, truths) for path in files if path.suffix.lower() in suffixes}
     if not any(found.values()):
@@ -93,15 +93,6 @@ def _beside(paths: Sequence[Path], encoding: str | None, notify: Notify) -> Iter
                 "file. Write one, or give a list of path<TAB>text."
             )
         yield _labelled(path, truth, encoding, notify)
-
-
-def _visible_files(folder: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise DataError(f"{error.filename}: cannot be read: {error.strerror}.")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
 def _truths(files: Sequence[Path]) -> dict[Path, Path]:

@@ -12,7 +12,7 @@ import torch
 
 from recurra.modelfile import ModelFile
 from recurra.tasks import networks
-from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS, Model, Notify, Source
+from recurra.tasks.base import Model, Notify, Source
 from recurra.tasks.batching import filled_batches
 from recurra.tasks.transcribe.ctc import MAX_WORD_LENGTH, MAX_WORDS, LabelCodec, ctc_losses
 from recurra.tasks.transcribe.data import read_entries, read_features
@@ -77,7 +77,8 @@ class Transcriber(Model):
         super().__init__(file)
         self._front_end = front_end_for(file.task).restore(file)
         self._codec = _read_codec(file)
-        shape, characters = _read_shape(file), len(self.alphabet)
+        shape = Shape(*networks.stored_size(file), file.setting("bidirectional", bool))
+        characters = len(self.alphabet)
         self._network = networks.restore(file, lambda cell: Network(cell, shape, characters))
         for name, buffer in self._network.named_buffers():
             if name.endswith("running_var") and buffer.min() < 0:
@@ -146,10 +147,3 @@ def _read_codec(file: ModelFile) -> LabelCodec:
     if len(words) > MAX_WORDS or any(len(word) > MAX_WORD_LENGTH for word in words):
         raise file.invalid("its words are too many or too long")
     return LabelCodec(alphabet, words)
-
-
-def _read_shape(file: ModelFile) -> Shape:
-    layers, hidden = (file.setting(name, int, minimum=1) for name in ("layers", "hidden"))
-    if layers > MAX_LAYERS or hidden > MAX_HIDDEN:
-        raise file.invalid(f"{layers} layers of {hidden} units are more than can be trained")
-    return Shape(layers, hidden, file.setting("bidirectional", bool))

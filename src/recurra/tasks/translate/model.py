@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks import networks
-from recurra.tasks.base import MAX_HIDDEN, MAX_LAYERS, Model, check_whole
+from recurra.tasks.base import Model, check_whole
 from recurra.tasks.translate.beam_search import translate
 from recurra.tasks.translate.data import MAX_CHARACTERS, MOST_GROWTH, Corpus
 from recurra.tasks.translate.network import Network, Shape
@@ -58,16 +58,11 @@ class Translator(Model):
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
+        layers, hidden = networks.stored_size(file)
         shape = Shape(
-            file.setting("hidden", int, minimum=1),
-            file.setting("layers", int, minimum=1),
-            file.setting("one_way", bool),
-            file.setting("attention", bool),
+            hidden, layers, file.setting("one_way", bool), file.setting("attention", bool)
         )
-        self._growth = file.setting("growth", float, minimum=0)
-        for name, most in (("hidden", MAX_HIDDEN), ("layers", MAX_LAYERS), ("growth", MOST_GROWTH)):
-            if file.settings[name] > most:
-                raise file.invalid(f"the setting {name!r} should be at most {most:g}")
+        self._growth = file.setting("growth", float, minimum=0, maximum=MOST_GROWTH)
         self.attention = shape.attention
         self.source_units = SubwordTokenizer.restore(file, "source_units")
         self.target_units = SubwordTokenizer.restore(file, "target_units")

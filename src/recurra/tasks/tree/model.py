@@ -7,7 +7,7 @@ from typing import Any, overload
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks import networks
-from recurra.tasks.base import MAX_LAYERS, Model, check_whole
+from recurra.tasks.base import Model, check_whole
 from recurra.tasks.tree.data import MAX_LABELS, Tree, flat_tree, is_sentence, one_tree
 from recurra.tasks.tree.network import Network, Ranking, Shape, Vocabulary
 from recurra.text.vectors import Vectors
@@ -71,9 +71,8 @@ class TreeModel(Model):
         self.labels = tuple(file.setting("labels", list[str]))
         if not 1 <= len(set(self.labels)) == len(self.labels) <= MAX_LABELS:
             raise file.invalid(f"it should have 1 to {MAX_LABELS:,} labels, all different")
-        shape = Shape(*(file.setting(name, int, minimum=1) for name in Shape._fields))
-        if shape.layers > MAX_LAYERS:
-            raise file.invalid(f"it has {shape.layers:,} layers, and the limit is {MAX_LAYERS}")
+        layers, hidden = networks.stored_size(file)
+        shape = Shape(file.setting("embedding", int, minimum=1), hidden, layers)
         words, ngrams = (file.setting(name, list[str]) for name in ("words", "pieces"))
         vocabulary = Vocabulary(words, ngrams, Vectors.restore(file))
         self.network = networks.restore(
