@@ -56,6 +56,16 @@ def test_labelled(text, parents, labels, words):
         ("(not (so bad))", "not so bad", 5),
         ("(I (really liked) (this film))", "I really liked this film", 8),
         ("((3) (stars))", "3 stars", 3),
+        ("(WE (DID (NOT LAUGH)))", "WE DID NOT LAUGH", 7),
+        ("(I (LOVE it))", "I LOVE it", 5),
+        ("(IN (TO IT))", "IN TO IT", 5),
+        ("(TOP (NOTCH ACTING))", "TOP NOTCH ACTING", 5),
+        ("(10 (OUT (OF 10)))", "10 OUT OF 10", 7),
+        ("((3 stars) only)", "3 stars only", 5),
+        ("(3 (2 not) (7 bad))", "not bad", 3),
+        ("( (S (NP-SBJ-1 (PRP IT)) (VP (VBZ WORKS))))", "IT WORKS", 5),
+        ("(IP (NP (PN 我)) (VP (VV 喜欢)))", "我 喜欢", 5),
+        ("(S (NP (ART der) (NN Film)) (VVFIN läuft))", "der Film läuft", 5),
         ("(SO BAD)", "SO BAD", 3),
         ("(很 (好 看))", "很 好 看", 5),
         ("(good)", "good", 1),
@@ -91,6 +101,27 @@ def test_a_mistake_names_its_file_and_line(tmp_path, line, message):
     path.write_text(f"(1\n  (1 fine))\n{line}\n(1 fine)\n")
     with pytest.raises(DataError, match=rf"t\.txt:3: .*{message}"):
         read(Source([path]), print)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("(1 a)\n(1 (1 b) (1 c)\n(1 d)\n(1 (1 e) (1 f)))\n(1 g)", 2),
+        ("  (1 (1 b) (1 c)\n\n  (1 e))", 1),
+        ("(1 a)\n(S\n  (A a)\n  (B b)\n(S\n  (A c)\n  (B d)))", 2),
+    ],
+)
+def test_a_bracket_too_many_does_not_make_up_for_one_too_few(text, line):
+    with pytest.raises(DataError, match=f"example 1:{line}: this tree is still open"):
+        read(Source([text]), print)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("(S\n(A a)\n(B b)\n)\n(A a)", 2), ("(S (A a)\n(B b))\n" * 3, 3), ("(S (A a)\n\t(B b)\n)", 1)],
+)
+def test_a_tree_may_go_on_over_lines(text, count):
+    assert len(labelled_trees(text)) == count
 
 
 def test_the_limit_of_size(monkeypatch):

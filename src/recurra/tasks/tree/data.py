@@ -23,6 +23,19 @@ _ITEM = re.compile(r"[()]|[^\s()]+(?:[\xa0\u2007\u202f][^\s()]+)*")
 # Comments, and the markup and notices that treebanks have between their trees.
 _COMMENT = re.compile(r"(?:#|;|\*x\*).*|<[^<>\n]*>")
 _TAG = re.compile(r"[!-`{-~]+")  # ASCII without small letters, as in NP-SBJ, PRP$ or 3
+# The commoner labels of the Penn treebanks of English and Chinese, and of Universal Dependencies.
+_PHRASES = (
+    "ROOT TOP S SBAR SBARQ SINV SQ FRAG ADJP ADVP CONJP INTJ NP PP PRN PRT QP UCP VP WHADJP "
+    "WHADVP WHNP WHPP CLP CP DNP DP DVP IP LCP"
+)
+_PARTS_OF_SPEECH = (
+    "CC CD DT EX FW IN JJ JJR JJS LS MD NN NNS NNP NNPS PDT POS PRP PRP$ RB RBR RBS RP SYM TO UH "
+    "VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB . , : `` '' $ # -LRB- -RRB- -NONE- "
+    "AD AS DEC DEG DER DEV LC M NR NT P PN PU SP VA VC VE VV "
+    "ADJ ADP ADV AUX CCONJ DET NOUN NUM PART PRON PROPN PUNCT SCONJ VERB N V"
+)
+_FUNCTION_TAGS = re.compile(r"(?<=[A-Z])[-=].+")  # as in NP-SBJ-1
+_LINE_START = re.compile(r"^[^\S\n]*(?=\()", re.MULTILINE)
 _ESCAPES = {
     "-LRB-": "(",
     "-RRB-": ")",
@@ -99,9 +112,36 @@ class _SExpression:
         return len(self.parents) - 1
 
 
-def labelled_trees(text: str) -> Iterator[Tree]:
+def labelled_trees(text: str) -> list[Tree]:
     """The trees of a treebank, where a bracket's first atom is its label."""
-    return (_tree(sexp, labelled=True) for sexp in _expressions(text))
+    trees, run_on = [], []
+    for sexp in _expressions(text):
+        trees.append(_tree(sexp, labelled=True))
+        if _runs_on(text, sexp.offsets[0], sexp.offsets[-1]):
+            run_on.append(sexp.offsets[0])
+    # Where most trees are written so, it is the file's layout.
+    if 0 < len(run_on) <= max(len(trees) / 2, 1):
+        raise BracketError(
+            "this tree is still open where a later line starts another. Add its ')', or indent "
+            f"the lines that continue it. {_IN_A_WORD}",
+            run_on[0],
+        )
+    return trees
+
+
+def _runs_on(text: str, start: int, end: int) -> bool:
+    """Whether a tree takes in a line that starts as a tree of its own would.
+
+    Brackets alone cannot show that: a `)` too many makes up for one that an earlier tree lacks.
+    """
+    indents = list(_LINE_START.finditer(text, start + 1, end))
+    if not indents:
+        return False
+    line = text[text.rfind("\n", 0, start) + 1 : start]
+    flush = [len(indent[0]) <= len(line) - len(line.lstrip()) for indent in indents]
+    # A first line that only opens brackets is no tree with one `)` missing.
+    never_indented = all(flush) and ")" not in text[start : indents[0].start()]
+    return any(flush) and not never_indented
 
 
 def one_tree(text: str, known: Collection[str]) -> Tree:
@@ -156,11 +196,23 @@ def _has_labels(sexp: _SExpression, known: Collection[str]) -> bool:
     """Tell `(3 (2 not) (1 bad))`, and a parser's `(NP (DT a) (NN film))`, from `(not (so bad))`."""
     brackets = [item for item, atom in enumerate(sexp.atoms) if atom is None]
     heads = [(head, sexp.sizes[item]) for item in brackets if (head := sexp.atoms[item + 1])]
-    if any(size == 1 for _, size in heads):
+    headless = {item for item in brackets if not sexp.atoms[item + 1]}
+    if any(size == 1 for _, size in heads) or any(
+        atom and parent in headless for atom, parent in zip(sexp.atoms, sexp.parents, strict=True)
+    ):
         return False
-    if all(head in known or head == NO_LABEL for head, _ in heads):
+    unknown = [head for head, _ in heads if head not in known and head != NO_LABEL]
+    if not unknown:
         return True
-    return len(heads) > 1 and all(head in known or _TAG.fullmatch(head) for head, _ in heads)
+    if len(heads) < 2 or not all(map(_TAG.fullmatch, unknown)):
+        return False
+    # Capitals alone prove nothing, as in `(IT (IS (NOT GOOD)))`, and nor do `TO` and `IN`.
+    categories = [_FUNCTION_TAGS.sub("", head) for head in unknown]
+    phrases = set(_PHRASES.split())
+    standard = phrases.union(_PARTS_OF_SPEECH.split())
+    strange = sum(category not in standard for category in categories)
+    has_phrase = len(unknown) < len(heads) or not phrases.isdisjoint(categories)
+    return has_phrase and strange < len(heads) / 2
 
 
 def _tree(sexp: _SExpression, *, labelled: bool) -> Tree:
@@ -261,7 +313,7 @@ def labels_of(trees: Sequence[Tree]) -> list[str]:
 
 def _trees(file: TextFile) -> list[Tree]:
     try:
-        trees = list(labelled_trees(file.text))
+        trees = labelled_trees(file.text)
     except BracketError as error:
         line = file.text.count("\n", 0, error.offset) + 1
         raise DataError(f"{file.name}:{line}: {error}") from None
