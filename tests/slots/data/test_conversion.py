@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from recurra.tasks.slots.data import Example, Span, convert, from_dicts
+from recurra.tasks.slots.data import DataError, Example, Span, convert, from_dicts
 
 ROUNDS = int(os.environ.get("RECURRA_FUZZ_ROUNDS", "400"))
 SUFFIXES = {"jsonl": "jsonl", "rasa": "yml", "conll": "conll", "csv": "csv"}
@@ -73,15 +73,47 @@ def test_rasa_is_written_as_people_write_it(load):
     assert yaml.safe_load(conversion.content)["nlu"][0]["intent"] == "no"
 
 
-@pytest.mark.parametrize("to", ["jsonl", "conll", "csv"])
+@pytest.mark.parametrize("to", ["conll", "csv"])
 def test_roles_are_kept_and_what_has_no_place_is_named(load, to):
     conversion = convert(load("a.yml", RASA), to)
     (example,) = load(f"b.{to}", conversion.content).examples
     assert example.slots == (Span("city", 5, 9, role="origin"), Span("city", 14, 18))
     assert conversion.losses == tuple(
-        f"Not written: the {what}. Use --to rasa to keep them."
+        f"Not written: the {what}. Use --to jsonl or rasa to keep them."
         for what in ("synonyms 'osl'", "lookup lists 'city'", "regexes 'zip'")
     )
+
+
+def test_json_lines_lose_nothing_and_each_line_is_an_example(load):
+    data = load("a.yml", RASA + "- intent: hi\n  examples: |\n    - hello\n")
+    data = replace(
+        data,
+        entities={"city": "data"},
+        lookups={"data": ("Ulm", "北京")},
+        entity_synonyms={"data": {"b": "Bern", "o": "Oslo", "berne": "Bern"}},
+        kinds={"n": "number"},
+        fallback={"threshold": 0.5, "ambiguity_threshold": 0.1},
+    )
+    conversion = convert(data)
+    lines = conversion.content.decode().splitlines(keepends=True)
+    assert [json.loads(line)["text"] for line in lines] == ["from Oslo via Bern", "hello"]
+    assert (load("no-suffix", conversion.content), conversion.losses) == (data, ())
+    assert load("b.jsonl", "".join(reversed(lines))).synonyms == {"osl": "Oslo"}
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [
+        3,
+        {"synonyms": [{"texts": ["a"]}]},
+        {"regexes": [{"name": "a", "patterns": ["("]}]},
+        {"slots": [{"slot": "a", "kind": "colour"}]},
+        {"fallback": {"threshold": 2}},
+    ],
+)
+def test_a_mistake_in_what_the_examples_share_names_its_line(load, shared):
+    with pytest.raises(DataError, match=r"^a\.jsonl:1: "):
+        load("a.jsonl", json.dumps({"text": "a", "recurra": shared}))
 
 
 def test_an_entity_is_spread_over_its_slots_in_rasa(load):

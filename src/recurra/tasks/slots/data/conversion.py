@@ -17,7 +17,7 @@ from recurra.tasks.slots.data.conll import read_conll
 from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
 from recurra.tasks.slots.data.formats import Reader
 from recurra.tasks.slots.data.markup import COLON_MARK, survives, to_markup
-from recurra.tasks.slots.data.records import read_json_lines
+from recurra.tasks.slots.data.records import SHARED, read_json_lines, shared_record
 from recurra.tasks.slots.data.table import read_delimited
 from recurra.text.files import decode, quote
 from recurra.text.tables import guard
@@ -82,6 +82,8 @@ def _compare(before: Example, after: Example, to: Format, changes: Collector) ->
 
 
 def _left_out(data: Dataset, back: Dataset, to: Format) -> Iterator[str]:
+    if shared_record(data) == shared_record(back):
+        return
     lost = {
         "synonyms": [
             text
@@ -96,7 +98,7 @@ def _left_out(data: Dataset, back: Dataset, to: Format) -> Iterator[str]:
         ],
         "regexes": [name for name in data.regexes if back.regexes.get(name) != data.regexes[name]],
     }
-    advice = "" if to == "rasa" else " Use --to rasa to keep them."
+    advice = "" if to == "rasa" else " Use --to jsonl or rasa to keep them."
     for what, names in lost.items():
         if names:
             yield f"Not written: the {what} {_listed(names)}.{advice}"
@@ -105,6 +107,8 @@ def _left_out(data: Dataset, back: Dataset, to: Format) -> Iterator[str]:
         yield f"The synonyms of the entities {entities} now serve every slot."
     if data.entities:
         yield f"Not written: the entities of the slots {_listed(list(data.entities))}."
+    if data.fallback:
+        yield "Not written: the thresholds of Rasa's FallbackClassifier."
     if data.kinds:
         options = " ".join(f"--kind {slot}={kind}" for slot, kind in data.kinds.items())
         yield f"Not written: the slots' kinds. Train with {options}."
@@ -119,7 +123,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _write_json_lines(data: Dataset) -> str:
-    lines = []
+    lines: list[str] = []
     for example in data.examples:
         slots = [
             {"slot": span.slot, "start": span.start, "end": span.end, **_details(span)}
@@ -128,7 +132,8 @@ def _write_json_lines(data: Dataset) -> str:
         record: dict[str, object] = {"text": example.text}
         if example.labelled:
             record |= {"intent": example.intent, "slots": slots}
-        extra = {"partition": example.partition, "confidence": example.confidence}
+        shared = None if lines else shared_record(data) or None
+        extra = {"partition": example.partition, "confidence": example.confidence, SHARED: shared}
         lines.append(_json(record | {k: v for k, v in extra.items() if v is not None}))
     return _join(lines)
 

@@ -5,18 +5,23 @@ An object is in Recurra's own shape, unless a row of `_SHAPES` recognises it.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from typing import cast, get_args
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Kind, Span
 from recurra.tasks.slots.data.documents import Fields, JsonDocument, parse_json, source_of
 from recurra.tasks.slots.data.markup import parse_colon_markup
 from recurra.text.files import TextFile, quote
 
 _ADVICE = 'Write one whole object on each line, such as {"text": "hello", "intent": "greet"}.'
 
+SHARED = "recurra"
+"""The key under which any example may carry what belongs to the whole data, such as synonyms."""
+
 # What a prediction adds to these is known, and needs no notice.
-_EXAMPLE_KEYS = {"text", "intent", "slots", "source", "partition"}
+_EXAMPLE_KEYS = {"text", "intent", "slots", "source", "partition", SHARED}
 _EXAMPLE_KEYS |= {"confidence", "ranking", "in_scope", "tokens"}
+_SHARED_KEYS = {"synonyms", "lookups", "regexes", "slots", "fallback"}
 _SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
 
 # Other tools' names for the labels. To pass over one would be to train without its labels.
@@ -94,6 +99,63 @@ def _add_example(fields: Fields, collector: Collector) -> None:
     intent, partition = fields.label("intent"), fields.label("partition")
     confidence, stated = _lowest_confidence(fields), fields.get("slots") is not None
     collector.add(text, intent, slots, source, partition, confidence, states_slots=stated)
+    if fields.get(SHARED) is not None:
+        _add_shared(Fields(fields.get(SHARED), f'"{SHARED}"', source), collector)
+
+
+def shared_record(data: Dataset) -> dict[str, object]:
+    """All that the data holds besides its examples, as `_add_shared` reads it."""
+    synonyms: dict[tuple[str | None, str], list[str]] = {}
+    for entity, table in ((None, data.synonyms), *data.entity_synonyms.items()):
+        for text, value in table.items():
+            synonyms.setdefault((entity, value), []).append(text)
+    record = {
+        "synonyms": [
+            {"value": value, "texts": texts} | ({"entity": entity} if entity else {})
+            for (entity, value), texts in synonyms.items()
+        ],
+        "lookups": [{"entity": name, "values": values} for name, values in data.lookups.items()],
+        "regexes": [{"name": name, "patterns": each} for name, each in data.regexes.items()],
+        "slots": [
+            {"slot": slot, "entity": data.entity_of(slot), "kind": data.kinds.get(slot)}
+            for slot in {**data.entities, **data.kinds}
+        ],
+        "fallback": dict(data.fallback),
+    }
+    return {key: value for key, value in record.items() if value}
+
+
+def _add_shared(shared: Fields, collector: Collector) -> None:
+    source = shared.source
+
+    def entries(key: str) -> list[Fields]:
+        return [Fields(item, f'an item of "{key}"', source) for item in shared.items(key)]
+
+    _note_unused(shared.keys(), _SHARED_KEYS, source, collector)
+    for entry in entries("synonyms"):
+        for text in filter(str.strip, entry.strings("texts")):
+            collector.add_synonym(text, entry.string("value"), source, entry.label("entity"))
+    for entry in entries("lookups"):
+        for value in entry.strings("values"):
+            collector.add_lookup(entry.string("entity"), value, source)
+    for entry in entries("regexes"):
+        for pattern in filter(None, entry.strings("patterns")):
+            collector.add_regex(entry.string("name"), pattern, source)
+    for entry in entries("slots"):
+        slot, kind = entry.string("slot"), entry.label("kind")
+        if kind not in (None, *get_args(Kind)):
+            kinds = ", ".join(get_args(Kind))
+            raise DataError(f"{source}: expected one of the kinds {kinds}, but got {quote(kind)}.")
+        collector.set_entity(slot, entry.label("entity") or slot, cast(Kind | None, kind), source)
+    if given := shared.mapping("fallback"):
+        shares = {name: given.get(name) for name in ("threshold", "ambiguity_threshold")}
+        for name, share in shares.items():
+            if not isinstance(share, int | float) or not 0 <= share <= 1:
+                raise DataError(
+                    f'{source}: expected "{name}" in "fallback" to be a number from 0 to 1, but '
+                    f"got {quote(share)}."
+                )
+            collector.fallback[name] = float(share)
 
 
 def _lowest_confidence(fields: Fields) -> float | None:
