@@ -5,7 +5,7 @@ import random
 import sys
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.errors
 import ml_dtypes
 import numpy as np
 import pytest
@@ -148,6 +148,25 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, source):
 def test_a_failed_download_says_why(hub):
     with pytest.raises(VectorsError, match=r"could not be downloaded .*\(no such model\)"):
         build("owner/other", WORDS)
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (huggingface_hub.errors.GatedRepoError, "gated model. Accept its terms .* log in"),
+        (huggingface_hub.errors.RepositoryNotFoundError, "If the model is private, log in"),
+        (huggingface_hub.errors.XetDownloadError, r"could not be downloaded .*XetDownloadError"),
+        (RuntimeError, r"could not be downloaded .*RuntimeError"),
+        (ImportError, r"could not be downloaded .*ImportError"),
+    ],
+)
+def test_every_failure_of_a_download_gives_advice(hub, monkeypatch, error, message):
+    def fail(model, file):
+        raise error.__new__(error)  # Some take an HTTP response, which plays no part here.
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
+    with pytest.raises(VectorsError, match=message):
+        build("owner/model-v1.5", WORDS)
 
 
 def test_the_missing_extra_is_named_and_folders_need_none(hub, monkeypatch):

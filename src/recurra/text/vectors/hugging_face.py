@@ -112,8 +112,18 @@ def download(model: str, file: str) -> Path | None:
         return Path(hf_hub_download(model, file))
     except errors.RemoteEntryNotFoundError:
         return None
-    except (OSError, ValueError, errors.HTTPError) as error:  # type: ignore[attr-defined]
-        reason = str(error).strip().partition("\n")[0]
+    except errors.GatedRepoError:
+        raise VectorsError(
+            f"{model} is a gated model. Accept its terms on its page at Hugging Face, and log in "
+            "with `hf auth login` or set HF_TOKEN."
+        ) from None
+    except errors.RepositoryNotFoundError:
+        raise VectorsError(
+            f"{model} is not a file or folder, nor a public model at Hugging Face. Check the "
+            "name. If the model is private, log in with `hf auth login` or set HF_TOKEN."
+        ) from None
+    except Exception as error:  # The HTTP client's and the Xet client's have no base in common.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise VectorsError(
             f"{model} is not a file or folder, and could not be downloaded from Hugging Face "
             f"({reason}). Check the name and the connection, or give a model's folder."
