@@ -15,7 +15,8 @@ import typer.main
 
 import recurra
 from recurra import api
-from recurra.cli import build, main
+from recurra.cli import main
+from recurra.cli.app import build
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]

@@ -4,11 +4,14 @@ Everything is imported when it is first used, so that predicting never loads PyT
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from recurra.errors import RecurraError
 
+# Importing `typing` would lengthen the moment in which the command cannot yet catch Ctrl-C.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from recurra import nn as nn
     from recurra.api import cross_validate, evaluate, load, train
     from recurra.graph import cell
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["RecurraError", "cell", "cross_validate", "evaluate", "load", "train"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name == "nn":
         return import_module("recurra.nn")
     if name not in __all__:

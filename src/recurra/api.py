@@ -13,6 +13,7 @@ from recurra.errors import RecurraError, needing
 from recurra.modelfile import ModelFile
 from recurra.tasks import TASKS
 from recurra.tasks.base import Model, Notify, Source, Task
+from recurra.text.terminal import best_effort, plain_lines
 
 StrPath = str | os.PathLike[str]
 Data = object
@@ -133,18 +134,8 @@ def cross_validate(
 def _checked_output(output: StrPath, sources: Iterable[Source]) -> Path:
     # Data may also lie in a folder that was named, or have been taken for the output by a glob.
     paths = [path for source in sources for path in source.paths]
-    modelfile.check_replaceable(output, sources=paths, is_own=_is_model, kind="a model")
+    modelfile.check_replaceable(output, sources=paths, is_own=modelfile.is_model, kind="a model")
     return Path(output)
-
-
-def _is_model(path: Path) -> bool:
-    if path.suffix == ".recurra":
-        return True
-    try:
-        modelfile.read(path)
-    except modelfile.ModelFileError:
-        return False
-    return True
 
 
 def _check_device(device: str) -> None:
@@ -177,5 +168,5 @@ def _leader_notifier(progress: bool) -> Notify:
 
 def _notifier(progress: bool) -> Notify:
     if progress:
-        return lambda notice: print(notice, file=sys.stderr)
+        return lambda notice: print(plain_lines(notice), file=best_effort(sys.stderr))
     return lambda notice: warnings.warn(notice, DataWarning, stacklevel=2)

@@ -81,6 +81,15 @@ def test_a_mistake_gives_one_message_and_changes_no_file(run, tmp_path, command,
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_only_a_model_is_replaced_whatever_its_name(run, tmp_path):
+    (tmp_path / "notes.recurra").write_text("Ask Ana for more examples.")
+    code, _, err = run("train slots data.jsonl -o notes.recurra")
+    assert (code, "exists and is not a model" in err) == (1, True)
+    assert (tmp_path / "notes.recurra").read_text() == "Ask Ana for more examples."
+    (tmp_path / "cut.bin").write_bytes((tmp_path / "m.recurra").read_bytes()[:500])
+    assert run("train slots data.jsonl -o cut.bin --epochs 1 --hidden 8")[0] == 0
+
+
 def test_without_pytorch_training_names_the_extra(run):
     script = "import sys; sys.modules['torch'] = None; from recurra.cli import main; main()"
     command = [sys.executable, "-c", script, "train", "slots", "data.jsonl", "-o", "new.recurra"]

@@ -84,3 +84,16 @@ def test_a_gpu_run_resumes_on_either_device(device, tmp_path):
     result = train(objective, OPTIONS, Run(device=device, output=output, resume=True))
     assert steps[0].number == 51
     assert result.validation.quality > -0.1
+
+
+def test_training_keeps_within_a_cpu_quota(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("recurra.kernels.cpu.threads.quota", lambda: 1)
+    seen, before = set(), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        objective = ToyObjective(before_step=lambda _: seen.add(torch.get_num_threads()))
+        train(objective, Options(epochs=1, learning_rate=0.01))
+        assert (seen, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(before)

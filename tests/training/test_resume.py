@@ -1,4 +1,5 @@
 import errno
+import io
 import os
 import resource
 import signal
@@ -207,3 +208,25 @@ def test_an_unwritable_output_is_reported_before_the_first_step(tmp_path):
             OPTIONS,
             Run(output=tmp_path / "absent" / "model"),
         )
+
+
+def test_a_second_run_for_one_output_is_refused_and_takes_nothing(output, checkpoint, unbroken):
+    link = output.with_name("link")
+    link.symlink_to(output)
+
+    def start_others():
+        for name, resume in ((output, False), (output, True), (link, False)):
+            with pytest.raises(CheckpointError, match="Another run is training"):
+                train(ToyObjective(), OPTIONS, Run(output=name, resume=resume))
+        assert list(output.parent.glob("*.checkpoint*")) == [checkpoint]
+
+    objective = ToyObjective(before_step=lambda step: step.number == 15 and start_others())
+    run = Run(output=output, checkpoint_steps=10)
+    assert train(objective, OPTIONS, run, save=start_others) == unbroken[0]
+    assert list(output.parent.iterdir()) == [link]
+
+
+def test_progress_on_a_full_disk_does_not_stop_a_run(monkeypatch, unbroken):
+    with io.TextIOWrapper(io.FileIO("/dev/full", "w"), write_through=True) as full:
+        monkeypatch.setattr("sys.stderr", full)
+        assert train(ToyObjective(), OPTIONS, Run(progress=True)) == unbroken[0]

@@ -12,7 +12,7 @@ from recurra.cli.options import Data, keywords
 from recurra.cli.output import print_json
 from recurra.errors import RecurraError
 from recurra.tasks.options import Options
-from recurra.text.terminal import plain
+from recurra.text.terminal import plain, plain_lines
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.data.report import Occurrence, Report
@@ -143,9 +143,10 @@ def convert(
         print(plain(notice), file=sys.stderr)
     if output:
         _write_new(output, conversion.content)
+    elif sys.stdout.isatty():
+        sys.stdout.write(plain_lines(conversion.content.decode("utf-8-sig")))
     else:
-        sys.stdout.buffer.write(conversion.content)  # UTF-8, whatever the console's encoding
-        sys.stdout.buffer.flush()
+        sys.stdout.buffer.write(conversion.content)  # as bytes, so that line ends stay as they are
 
 
 def _write_new(path: Path, content: bytes) -> None:

@@ -17,7 +17,7 @@ from recurra.cli.options import ModelPath, flag, keywords, merged, refuse, witho
 from recurra.cli.output import complain, print_in_utf8, print_json
 from recurra.errors import RecurraError
 from recurra.tasks.options import Options
-from recurra.text.terminal import json_line, plain
+from recurra.text.terminal import json_line, plain_lines
 
 if TYPE_CHECKING:
     from recurra.tasks.base import Task
@@ -193,7 +193,7 @@ def generate(
         length=length, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
     )
     pieces = loaded.generate(prompt, **options)
-    last = "".join(each if each in "\n\t" else plain(each) for each in prompt.replace("\r\n", "\n"))
+    last = plain_lines(prompt)
     print(last, end="", flush=True)
     for last in pieces:
         print(last, end="", flush=True)

@@ -2,7 +2,7 @@
 
 from recurra.modelfile.atomic import check_replaceable, check_writable, replacing
 from recurra.modelfile.contents import ModelFile, ModelFileError
-from recurra.modelfile.format import FORMAT, read, write
+from recurra.modelfile.format import FORMAT, is_model, read, write
 
 __all__ = [
     "FORMAT",
@@ -10,6 +10,7 @@ __all__ = [
     "ModelFileError",
     "check_replaceable",
     "check_writable",
+    "is_model",
     "read",
     "replacing",
     "write",

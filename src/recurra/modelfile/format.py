@@ -6,6 +6,7 @@ import math
 import os
 import stat
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -132,6 +133,13 @@ def read(path: StrPath) -> ModelFile:
         ) from error
     except OSError as error:
         raise ModelFileError(f"Cannot read {name}: {error.strerror or error}.") from error
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file starts as a model does, though it may be damaged or from a later release."""
+    with suppress(OSError), path.open("rb") as stream:
+        return stream.read(_LENGTH_BYTES + len(_SIGNATURE))[_LENGTH_BYTES:] == _SIGNATURE
+    return False
 
 
 def _serialise(model: ModelFile) -> bytes:

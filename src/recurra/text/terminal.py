@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO, cast
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -12,6 +13,34 @@ _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 def plain(text: str) -> str:
     """`text` on one line, with its control characters written as escapes."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def plain_lines(text: str) -> str:
+    """As `plain`, but line ends and tabs stay."""
+    parts = re.split(r"([\n\t])", text.replace("\r\n", "\n"))
+    return "".join(part if number % 2 else plain(part) for number, part in enumerate(parts))
+
+
+class _BestEffort:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def best_effort(stream: TextIO) -> TextIO:
+    """`stream` for messages, whose loss to a closed pipe or a full disk must not stop the work."""
+    return stream and cast(TextIO, _BestEffort(stream))
 
 
 def json_line(record: dict[str, Any]) -> str:

@@ -7,10 +7,11 @@ second copy, and zip's CRC-32 shows damage.
 
 import hashlib
 import json
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import torch
+from filelock import FileLock, Timeout
 from torch import Tensor
 
 from recurra import modelfile
@@ -90,6 +92,27 @@ class Checkpoint:
                 f"Cannot resume: {self.path} is from another run ({found}). "
                 "Give the same data and settings as then, or leave out --resume to start afresh."
             )
+
+
+@contextmanager
+def locking(output: Path) -> Iterator[None]:
+    """Refuse a second run for `output`, which would take the first's checkpoint and model."""
+    target = Path(os.path.realpath(output))
+    path = target.with_name(f".{target.name}.lock")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path, timeout=0))
+        except Timeout:
+            raise CheckpointError(
+                f"Another run is training {output}. Wait for it, stop it, or choose another output."
+            ) from None
+        except OSError:
+            pass  # Some network disks have no locks, and can still take the model.
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
 
 
 def identify(objective: Objective[Item], options: Options) -> dict[str, str]:

@@ -17,6 +17,7 @@ from torch.distributed.rendezvous import rendezvous
 from torch.nn.parallel import DistributedDataParallel
 
 from recurra.errors import RecurraError
+from recurra.kernels.cpu import threads
 from recurra.training.checkpoint import differences
 from recurra.training.objective import CarriedState, Item
 from recurra.training.optimizer import sparse_tables, touched_rows
@@ -64,6 +65,20 @@ def on_device(network: nn.Module, device: torch.device) -> Iterator[None]:
         finally:
             network.zero_grad()
             network.cpu()
+
+
+@contextmanager
+def within_cpu_quota() -> Iterator[None]:
+    """PyTorch starts a thread for each of the host's cores, however few a container may use."""
+    before, quota = torch.get_num_threads(), threads.quota()
+    if quota is None or before <= quota or "OMP_NUM_THREADS" in os.environ:
+        yield
+        return
+    torch.set_num_threads(quota)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,13 +13,14 @@ from torch import Tensor, nn
 
 from recurra.modelfile import ModelFileError
 from recurra.nn.backends import dispatch
-from recurra.training.checkpoint import Checkpoint, deferring_signals, identify
+from recurra.training.checkpoint import Checkpoint, deferring_signals, identify, locking
 from recurra.training.distributed import (
     ProcessGroup,
     mixed_precision,
     on_device,
     reporting_lost_workers,
     resolve_device,
+    within_cpu_quota,
 )
 from recurra.training.objective import Item, Objective, Step, Validation, reseed, seeded
 from recurra.training.optimizer import Optimizer, Weights, learning_rate
@@ -65,13 +67,13 @@ def train(
     run = run or Run()
     device = resolve_device(run.device)
     _check_start(objective.network)
-    with reporting_lost_workers():
+    with reporting_lost_workers(), within_cpu_quota(), ExitStack() as held:
         with (
             on_device(objective.network, device),
             seeded(options.seed, device),
             torch.enable_grad(),
         ):
-            loop = _Loop(objective, options, run, device)
+            loop = _Loop(objective, options, run, device, held)
             with deferring_signals() as signalled, loop.display:
                 finished = loop.run(signalled)
             if not finished:
@@ -108,7 +110,12 @@ class _Loop(Generic[Item]):
     """One run. Every process takes each branch alike, as all decide from the same sums."""
 
     def __init__(
-        self, objective: Objective[Item], options: Options, run: Run, device: torch.device
+        self,
+        objective: Objective[Item],
+        options: Options,
+        run: Run,
+        device: torch.device,
+        held: ExitStack,
     ) -> None:
         self.objective, self.options, self.device = objective, options, device
         self.checkpoint_steps = run.checkpoint_steps
@@ -122,7 +129,7 @@ class _Loop(Generic[Item]):
         identity = identify(objective, options)
         self.processes.check_same(identity)
         self.state = State.from_json(
-            self.processes.on_leader(lambda: self._open_checkpoint(run, identity))
+            self.processes.on_leader(lambda: self._open_checkpoint(run, identity, held))
         )
         self.processes.broadcast(self._tensors())
         self.first_step = self.state.step + 1
@@ -246,11 +253,17 @@ class _Loop(Generic[Item]):
     def _tensors(self) -> list[Tensor]:
         return [*self.weights.tensors(), *self.optimizer.tensors()]
 
-    def _open_checkpoint(self, run: Run, identity: Mapping[str, str]) -> dict[str, Any]:
-        """Load the checkpoint or move it out of harm's way, and return the state to start from."""
+    def _open_checkpoint(
+        self, run: Run, identity: Mapping[str, str], held: ExitStack
+    ) -> dict[str, Any]:
+        """Load the checkpoint or move it out of harm's way, and return the state to start from.
+
+        The output stays locked until `held` is closed.
+        """
         if run.output is None:
             return asdict(State())
         self.checkpoint = Checkpoint(run.output, identity)
+        held.enter_context(locking(run.output))
         path = self.checkpoint.path
         if run.resume and path.exists():
             fields = self.checkpoint.load(self._tensors())

@@ -1,6 +1,7 @@
 """How far a run has come: its counters, its time budget, and what the user is shown of them."""
 
 import math
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from recurra.text.terminal import best_effort
 from recurra.training.objective import Validation
 from recurra.training.options import Options
 
@@ -125,7 +127,9 @@ class ProgressDisplay:
 
     def __init__(self, epochs: int | None, *, enabled: bool) -> None:
         self._epochs = epochs
-        self._console = Console(stderr=True, quiet=not enabled, markup=False, emoji=False)
+        self._console = Console(
+            file=best_effort(sys.stderr), stderr=True, quiet=not enabled, markup=False, emoji=False
+        )
         self._live = enabled and self._console.is_interactive
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),

@@ -5,11 +5,13 @@ none is left (`Code.tickets`). So the result never depends on how many threads r
 """
 
 import ctypes
+import math
 import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from pathlib import Path
 
 # A further thread must find this many multiplications to do, about 60 µs, to be worth waking.
 _WORK_FOR_A_THREAD = 3_000_000
@@ -27,13 +29,50 @@ if hasattr(os, "register_at_fork"):
 
 
 def available() -> int:
-    """PyTorch's thread count where it is loaded, else the CPUs that this process may use."""
+    """PyTorch's thread count where it is loaded, else `OMP_NUM_THREADS` or the usable CPUs."""
     if _forked:  # libgomp's workers are gone, and it would wait for them for ever
         return 1
     if torch := sys.modules.get("torch"):
         return int(torch.get_num_threads())
+    # Further numbers in the list are for nested teams.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(_cpus(), (asked.isdecimal() and int(asked)) or quota() or _cpus())
+
+
+def _cpus() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cpus or 1
+
+
+@cache
+def quota(root: Path = Path("/")) -> int | None:
+    """The CPUs' worth of time that this process's control groups allow, if it has more CPUs.
+
+    Python has no call for this, and importing loky for it would slow every start.
+    """
+    limits = []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers:
+            mount, files = "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # Any group above may hold the limit, and a container sees its own as the topmost.
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            limit = " ".join(_read(root / mount / folder / file) for file in files).split()
+            if len(limit) == 2 and limit[0].isdecimal():  # else `max` or -1
+                limits.append(math.ceil(int(limit[0]) / int(limit[1])))
+    return min((limit for limit in limits if limit < _cpus()), default=None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
 
 
 def worth_waking(multiplications: int) -> int:
