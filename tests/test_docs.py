@@ -1,7 +1,8 @@
 """The examples of the README and the manual run as written, a page at a time and in order.
 
 A command that reads a file of the reader's own, or the network, is checked against the command's
-options instead. Except in the README, slot models are trained for two epochs.
+options instead. Any other path must exist, or be written earlier on its page.
+Except in the README, slot models are trained for two epochs.
 """
 
 import re
@@ -21,28 +22,54 @@ from recurra.cli.app import build
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-FILE = re.compile(r"[\w./-]+\.\w{2,7}|my-bot|-")
+PATH = re.compile(r"[\w.-]*/[\w./-]*|[\w.-]+\.[A-Za-z]\w*")
+# What the reader brings, downloads, or makes with a script that is not run here.
+READERS_OWN = """
+    bot.recurra snips.recurra my-bot dataset.json nlu.yml data.jsonl test.jsonl trips.csv train.csv
+    test.csv stations.txt new.txt book.txt other.txt canteen.txt pairs.tsv english.txt test.tsv
+    lines.tsv scan.png recordings.tsv call.mp3 letter.data.gz corpora/atis corpora/snips
+    corpora/snips/train.jsonl corpora/snips/test.jsonl ptb.train.txt ptb.valid.txt ptb.test.txt
+    shakespeare.train.txt sanguo.train.txt multi30k.train.tsv multi30k.valid.tsv multi30k.test.tsv
+    sst.train.txt sst.valid.txt sst.test.txt
+""".split()  # noqa: SIM905
+WRITES = ("-o", "--output", "--chart", ">")
+NO_PATH_FOLLOWS = ("--vectors", "--timezone", "curl")
 
 
 def blocks(page):
     return BLOCK.findall((ROOT / page).read_text("utf-8"))
 
 
+def lines(script):
+    return [shlex.split(line, comments=True) for line in script.replace("\\\n", " ").splitlines()]
+
+
 def commands(script):
     """The arguments of each `recurra` command, less its redirections, and whether it is piped."""
-    for line in script.replace("\\\n", " ").splitlines():
-        words = shlex.split(line, comments=True)
+    for words in lines(script):
         for start in (n for n, word in enumerate(words) if word == "recurra"):
             rest = words[start + 1 :]
             stop = next((n for n, word in enumerate(rest) if word in ("|", "<", ">")), len(rest))
             yield rest[:stop], start > 0 or "<" in rest
 
 
+def inputs(words):
+    """The paths that a command reads, also those in `SLOT=FILE` and `FILE.py:NAME`."""
+    given = (word for before, word in pairwise(words) if before not in WRITES + NO_PATH_FOLLOWS)
+    names = (word.rpartition("=")[2].partition(":")[0] for word in given)
+    return [name for name in names if PATH.fullmatch(name) or name in READERS_OWN]
+
+
+def unknown_paths(script, folder):
+    known = {*READERS_OWN, "booking.recurra"}
+    for words in lines(script):
+        yield from (p for p in inputs(words) if p not in known and not (folder / p).exists())
+        known.update(word for before, word in pairwise(words) if before in WRITES)
+
+
 def can_run(arguments):
-    inputs = [b for a, b in pairwise(arguments) if a != "-o"]
-    files = [word for word in inputs if FILE.fullmatch(word) and not word[-1].isdigit()]
     is_local = arguments[0] != "serve" and not {"--vectors", "--device"} & set(arguments)
-    return is_local and all(Path(file).exists() for file in files)
+    return is_local and all(Path(file).exists() for file in inputs(arguments))
 
 
 def parse(arguments):
@@ -90,6 +117,28 @@ def test_examples_run(page, folder, booking, monkeypatch):
                 parse(arguments)
             elif arguments[-2:] != ["-o", "booking.recurra"]:
                 run(arguments)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_name_no_unknown_path(page):
+    script = "".join(code for kind, code in blocks(page) if kind == "sh")
+    folder = ROOT / "examples/rooms" if page == "docs/tutorial.md" else ROOT
+    assert not list(unknown_paths(script, folder)), "mistyped, or missing from READERS_OWN"
+
+
+@pytest.mark.parametrize(
+    ("command", "typo"),
+    [
+        ("recurra train slots {} -o a.recurra", "examples/boking/en.yml"),
+        ("recurra train slots trips.csv --lookup room={} -o a.recurra", "examples/room"),
+        ("recurra train slots trips.csv --cell {}:peephole -o a.recurra", "examples/mycells.py"),
+        ("recurra train lm book.txt -o book.recurra\nrecurra serve {}", "boook.recurra"),
+        ("recurra predict booking.recurra < {} | recurra convert -", "neww.txt"),
+        ("python {} booking.recurra", "benchmarks/bulk.py"),
+    ],
+)
+def test_a_mistyped_path_is_found(command, typo):
+    assert list(unknown_paths(command.format(typo), ROOT)) == [typo]
 
 
 def test_the_readme_shows_what_predict_prints(folder, booking, capsys):
