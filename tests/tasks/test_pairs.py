@@ -37,6 +37,55 @@ def test_a_list_as_people_save_it_gives_the_same_pairs(tmp_path, text, encoding)
     assert read(tmp_path, text, encoding) == PAIRS
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        *(
+            "en ja",
+            "原文 译文",
+            "英语 日语",
+            "英文 韩文",
+            "eng_Latn zho_Hans",
+            "en-US pt-BR",
+            "eng cmn",
+        ),
+        *("zh-CN zh-TW", "Deutsch Français", "Swahili Zulu", "text_en text_th", "id en", "it es"),
+        *(
+            "English Translation",
+            "source(en) target(fi)",
+            "English(UK) 简体中文",
+            "sentence1 sentence2",
+        ),
+    ],
+)
+@pytest.mark.parametrize("key", [None, "", "ID", "No.", "string name"])
+def test_a_header_of_languages_is_no_pair(tmp_path, header, key):
+    rows = [header.split(), *PAIRS, header.split(), *PAIRS]
+    if key is not None:
+        rows = [[key if row == rows[0] else f"menu.{at}", *row] for at, row in enumerate(rows)]
+    assert read(tmp_path, "\n".join(map("\t".join, rows))) == PAIRS * 2
+
+
+@pytest.mark.parametrize("header", ["", "Schlüssel\tSatz\tÜbersetzung\n"])
+@pytest.mark.parametrize(
+    "row",
+    ["{n}\t{a}\t{b}", "s{n}\t{a}\t{b}", "app.{a}\t{a}\t{b}", "news\t{a}\t{b}", "{a}\t{n}\t{b}"],
+)
+def test_keys_are_never_learnt_as_text(tmp_path, header, row):
+    words = [("open", "auf"), ("shut", "zu"), ("yes", "ja"), ("stop", "halt")]
+    lines = [row.format(n=n, a=a, b=b) for n, (a, b) in enumerate(words)]
+    with pytest.raises(DataError, match=r"list\.tsv:1: .* Name all the columns in a header"):
+        read(tmp_path, header + "\n".join(lines))
+
+
+def test_durations_are_not_transcripts_but_digits_may_be(tmp_path):
+    (path := tmp_path / "a.tsv").write_text("a.wav\t1.5\tgo\nb.wav\t2.0\tstop\nc.wav\t0.7\tno\n")
+    with pytest.raises(DataError, match="column 2 holds keys"):
+        read_pairs(Source([path]), ("path", "text"), print)
+    path.write_text("a.png\t15\t0.99\nb.png\t20\t0.87\nc.png\t7\t1.00\n")
+    assert len(read_pairs(Source([path]), ("path", "text"), print)) == 3
+
+
 def test_a_header_names_the_columns_of_its_task(tmp_path):
     (path := tmp_path / "a.tsv").write_text("id\tpath\tsentence\ttranslation\n7\ta.mp3\tja\tyes\n")
     for names, wanted in (("path", "text"), ("a.mp3", "ja")), (NAMES, ("ja", "yes")):
@@ -78,6 +127,7 @@ def test_what_only_resembles_an_export_stays_as_written(tmp_path, text):
         ("id\tsource\ttarget\n1\ta\n", "list.tsv:2: .* but the line has no target"),
         ('"source"\t"target"\n' + '"1"\t"a"\t"b"\n' * 3, "starts with a number"),
         ("1\ta\t7\tb\n" * 3, "starts with a number .* such as id<TAB>source<TAB>target"),
+        ("id\ten\n1\ta\n2\tb\n3\tc\n", "starts with a number"),
         ("a\tb\n\nc,d\n", "list.tsv:3: expected source<TAB>target, but the line has no tab: 'c,d'"),
         ("\tb\n", "list.tsv:1: expected source<TAB>target, but the line has no source"),
         ("\n\n", "list.tsv: expected lines of source<TAB>target, but there are none"),

@@ -2,35 +2,69 @@
 
 import re
 import reprlib
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from recurra.errors import DataError
 from recurra.tasks.base import Notify, Source
-from recurra.text.files import read_text
+from recurra.text.files import quote, read_text
 from recurra.text.tables import header_key, unquoted, were_quoted
 
 # What a header may call each column. Where it has several of these, the earliest here is taken.
 _HEADS = {
     "path": "path filepath filename file imagepath imgpath image img audiofilepath audiopath "
-    "audio wavfilename wavpath wav",
-    "text": "text transcript transcription sentence groundtruth label words target",
-    "source": "source src sourcetext input inputtext original question text sentence",
-    "target": "target tgt trg targettext translation output outputtext answer label",
+    "audio wavfilename wavpath wav "
+    "路径 路徑 文件路径 文件名 檔名 文件 图片 圖片 图像 音频 音訊 录音",
+    "text": "text transcript transcription sentence groundtruth label words target "
+    "文本 文字 转写 句子 内容 內容 标注 标签 標籤",
+    "source": "source src sourcetext srctext sourcesentence input inputtext inputs original "
+    "originaltext question prompt msgid from before sentence1 text1 texta lang1 col1 column1 "
+    "原文 源文 源文本 源语言 源語言 源句 原句 输入 輸入 问题 問題 원문 "
+    "text sentence phrase word 文本 句子",
+    "target": "target tgt trg targettext tgttext targetsentence translation translated "
+    "translatedtext output outputtext outputs answer response reference msgstr to after "
+    "sentence2 text2 textb lang2 col2 column2 "
+    "译文 譯文 翻译 翻譯 目标语言 目標語言 目标文本 目标句 "
+    "输出 輸出 答案 回答 訳文 翻訳 번역 번역문 label",
 }
-# No text is translated as another language's name. Codes that are also words, like `it`, could be.
-_LANGUAGES = (
-    "arabic chinese czech dutch english french german greek hindi italian japanese korean polish "
-    "portuguese russian spanish swedish turkish ukrainian vietnamese 中文 英文 日文 "
-    "ar cs de en es fr ko nl pl pt ru sv tr zh"
+# What it may call a column of keys. `id` and `no` are also the codes of languages.
+_KEY_HEADS = (
+    "",
+    "id",
+    "no",
+    "no.",
+    "nr",
+    "nr.",
+    "#",
+    "key",
+    "index",
+    "序号",
+    "编号",
+    "序號",
+    "編號",
+)
+# A header may name a language in any of these.
+_LOCALES = ("en", "zh", "zh_Hant", "de", "es", "fr", "it", "ja", "ko", "nl", "pt", "ru")
+# What may stand beside a language in its column's name, as in `source_text_en` or `英文句子`.
+_QUALIFIER = re.compile(
+    r"(?<![a-z])(?:source|src|target|tgt|trg|text|sentences?|translation|original|lang|phrase|word)"
+    r"(?![a-z])|原文|译文|譯文|翻译|翻譯|句子|文本"
+)
+# A code with its script or region, as in `zho_Hans` or `pt-BR`, or a name with `(Brazil)`.
+_LANGUAGE = re.compile(
+    r"([a-z]{2,3})((?:[-_](?:[a-z]{4}|[a-z]{2}|\d{3})){1,2})|([\w ]+?) ?(\(.+\))?"
 )
 _FILLED = re.compile(r"[^\s_-]")  # A rule of dashes is as good as an empty cell.
-_PUNCTUATED = re.compile(r"[^\w\s-]")
 _MOST_TITLE_LINES = 5
 
-_NUMBERED = re.compile(r'"?[0-9]+"?\t[^\t]*\t\s*\S')
-_FEWEST_NUMBERED = 3
+_NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*")
+# Such as `17`, `s017`, `menu.open`, `menu_open` or `menuOpen`.
+_KEY = re.compile(r"(?=.*(?:[0-9]|\w[._/:]\w|[a-z][A-Z]))[!-~]+")
+_FEWEST_KEYS, _SAMPLED_ROWS = 3, 200
 
 
 class Pair(NamedTuple):
@@ -86,17 +120,18 @@ def _read_list(
     rows = [(number, line) for number, line in enumerate(file.lines(), 1) if line.strip()]
     lines = [line for _, line in rows]
     above, left, right = _find_columns(lines, names)
-    if left == 0 and _are_numbered(lines[above:], lines[above - 1] if above else ""):
+    header = lines[above - 1] if above else ""
+    if column := _misread_column(lines[above:], header, (left, right), names):
         raise DataError(
-            f"{path}: expected {'<TAB>'.join(names)}, but every line starts with a number and has "
-            f"more columns. Name them all in a header, such as {'<TAB>'.join(['id', *names])}."
+            f"{path}:{rows[above][0]}: expected {'<TAB>'.join(names)}, but {column}. Name all "
+            f"the columns in a header, such as {'<TAB>'.join(['id', *names])}."
         )
     if above:
         notify(
             f"{path}:{rows[above - 1][0]}: taken for the header, with the {names[0]} in column "
             f"{left + 1} and the {names[1]} in column {right + 1}."
         )
-        del rows[:above]
+        rows = [row for row in rows[above:] if row[1] != header]  # Joined files repeat it.
     cells: list[str] = []
     for number, line in rows:
         found = line.split("\t")
@@ -130,23 +165,101 @@ def _find_columns(lines: Sequence[str], names: tuple[str, str]) -> _Header:
         )
         if left and right:
             return _Header(count, left[0], right[0])
-        first = int(keys[0] in ("", "id"))
-        if _are_languages(cells[first : first + 2]):
-            return _Header(count, first, first + 1)
+        if "source" in names and (columns := _language_columns(cells, left, right)):
+            return _Header(count, *columns)
         break
     return _Header(0, 0, 1)
 
 
-def _are_languages(cells: list[str]) -> bool:
-    """Only bare names count: `English:` beside `英文：` is a caption with its translation."""
-    bare = {header_key(cell) for cell in cells if not _PUNCTUATED.search(cell)}
-    return len(bare.intersection(_LANGUAGES.split())) == 2
-
-
-def _are_numbered(lines: list[str], header: str) -> bool:
-    """Row numbers without a name, as Tatoeba and R write them, would be learnt as the sources."""
+def _language_columns(
+    cells: list[str], sources: list[int], targets: list[int]
+) -> tuple[int, int] | None:
+    """The first two columns that different languages name, or one and the other side's column."""
+    languages = {at: found for at, cell in enumerate(cells) if (found := _language(cell))}
+    if len(languages) + bool(sources or targets) > 2 and header_key(cells[0]) in _KEY_HEADS:
+        languages.pop(0, None)
+    columns = [at for at in languages if at not in (*sources, *targets)]
+    if len(columns) == 1 and (sources or targets):
+        return (sources[0], columns[0]) if sources else (columns[0], targets[0])
+    # `English` beside `Englisch` is a word with its translation.
+    if len(columns) < 2 or languages[columns[0]] == languages[columns[1]]:
+        return None
+    first, second = columns[:2]
     return (
-        len(lines) >= _FEWEST_NUMBERED
-        and header.count("\t") < lines[0].count("\t")
-        and all(map(_NUMBERED.match, lines))
+        (second, first)
+        if header_key(cells[second]).startswith(("source", "src"))
+        else (first, second)
     )
+
+
+def _language(cell: str) -> tuple[str, str] | None:
+    """The language that a column's name gives, and its script or region."""
+    name = _QUALIFIER.sub("", unicodedata.normalize("NFKC", cell).casefold()).strip(" _-.*")
+    name = name[1:-1] if name.startswith("(") and name.endswith(")") else name
+    if not (match := _LANGUAGE.fullmatch(name)):
+        return None
+    code = _language_codes().get(match[1] or match[3])
+    return (code, match[2] or match[4] or "") if code else None
+
+
+@cache
+def _language_codes() -> dict[str, str]:
+    """The code for each of a language's codes and names, from the Unicode CLDR."""
+    from babel.core import Locale, get_global  # Only translation has it.
+
+    codes = {"jp": "ja", "cn": "zh", "kr": "ko", "汉语": "zh", "漢語": "zh", "mandarin": "zh"}
+    for locale in _LOCALES:
+        for code, name in Locale.parse(locale).languages.items():
+            codes[name.casefold()] = codes[re.sub("[语語]$", "文", name)] = code
+    # Most codes of three letters are also words, so only those of the major languages count.
+    major = {code for code in codes.values() if len(code) == 2}
+    aliases = {old: new for old, new in get_global("language_aliases").items() if new in major}
+    return (
+        codes
+        | {old: new for old, new in aliases.items() if len(old) == 3}
+        | {code: code for code in major}
+    )
+
+
+def _misread_column(
+    lines: list[str], header: str, chosen: tuple[int, int], names: tuple[str, str]
+) -> str | None:
+    """Why a column that would be read does not hold what it should, if it does not.
+
+    Row numbers and keys, as Tatoeba, R and message catalogues have them, would be learnt as text.
+    """
+    rows = [line.replace('"', "").split("\t") for line in lines[:_SAMPLED_ROWS]]
+    heads = header.replace('"', "").split("\t")
+    if len(rows) < _FEWEST_KEYS:
+        return None
+    columns = [[cell.strip() for cell in each] for each in zip_longest(*rows, fillvalue="")]
+    # A header that is one short leaves the row numbers without a name.
+    unnamed = len(heads) < len(rows[0])
+    others = [
+        each
+        for at, each in enumerate(columns)
+        if at not in chosen and _mostly(_FILLED.search, each)
+    ]
+    if _mostly(_NUMBER.fullmatch, columns[0][not header :]) and chosen[0] == 0:
+        has_key_head = header_key(heads[0] if header else rows[0][0]) in _KEY_HEADS
+        if has_key_head or (unnamed and others):
+            return "every line starts with a number instead"
+    if header or not any(_varies(each) and not _mostly(_KEY.fullmatch, each) for each in others):
+        return None
+    for at, name in zip(chosen, names, strict=True):
+        is_key = (_NUMBER if name == "text" else _KEY).fullmatch
+        column = columns[at][1:]  # The first row may be a header in words that are not known.
+        if name != "path" and (
+            _mostly(is_key, column) or (name == "source" and not _varies(column))
+        ):
+            return f"column {at + 1} holds keys such as {quote(column[0])}, and a later one text"
+    return None
+
+
+def _mostly(holds: Callable[[str], object], cells: list[str]) -> bool:
+    return sum(bool(holds(cell)) for cell in cells) > 0.6 * len(cells)
+
+
+def _varies(cells: list[str]) -> bool:
+    """Unlike a column of languages, domains or credits."""
+    return len(set(cells)) > max(len(cells) / 10, 1)
