@@ -45,6 +45,23 @@ def test_a_sentence_is_translated_alike_alone_in_a_batch_and_on_threads():
     assert together[6].translation == together[8].translation == ""
 
 
+def test_a_paragraph_is_translated_sentence_by_sentence():
+    model, paragraph = trained(), " ".join(SOURCES)
+    assert len(paragraph) > 1000
+    assert model.predict(paragraph).translation == "".join(texts(model.predict(SOURCES)))
+    found, whole = model.align(" ".join(SOURCES[:2])), model.predict(" ".join(SOURCES[:2]))
+    assert "".join(found.target).replace("</s>", "") == found.translation == whole.translation
+    assert found.weights.shape == (len(found.target), len(found.source))
+    assert found.weights.sum(1) == pytest.approx(1)
+    assert np.exp(np.log(found.probabilities).mean()) == pytest.approx(whole.confidence, 1e-5)
+
+
+def test_a_model_of_paragraphs_reads_as_many_sentences_as_it_learnt_from():
+    data = [(f"{a} {b}", "two") for a, b in zip(SOURCES[:4], SOURCES[4:8], strict=True)]
+    model = recurra.train("translate", data, hidden=32, epochs=1)
+    assert model.sources("We buy. I sell. You want.") == ["We buy. I sell.", "You want."]
+
+
 def test_the_alignment_belongs_to_the_translation():
     found, prediction = trained().align(SOURCES[0]), trained().predict(SOURCES[0])
     assert "".join(found.source) == f" {SOURCES[0]}</s>"

@@ -12,12 +12,16 @@ from recurra.errors import DataError
 from recurra.tasks.base import Notify, Source
 from recurra.tasks.holdout import hold_out
 from recurra.tasks.pairs import Pair, read_pairs
+from recurra.tasks.translate.sentences import split_sentences
 from recurra.tasks.translate.subwords import SubwordTokenizer, as_source
 
 MAX_CHARACTERS = 1000
 """The longest sentence. Attention's cost is the product of the two lengths."""
 
 MOST_GROWTH = float(MAX_CHARACTERS)
+
+# With fewer sources of several sentences than this share, a model learns to drop all but one.
+_PARAGRAPHS = 0.1
 
 _NOT_WORDS = regex.compile(r"[\p{P}\s]+")
 
@@ -58,6 +62,7 @@ class Corpus:
     Attributes:
         lengths: The mean length of each pair's two sides, which is what the pair costs.
         growth: How many times as many units as its source a translation may have.
+        sentences: How many sentences of a paragraph the sources teach to read at once.
     """
 
     def __init__(self, pairs: Sequence[Pair], merges: int | None) -> None:
@@ -69,6 +74,9 @@ class Corpus:
         read, written = (np.array(list(map(len, side))) for side in (self.sources, self.targets))
         self.lengths: list[int] = ((read + written) // 2).tolist()
         self.growth = round(1.25 * float(np.quantile(written / read, 0.999, method="higher")), 2)
+        counts = np.array([len(split_sentences(source)) for source in sources])
+        paragraphs = (counts > 1).mean() >= _PARAGRAPHS
+        self.sentences = int(np.quantile(counts, 0.99, method="higher")) if paragraphs else 1
 
 
 def fingerprint(pairs: Sequence[Pair]) -> str:

@@ -4,11 +4,10 @@ from typing import Any
 
 from recurra.explain import check_tokens
 from recurra.tasks.translate.model import Translator
-from recurra.tasks.translate.subwords import as_source
 
 
 def describe(model: Translator, text: str) -> dict[str, Any]:
-    check_tokens(len(model.source_units.split(as_source(text))) - 1)
+    check_tokens(sum(len(model.source_units.split(source)) for source in model.sources(text)) - 1)
     alignment = model.align(text)
     return {
         "facts": ["translation model"],

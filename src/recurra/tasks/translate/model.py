@@ -1,7 +1,7 @@
 """A trained translation model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, overload
 
@@ -13,11 +13,12 @@ from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks import networks
 from recurra.tasks.base import Model, check_whole
-from recurra.tasks.translate.beam_search import translate
+from recurra.tasks.translate.beam_search import Hypothesis, translate
 from recurra.tasks.translate.data import MAX_CHARACTERS, MOST_GROWTH, Corpus
 from recurra.tasks.translate.network import Network, Shape
+from recurra.tasks.translate.sentences import join_sentences, split_sentences
 from recurra.tasks.translate.subwords import END, SubwordTokenizer, as_source
-from recurra.text.tokens import TextTooLongError
+from recurra.text.tokens import TextTooLongError, check_length
 
 BEAM, MAX_BEAM = 5, 64
 
@@ -39,8 +40,8 @@ class Alignment:
     """Where the decoder's last layer looked as it wrote each unit of a translation.
 
     `source` and `target` are the units' texts. A space belongs to the unit after it, and the
-    last is the end mark, `</s>`. `weights` is [target, source], and each row adds up to 1.
-    `probabilities` has one for each unit of the target.
+    last of each sentence is the end mark, `</s>`. `weights` is [target, source], and each row
+    adds up to 1. `probabilities` has one for each unit of the target.
     """
 
     text: str
@@ -52,9 +53,7 @@ class Alignment:
 
 
 class Translator(Model):
-    """Translates one sentence at a time, of at most `max_characters`."""
-
-    max_characters = MAX_CHARACTERS
+    """Translates a text sentence by sentence, or in runs as long as those that it learnt from."""
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
@@ -63,6 +62,9 @@ class Translator(Model):
             hidden, layers, file.setting("one_way", bool), file.setting("attention", bool)
         )
         self._growth = file.setting("growth", float, minimum=0, maximum=MOST_GROWTH)
+        # Files from before this setting were documented as models of one sentence.
+        stored = "sentences" in file.settings
+        self._sentences = file.setting("sentences", int, minimum=1) if stored else 1
         self.attention = shape.attention
         self.source_units = SubwordTokenizer.restore(file, "source_units")
         self.target_units = SubwordTokenizer.restore(file, "target_units")
@@ -83,15 +85,12 @@ class Translator(Model):
             return self.predict([text], beam=beam)[0]
         check_whole("beam", beam, 1, MAX_BEAM)
         texts = list(text)
-        sources = list(map(self._source, texts))
-        distinct = [source for source in dict.fromkeys(sources) if source]
-        found = translate(
-            self.network, list(map(self.source_units.encode, distinct)), beam, self._growth
-        )
-        answers = {"": ("", 1.0)}
-        for source, best in zip(distinct, found, strict=True):
-            answers[source] = self.target_units.decode(best.units), math.exp(best.score)
-        return [Translation(t, *answers[source]) for t, source in zip(texts, sources, strict=True)]
+        sources = list(map(self.sources, texts))
+        found = self._search([source for own in sources for source in own], beam)
+        return [
+            self._translation(given, [found[source] for source in own])
+            for given, own in zip(texts, sources, strict=True)
+        ]
 
     @torch.no_grad()
     def align(self, text: str, *, beam: int = BEAM) -> Alignment:
@@ -102,37 +101,60 @@ class Translator(Model):
                 "This model was trained with --no-attention, so it has no alignment. "
                 "Train one without that option."
             )
-        if not (source := self._source(text)):
+        if not (sources := self.sources(text)):
             raise RecurraError("Expected a sentence to align, but the text is empty.")
-        network, units = self.network, self.source_units.encode(source)
-        (best,) = translate(network, [units], beam, self._growth)
-        target = [*best.units, END]
-        encoding = network.encode(network.joined([units]), [len(units)])
-        outputs, weights = network.decode(encoding, [target])
-        chances = network.logits(outputs).log_softmax(-1)[range(len(target)), target].exp()
+        network, found = self.network, self._search(sources, beam)
+        read, written, weights, chances = [], [], [], []
+        for source in sources:
+            units, target = self.source_units.encode(source), [*found[source].units, END]
+            encoding = network.encode(network.joined([units]), [len(units)])
+            outputs, attention = network.decode(encoding, [target])
+            scores = network.logits(outputs).log_softmax(-1)[range(len(target)), target]
+            read += self.source_units.split(source)
+            written += self.target_units.pieces(target)
+            weights.append(attention)
+            chances += scores.exp().tolist()
         return Alignment(
             text,
-            self.target_units.decode(best.units),
-            tuple(self.source_units.split(source)),
-            tuple(self.target_units.pieces(target)),
-            weights.numpy(),
-            tuple(chances.tolist()),
+            self._translation(text, [found[source] for source in sources]).translation,
+            tuple(read),
+            tuple(written),
+            torch.block_diag(*weights).numpy(),  # type: ignore[no-untyped-call]
+            tuple(chances),
         )
 
-    def _source(self, text: object) -> str:
+    def sources(self, text: str) -> list[str]:
+        """The parts of `text` that are translated apart, as the network reads them."""
         if not isinstance(text, str):
             raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
-        if len(text) > MAX_CHARACTERS:
+        check_length(text)
+        sentences, step = split_sentences(text), self._sentences
+        runs = ("".join(sentences[at : at + step]) for at in range(0, len(sentences), step))
+        sources = list(filter(None, map(as_source, runs)))
+        if any(len(source) > MAX_CHARACTERS for source in sources):
             raise TextTooLongError(
-                f"Expected a sentence of at most {MAX_CHARACTERS:,} characters, but the text is "
-                "longer. Translate it one sentence at a time."
+                f"Expected sentences of at most {MAX_CHARACTERS:,} characters, but the text has a "
+                "longer one. Split it."
             )
-        return as_source(text)
+        return sources
+
+    def _search(self, sources: Iterable[str], beam: int) -> dict[str, Hypothesis]:
+        units = {source: self.source_units.encode(source) for source in dict.fromkeys(sources)}
+        found = translate(self.network, list(units.values()), beam, self._growth)
+        return dict(zip(units, found, strict=True))
+
+    def _translation(self, text: str, parts: Sequence[Hypothesis]) -> Translation:
+        if not parts:
+            return Translation(text, "", 1.0)
+        score = np.average([p.score for p in parts], weights=[len(p.units) + 1 for p in parts])
+        translation = join_sentences(self.target_units.decode(part.units) for part in parts)
+        return Translation(text, translation, math.exp(score))
 
 
 def model_file(network: Network, cell: networks.KeptCell, corpus: Corpus) -> ModelFile:
     """What `Translator` reads."""
     settings = {**asdict(network.shape), "cell": cell.to_json(), "growth": corpus.growth}
+    settings["sentences"] = corpus.sentences
     tensors = networks.tensors(network)
     tensors["source_units"] = corpus.source_units.array()
     tensors["target_units"] = corpus.target_units.array()
