@@ -119,7 +119,7 @@ class Translator(Model):
             self._translation(text, [found[source] for source in sources]).translation,
             tuple(read),
             tuple(written),
-            torch.block_diag(*weights).numpy(),  # type: ignore[no-untyped-call]
+            torch.block_diag(*weights).numpy(),
             tuple(chances),
         )
 

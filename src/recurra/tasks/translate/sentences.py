@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import regex
-import sentencex
+import sentencex  # type: ignore[import-untyped]
 
 # The languages whose abbreviations are known, beside English.
 _LANGUAGES = ("de", "es", "fr", "it", "nl", "pl", "pt", "ru")
