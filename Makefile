@@ -1,7 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := build/oldest
+PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+# Between them, these call every library.
+OLDEST_TESTS := $(addprefix tests/,cli/test_data_commands.py export/test_command.py \
+	modelfile/test_storage.py released/test_options.py serve/test_routes.py serve/test_server.py \
+	slots/data/test_workbook.py slots/values/test_values.py text/test_files.py text/test_tokens.py \
+	text/test_vectors_models.py transcribe/test_audio.py transcribe/test_images.py \
+	translate/test_corpus.py translate/test_subwords.py)
 
-.PHONY: demo test lint test-gpu
+.PHONY: demo test lint test-oldest test-gpu
 
 demo: .venv/.train
 	$(BIN)/python examples/demo.py
@@ -14,6 +22,15 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The lower bounds of pyproject.toml. PyTorch and pytest are borrowed from .venv.
+test-oldest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	echo torch | $(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
+		--excludes - --requirements pyproject.toml --extra all
+	$(BIN)/python $(PACKAGES) > "$$($(OLDEST)/bin/python $(PACKAGES))/borrowed.pth"
+	PYTHONPATH="$(CURDIR)/src" $(OLDEST)/bin/python -m pytest --quiet --disable-plugin-autoload \
+		-W ignore::DeprecationWarning $(OLDEST_TESTS)
 
 # Needs a CUDA GPU, and a build of PyTorch for it in .venv.
 test-gpu: .venv/.dev
