@@ -18,7 +18,7 @@ from support.exports import checked_session
 
 OPERATORS = {
     **dict.fromkeys(["elman", "elman-relu"], "RNN"),
-    **dict.fromkeys(["lstm", "peephole"], "LSTM"),
+    "lstm": "LSTM",
     **dict.fromkeys(["gru", "gru-original"], "GRU"),
 }
 
@@ -123,6 +123,12 @@ def test_drop_ins_repeat_pytorch(kind, arguments, operator, path):
         assert_same(run(x=x, **initial), stock(x, state))
 
 
+def test_an_lstms_memory_outlasts_any_padding(path):
+    layer, x = Recurrent("lstm", 3, 4, bidirectional=True), torch.randn(20_000, 1, 3)
+    run, _ = exported(layer, path, lengths=True)
+    assert_same(run(x=x, lengths=[2]), layer.double()(x.double(), lengths=[2]))
+
+
 @pytest.mark.parametrize("name", ["elman", "lstm", "gru", "mlstm"])
 def test_nan_in_a_real_input_reaches_what_depends_on_it_and_nothing_else(name, path):
     layer, x = Recurrent(name, 10, 5, bidirectional=True), torch.randn(6, 3, 10)
@@ -133,7 +139,7 @@ def test_nan_in_a_real_input_reaches_what_depends_on_it_and_nothing_else(name, p
     assert np.isnan(run(x=x, lengths=[5, 6, 6])[0][5, 2, :5]).all()
 
 
-@pytest.mark.parametrize("name", ["elman", "peephole", "gru-original", "jordan"])
+@pytest.mark.parametrize("name", ["elman", "lstm", "peephole", "gru-original", "jordan"])
 def test_a_numpy_layer_on_onnxs_own_evaluator(name, path):
     layer, x = Recurrent(name, 10, 5).numpy(), np.random.default_rng(0).random((4, 2, 10), "f")
     to_onnx(layer, path)
@@ -148,13 +154,15 @@ def lstm_like(change):
 
     @cell(state=("h", "c"))
     def lstm(w, x, h, c):
-        i, f = sigmoid(w.i(x, h)), sigmoid(w.f(x, h) + w.peep * c)
+        i = sigmoid(w.i(x, h))
+        f = sigmoid(w.f(x, h) + w.peep * c if change == "peephole" else w.f(x, h))
         g = tanh(w.g(x, h) + w.look * c if change == "candidate peeps" else w.g(x, h))
         new = f * c + (1 - f if change == "coupled" else i) * g
-        kept = f * c if change == "partial peephole" else c if change == "old memory" else new
-        o = sigmoid(w.o(layer_norm(x) if change == "normalised" else x, h) + w.peep_o * kept)
+        o = w.o(layer_norm(x) if change == "normalised" else x, h)
+        if change in ("partial peephole", "old memory"):
+            o = o + w.peep_o * (c if change == "old memory" else f * c)
         squashed = new if change == "no tanh" else tanh(c if change == "late" else new)
-        return (2 if change == "doubled" else 1) * o * squashed, new
+        return (2 if change == "doubled" else 1) * sigmoid(o) * squashed, new
 
     return lstm
 
@@ -162,7 +170,7 @@ def lstm_like(change):
 @pytest.mark.parametrize(
     "change",
     [
-        *("candidate peeps", "coupled", "partial peephole", "old memory"),
+        *("peephole", "candidate peeps", "coupled", "partial peephole", "old memory"),
         *("normalised", "no tanh", "late", "doubled"),
     ],
 )
@@ -182,7 +190,7 @@ def test_a_name_does_not_make_a_cell_standard(path):
 def reworded_lstm(w, token, out, memory):
     keep = sigmoid(1 + w.keep(out, token))
     memory = tanh(w.new(token) - 2 * w.more(out)) * sigmoid(w.write(token)) + memory * keep
-    return tanh(memory) * sigmoid(w.read(out, bias=False) + memory * w.look), memory
+    return tanh(memory) * sigmoid(w.read(out, bias=False)), memory
 
 
 @cell(state="h")

@@ -16,7 +16,8 @@ def to_onnx(
 
     Batch and length are dynamic. A recurrent layer's export takes the cell's inputs, with
     `lengths` also `lengths [batch]`, and with `state` also `initial_h` and so on for each state.
-    It gives `output`, `final_h` and so on. docs/export.md has the shapes.
+    It gives `output`, `final_h` and so on. A language model's initial states are optional,
+    unless `state` is set. docs/export.md has the shapes.
 
     The file is written only once ONNX Runtime has repeated the source's results on several shapes.
     """

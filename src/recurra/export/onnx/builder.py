@@ -14,7 +14,8 @@ Shape = Sequence[int | str | None]
 Operand = str | int | float | Sequence[int]
 """A value's name, or a constant: a float is float32, and integers are int64. "" is left out."""
 
-FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
+FLOAT, BOOL = TensorProto.FLOAT, TensorProto.BOOL
+INT32, INT64 = TensorProto.INT32, TensorProto.INT64
 
 
 class Builder:
@@ -51,7 +52,9 @@ class Builder:
                 integers, scales = quantise(array, (axis,))
                 if 8 * scales.size <= array.size and (dequantise(integers, scales) == array).all():
                     # Runtimes fold this as they load the file, which DequantizeLinear prevents.
-                    floats = self._root("Cast", self.constant(integers, np.int8), to=FLOAT)
+                    # Cast in one step, OpenVINO would round the product's other side to int8 too.
+                    wide = self._root("Cast", self.constant(integers, np.int8), to=INT32)
+                    floats = self._root("Cast", wide, to=FLOAT)
                     return self._root("Mul", floats, self.constant(scales))
         return self.constant(array)
 

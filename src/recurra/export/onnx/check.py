@@ -75,9 +75,16 @@ def check_crf(run: Runner, moves: Moves) -> None:
                 raise _failure(f"on sequences of the lengths {lengths}, it misses the best path")
 
 
-def check_program(run: Runner, program: Program, outputs: Sequence[str]) -> None:
+def check_program(run: Runner, program: Program, outputs: Sequence[str], state: bool) -> None:
     """Compares with the interpreter on random ids, since a model has no words to make texts of."""
     rng, inputs = np.random.default_rng(0), graph_inputs(program, outputs)
+    initial = {
+        f"initial_{name}": np.zeros((len(graphs) * each.directions, 1, width), np.float32)
+        for each in program.needed(outputs)
+        if state and isinstance(each, Recurrent) and each.initial
+        for graphs in [each.graphs(program)]
+        for name, width in graphs[0].states
+    }
 
     def drawn(name: str, length: int) -> list[Any]:
         kind, rows, per_sentence = program.values[name]
@@ -88,7 +95,7 @@ def check_program(run: Runner, program: Program, outputs: Sequence[str]) -> None
 
     for lengths in (*_BATCHES, [20, 1, 12]):
         sentences = [{name: drawn(name, length) for name in inputs} for length in lengths]
-        found = run(padded_inputs(program, inputs, sentences))
+        found = run({**padded_inputs(program, inputs, sentences), **initial})
         for number, sentence in enumerate(sentences):
             values = interpret(program, sentence, outputs)
             for name in outputs:

@@ -35,8 +35,9 @@ def model_job(model: Model, state: bool) -> Job:
     refuse_state(state and "final" not in outputs, model)
     check_size(program.tensors)
     metadata = {"version": _METADATA_VERSION, **model.export_metadata()}
-    check = partial(checking.check_program, program=program, outputs=outputs)
-    return Job(program_graph(program, outputs), check, metadata | lookup_metadata(program, outputs))
+    check = partial(checking.check_program, program=program, outputs=outputs, state=state)
+    graph = program_graph(program, outputs, state)
+    return Job(graph, check, metadata | lookup_metadata(program, outputs))
 
 
 def layer_job(layer: NumpyLayer, lengths: bool, state: bool) -> Job:

@@ -47,13 +47,15 @@ def lookup_metadata(program: Program, outputs: Sequence[str]) -> dict[str, Any]:
     return described
 
 
-def program_graph(program: Program, outputs: Sequence[str]) -> Builder:
-    return _Lowering(program, outputs).g
+def program_graph(program: Program, outputs: Sequence[str], state: bool) -> Builder:
+    """With `state`, the initial states have no default. OpenVINO takes a default for a constant."""
+    return _Lowering(program, outputs, state).g
 
 
 class _Lowering:
-    def __init__(self, program: Program, outputs: Sequence[str]) -> None:
+    def __init__(self, program: Program, outputs: Sequence[str], state: bool) -> None:
         g = self.g = Builder()
+        self._asked, self._needs_state = outputs, state
         self._program, self._tensors = program, program.tensors
         # A tensor that two operations read stands in the file once.
         self._weight = cache(lambda name: g.weight(program.tensors[name]))
@@ -141,12 +143,15 @@ class _Lowering:
         count, states = len(layer.graphs) * operation.directions, layer.graphs[0].states
         initial = []
         for name, width in states if operation.initial else ():
-            zeros = np.zeros((count, 1, width))
+            zeros = None if self._needs_state else np.zeros((count, 1, width))
             given = g.input([count, "rows", width], name=f"initial_{name}", default=zeros)
             initial.append(g("Expand", g.nonempty(given), g("Concat", g.size(x, 1), [1], axis=0)))
         lengths = g("ReduceSum", g("Cast", self._real, to=INT64), [0], keepdims=0)
-        output, finals = recurrent(g, layer, [x], lengths, initial, finite=True)
-        if operation.final:
+        is_asked = operation.final in self._asked
+        output, finals = recurrent(
+            g, layer, [x], lengths, initial, finite=True, with_finals=is_asked
+        )
+        if operation.final and is_asked:
             self._finals[operation.final] = [
                 (final, [count, "batch", width], f"final_{name}")
                 for final, (name, width) in zip(finals, states, strict=True)

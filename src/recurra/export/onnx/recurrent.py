@@ -1,10 +1,13 @@
-"""A deep, bidirectional recurrent layer in ONNX: a standard operator, or a `Scan` of its graph."""
+"""A deep, bidirectional recurrent layer in ONNX: a standard operator, or a `Scan` of its graph.
+
+The operators' `sequence_lens` is never used, because OpenVINO ignores it without an error.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-from onnx import TensorProto
 
 from recurra.export.onnx.builder import BOOL, FLOAT, INT64, Builder
 from recurra.export.onnx.standard_cells import Standard, Terms, recognise
@@ -17,7 +20,10 @@ _SAME_IN_ONNX = {
     op: op.capitalize()
     for op in "neg abs sqrt exp log sigmoid tanh relu softplus add sub mul div".split()  # noqa: SIM905
 }
-_COMPARISONS = {"greater": "Greater", "at_least": "GreaterOrEqual"}
+# With the sides swapped, since OpenVINO's `Greater` and `GreaterOrEqual` hold for NaN.
+_COMPARISONS = {"greater": "Less", "at_least": "LessOrEqual"}
+# Its square saturates any gate, and it is itself finite in float16.
+_LARGE = 1e4
 
 Weights = Mapping[str, Floats]
 
@@ -87,7 +93,7 @@ def operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str
         case "where":
             return g("Where", g("Cast", args[0], to=BOOL), *args[1:])
         case "greater" | "at_least":
-            return g("Cast", g(_COMPARISONS[node.op], *args), to=FLOAT)
+            return g("Cast", g(_COMPARISONS[node.op], *args[::-1]), to=FLOAT)
         case "sum":
             return g("Expand", g("ReduceSum", *args, [-1]), [node.width])
         case "mean":
@@ -158,126 +164,129 @@ def recurrent(
     initial: Sequence[str] = (),
     *,
     finite: bool = False,
+    with_finals: bool = True,
 ) -> tuple[str, list[str]]:
     """The output and the final states for `inputs [time, batch, width]` that are not empty.
 
     `finite` promises that they hold neither NaN nor infinity, which saves looking.
     """
     directions, (_, weights) = 1 + layer.bidirectional, layer.export()
-    batch = g.size(inputs[0], 1)
+    batch, real = g.size(inputs[0], 1), real_steps(g, inputs[0], lengths)
+    zeros = [
+        g("Expand", 0.0, g("Concat", batch, [width], axis=0))
+        for _, width in (() if initial else layer.graphs[0].states)
+    ]
+    operators = _Operators(g, lengths, real, finite, with_finals)
     finals = []
     for number, graph in enumerate(layer.graphs):
-        own = [number * directions], [(number + 1) * directions], [0]
-        states = [g("Slice", state, *own) for state in initial] or [
-            g("Expand", 0.0, g("Concat", [directions], batch, [width], axis=0))
-            for _, width in graph.states
-        ]
-        sides = [
-            {name: weights[name + suffix] for name in graph.weights}
-            for suffix in suffixes(number, directions)
-        ]
-        if standard := recognise(graph):
-            output, *final = _operator(g, standard, graph, sides, inputs[0], lengths, states)
-            if not finite and standard.op != "RNN":
-                output, *final = _with_nan(g, directions, inputs[0], lengths, states, output, final)
-            joined = [0, 0, directions * graph.output_width]
-            output = g("Reshape", g("Transpose", output, perm=[0, 2, 1, 3]), joined)
-            # ONNX Runtime gives an empty row zeros, where a layer leaves its state as it was.
-            ran = g("Unsqueeze", g("Greater", lengths, 0), [1])
-            final = [g("Where", ran, *pair) for pair in zip(final, states, strict=True)]
-        else:
-            output, final = _scans(g, graph, sides, inputs, lengths, states)
-        inputs = [output]
-        finals.append(final)
+        standard, outputs = recognise(graph), []
+        for side, suffix in enumerate(suffixes(number, directions)):
+            own = {name: weights[name + suffix] for name in graph.weights}
+            states = [g("Gather", state, number * directions + side) for state in initial] or zeros
+            if standard:
+                output, final = operators.run(standard, graph, own, inputs[0], states, bool(side))
+            else:
+                output, final = scan(g, graph, own, inputs, states, real, bool(side))
+            outputs.append(output)
+            finals.append([g("Unsqueeze", state, [0]) for state in final if with_finals])
+        inputs = [g("Concat", *outputs, axis=2)]
     return inputs[0], [g("Concat", *each, axis=0) for each in zip(*finals, strict=True)]
 
 
-def _operator(
-    g: Builder,
-    standard: Standard,
-    graph: Graph,
-    sides: Sequence[Weights],
-    x: str,
-    lengths: str,
-    states: Sequence[str],
-) -> list[str]:
-    """The output `[time, directions, batch, hidden]`, and the final states."""
-    op, gates, attributes = standard
-    hidden = graph.output_width
+@dataclass(frozen=True)
+class _Operators:
+    """Runs ONNX's operators forwards over all steps, so that padding always comes last."""
 
-    def stacked(parts: Sequence[Terms], *columns: int) -> Floats:
-        """`[directions, parts * hidden, *columns]`"""
-        total = np.zeros((len(sides), len(parts), hidden, *columns), np.float32)
-        for side, weights in enumerate(sides):
+    g: Builder
+    lengths: str
+    real: str
+    finite: bool
+    with_finals: bool
+
+    def run(
+        self,
+        standard: Standard,
+        graph: Graph,
+        weights: Weights,
+        x: str,
+        initial: Sequence[str],
+        reverse: bool,
+    ) -> tuple[str, list[str]]:
+        """One direction, with the results of `scan`."""
+        g, (op, gates, attributes), hidden = self.g, standard, graph.output_width
+
+        def stacked(parts: Sequence[Terms], *columns: int) -> Floats:
+            """`[1, parts * hidden, *columns]`"""
+            total = np.zeros((len(parts), hidden, *columns), np.float32)
             for part, terms in enumerate(parts):
                 for factor, name in terms:
-                    total[side, part] += factor * (1 if name is None else weights[name])
-        return total.reshape(len(sides), -1, *columns)
+                    total[part] += factor * (1 if name is None else weights[name])
+            return total.reshape(1, -1, *columns)
 
-    of_input, of_state, biases, state_biases, peepholes = zip(*gates, strict=True)
-    return g.several(
-        1 + len(states),
-        op,
-        x,
-        g.weight(stacked(of_input, graph.inputs[0][1])),
-        g.weight(stacked(of_state, hidden)),
-        g.constant(stacked(biases + state_biases)),
-        g("Cast", lengths, to=TensorProto.INT32),
-        *states,
-        *([g.constant(stacked(peepholes[:3]))] if any(peepholes) else []),
-        hidden_size=hidden,
-        direction="bidirectional" if len(sides) == 2 else "forward",
-        # The one attribute that is a list, of activations, has an entry for each direction.
-        **{key: v * len(sides) if isinstance(v, list) else v for key, v in attributes.items()},
-    )
+        def turned(steps: str) -> str:
+            return g("ReverseSequence", steps, g("Max", self.lengths, 1)) if reverse else steps
 
+        of_input, of_state, biases, state_biases = zip(*gates, strict=True)
+        fed = x = turned(x)
+        matrix = g.weight(stacked(of_input, graph.inputs[0][1]))
+        if op == "LSTM" and self.with_finals:
+            fed, matrix = self._keeping_memory(x, matrix, hidden)
+        output, _, *memory = g.several(
+            1 + len(initial),
+            op,
+            fed,
+            matrix,
+            g.weight(stacked(of_state, hidden)),
+            g.constant(stacked(biases + state_biases)),
+            "",
+            *(g("Unsqueeze", state, [0]) for state in initial),
+            hidden_size=hidden,
+            **attributes,
+        )
+        output, memory = g("Squeeze", output, [1]), [g("Squeeze", c, [0]) for c in memory]
+        if not self.finite and op != "RNN":
+            output, *memory = self._with_nan(x, initial, output, memory)
+        finals = self._finals(initial, output, memory) if self.with_finals else []
+        return g("Where", self.real, turned(output), 0.0), finals
 
-def _with_nan(
-    g: Builder,
-    directions: int,
-    x: str,
-    lengths: str,
-    states: Sequence[str],
-    output: str,
-    finals: Sequence[str],
-) -> list[str]:
-    """Put back the NaN that the clipped activations of ONNX Runtime's LSTM and GRU would hide.
+    def _keeping_memory(self, x: str, matrix: str, hidden: int) -> tuple[str, str]:
+        """One more input, which in the padding makes an LSTM write nothing and forget nothing.
 
-    One infinity in a row only saturates the gates. Two of them meet with opposite signs.
-    """
+        The operator gives the memory only after the very last step.
+        """
+        g, signs = self.g, np.repeat([-1, 0, 1, 0], hidden).reshape(1, -1, 1)
+        padding = g("Where", self.real, 0.0, _LARGE)
+        return (
+            g("Concat", g("Where", self.real, x, 0.0), padding, axis=2),
+            g("Concat", matrix, g.constant(_LARGE * signs), axis=2),
+        )
 
-    def count(op: str, values: str) -> str:
-        return g("ReduceSum", g("Cast", g(op, values), to=FLOAT), [2])
+    def _finals(self, initial: Sequence[str], output: str, memory: Sequence[str]) -> list[str]:
+        g, lengths = self.g, self.g("Unsqueeze", self.lengths, [1])
+        rows = g("Unsqueeze", g.positions(output, 1), [1])
+        ends = g("Concat", g("Max", g("Sub", lengths, 1), 0), rows, axis=1)
+        finals, ran = [g("GatherND", output, ends), *memory], g("Greater", lengths, 0)
+        return [g("Where", ran, *pair) for pair in zip(finals, initial, strict=True)]
 
-    real = real_steps(g, x, lengths)
-    faults = g("Add", count("IsNaN", x), g("Floor", g("Mul", count("IsInf", x), 0.5)))
-    faults = g("Unsqueeze", g("Where", real, faults, 0.0), [1])
-    so_far = g("Concat", *(g("CumSum", faults, 0, reverse=n) for n in range(directions)), axis=1)
-    so_far = g("Sum", so_far, *(count("IsNaN", state) for state in states))
-    spoilt = g("And", g("Greater", so_far, 0.0), g("Unsqueeze", real, [1]))
-    ever = g("Greater", g("ReduceMax", so_far, axes=[0], keepdims=0), 0.0)
-    return [g("Where", spoilt, np.nan, output), *(g("Where", ever, np.nan, f) for f in finals)]
+    def _with_nan(
+        self, x: str, initial: Sequence[str], output: str, memory: Sequence[str]
+    ) -> list[str]:
+        """Put back the NaN that the clipped activations of ONNX Runtime's LSTM and GRU would hide.
+
+        One infinity in a row only saturates the gates. Two of them meet with opposite signs.
+        """
+        g = self.g
+
+        def count(op: str, values: str) -> str:
+            return g("ReduceSum", g("Cast", g(op, values), to=FLOAT), [-1])
+
+        faults = g("Add", count("IsNaN", x), g("Floor", g("Mul", count("IsInf", x), 0.5)))
+        so_far = g("CumSum", g("Where", self.real, faults, 0.0), 0)
+        spoilt = g("Greater", g("Sum", so_far, *(count("IsNaN", s) for s in initial)), 0.0)
+        ever = g("Gather", spoilt, -1)
+        return [g("Where", spoilt, np.nan, output), *(g("Where", ever, np.nan, c) for c in memory)]
 
 
 def real_steps(g: Builder, x: str, lengths: str) -> str:
     """`[time, batch, 1]`: false in the padding."""
     return g("Less", g("Unsqueeze", g.positions(x, 0), [1, 2]), g("Unsqueeze", lengths, [1]))
-
-
-def _scans(
-    g: Builder,
-    graph: Graph,
-    sides: Sequence[Weights],
-    inputs: Sequence[str],
-    lengths: str,
-    states: Sequence[str],
-) -> tuple[str, list[str]]:
-    real = real_steps(g, inputs[0], lengths)
-    outputs, finals = [], []
-    for side, weights in enumerate(sides):
-        initial = [g("Gather", state, side) for state in states]
-        output, final = scan(g, graph, weights, inputs, initial, real, reverse=bool(side))
-        outputs.append(output)
-        finals.append([g("Unsqueeze", state, [0]) for state in final])
-    joined = [g("Concat", *each, axis=0) for each in zip(*finals, strict=True)]
-    return g("Concat", *outputs, axis=2), joined

@@ -2,10 +2,11 @@
 
 Names play no part. Sums and products are multiplied out, so the order of terms, paired or missing
 biases, and `(1 - z) * n + z * h` against `n + z * (h - n)` make no difference either.
+
+An LSTM with peepholes does not count, since OpenVINO ignores that input of the operator.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import permutations, product
 from typing import Any, NamedTuple
 
@@ -29,7 +30,6 @@ class Gate(NamedTuple):
     of_state: Terms
     bias: Terms
     state_bias: Terms = ()
-    peephole: Terms = ()
 
     def negated(self) -> "Gate":
         return Gate(*(tuple((-factor, name) for factor, name in terms) for terms in self))
@@ -81,13 +81,11 @@ class _Step:
             self._among(output, "sigmoid"),
             self._among(output, "tanh"),
         ):
-            kept, added = _factors(f, self.c), _factors(i, g)
-            if memory == {kept: 1, added: 1} == self._argument(squashed) and output == {
+            expected = {_factors(f, self.c): 1, _factors(i, g): 1}
+            if memory == expected == self._argument(squashed) and output == {
                 _factors(o, squashed): 1
             }:
-                old = [(self.c,)]
-                gates = [self._gate(i, old), self._gate(o, [kept, added]), self._gate(f, old)]
-                found = [gate for gate in (*gates, self._gate(g)) if gate]
+                found = [gate for gate in map(self._gate, (i, o, f, g)) if gate]
                 return Standard("LSTM", found, {}) if len(found) == 4 else None
         return None
 
@@ -118,12 +116,10 @@ class _Step:
                     return Standard("GRU", [update, reset, gate], attributes)
         return None
 
-    def _gate(self, position: int, memory: Sequence[Factors] = ()) -> Gate | None:
-        """The gate at `position`, which may peep at the sum of the products in `memory`."""
+    def _gate(self, position: int) -> Gate | None:
         parts = self._parts(position)
-        peepholes = {parts.pop(((), factors), ()) for factors in memory} or {()}
         x, h, bias = (parts.pop((operand, ()), ()) for operand in ((self.x,), (self.h,), ()))
-        return None if parts or len(peepholes) > 1 else Gate(x, h, bias, peephole=peepholes.pop())
+        return None if parts else Gate(x, h, bias)
 
     def _parts(self, position: int) -> dict[tuple[Factors, Factors], Terms]:
         """An activation's weights, by what a matrix is applied to and what multiplies the result.
