@@ -6,8 +6,9 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+import recurra
 from recurra.errors import DataError
 from recurra.tasks.transcribe.ocr import Ocr
 from support.ocr_data import render, trained
@@ -117,6 +118,46 @@ def test_lossless_forms_give_the_same_feature_map(form):
 def test_blank_paper_says_nothing(blank):
     found = trained().predict(blank)
     assert (found.text, found.confidence) == ("", 1.0)
+
+
+def page(lines, pitch=44):
+    image = Image.new("L", (400, pitch * len(lines) + 40), 255)
+    for number, line in enumerate(lines):
+        image.paste(render(line, margin=0), (20, 20 + number * pitch))
+    return image
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        page,
+        lambda lines: page(lines, 33),
+        lambda lines: ImageOps.invert(page(lines)),
+        lambda lines: ImageOps.expand(ImageOps.expand(page(lines), 2, 0), 9, 255),
+        lambda lines: page(lines).rotate(4, Image.Resampling.BICUBIC, expand=True, fillcolor=255),
+    ],
+    ids=["plain", "tight", "light on dark", "framed", "askew"],
+)
+def test_each_line_of_a_page_is_read(form):
+    lines = ["427北3é24 7742", "7234 北324", "342"]
+    found = trained().predict([saved(form(lines)), saved(Image.new("L", (9, 9))), saved(LINE)])
+    assert [each.text for each in found] == ["\n".join(lines), "", TEXT]
+
+
+def test_a_page_is_scored_and_learnt_as_one_text(tmp_path):
+    page(["4273", "7742"]).save(path := tmp_path / "a.png")
+    assert recurra.evaluate(trained(), [(path, "4273\n7742")]).cer == 0
+    assert len(Ocr().read(path)) > sum(map(len, Ocr().read_lines(path)))
+
+
+@pytest.mark.parametrize("text", ["mini union", "gypsy jog", "EEE TTT", "i", "=", "8", "%", "a_b;"])
+@pytest.mark.parametrize("rule", [None, 28, 42, 50])
+def test_one_line_is_not_cut(text, rule):
+    draw = ImageDraw.Draw(image := Image.new("L", (220, 60), 255))
+    draw.text((10, 38), text, 0, ImageFont.load_default(32), anchor="ls")
+    if rule:
+        draw.line((5, rule, 215, rule), 0, 2)
+    assert len(Ocr().read_lines(saved(image))) == 1
 
 
 def test_a_stroke_is_not_taken_for_a_rule():

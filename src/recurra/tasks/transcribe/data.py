@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from recurra.errors import DataError
 from recurra.tasks.base import Notify, Source
 from recurra.tasks.pairs import Pair, read_pairs
 from recurra.tasks.transcribe.ctc import frames_needed, normalise_text
-from recurra.tasks.transcribe.features import HEIGHT, FeatureMap, Sample, frames
+from recurra.tasks.transcribe.features import HEIGHT, MAX_COLUMNS, FeatureMap, Sample, frames
 from recurra.tasks.transcribe.front_end import FrontEnd
 from recurra.text.files import read_text, visible_files
+
+T = TypeVar("T")
 
 _TRUTH = ".gt.txt"
 _STAGES = (".bin", ".nrm")  # OCRopus and Kraken keep the text of `a.bin.png` in `a.gt.txt`.
@@ -132,7 +134,7 @@ class Corpus:
     def add(self, entries: Iterable[Entry], notify: Notify) -> list[StoredSample]:
         """Read the files, and keep those that can be learnt from."""
         kept = []
-        for entry, feature_map in read_features(self.front_end, entries):
+        for entry, feature_map in read_features(self.front_end.read, entries):
             if fault := _fault(feature_map, entry.text):
                 notify(entry.about(f"{entry.path}: {fault}, so it is left out."))
                 continue
@@ -147,12 +149,10 @@ class Corpus:
         return Sample(pixels.reshape(-1, HEIGHT), stored.text)
 
 
-def read_features(
-    front_end: FrontEnd, entries: Iterable[Entry]
-) -> Iterator[tuple[Entry, FeatureMap]]:
+def read_features(read: Callable[[Path], T], entries: Iterable[Entry]) -> Iterator[tuple[Entry, T]]:
     for entry in entries:
         try:
-            yield entry, front_end.read(entry.path)
+            yield entry, read(entry.path)
         except DataError as error:
             raise DataError(entry.about(str(error))) from None
 
@@ -160,6 +160,8 @@ def read_features(
 def _fault(feature_map: FeatureMap, text: str) -> str | None:
     if not text:
         return "has no text"
+    if len(feature_map) > MAX_COLUMNS:
+        return "has too many lines to learn from at once"
     has, needs = frames(len(feature_map)), frames_needed(text)
     if has >= needs:
         return None

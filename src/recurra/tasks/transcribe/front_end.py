@@ -61,7 +61,11 @@ class FrontEnd(Protocol):
     def to_json(self) -> dict[str, Any]:
         """The settings that `restore` reads."""
 
-    def read(self, given: Input) -> FeatureMap: ...
+    def read(self, given: Input) -> FeatureMap:
+        """All of a file as one sample to train on."""
+
+    def read_lines(self, given: Input) -> list[FeatureMap]:
+        """The parts of a file that are transcribed apart."""
 
     def vocabulary(self, texts: Sequence[str]) -> list[str]:
         """The words that a model trained on `texts` should prefer, if any."""

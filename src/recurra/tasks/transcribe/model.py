@@ -6,6 +6,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice, tee
 from typing import Any, cast, overload
 
 import torch
@@ -29,7 +30,8 @@ class Prediction:
     """What one image or recording says.
 
     Attributes:
-        text: In NFC, with one space between words. Empty for blank paper or silence.
+        text: In NFC, with one space between words and a line end between an image's lines.
+            Empty for blank paper or silence.
         confidence: The network's probability of exactly this text, over all its alignments.
         path: The file, unless its bytes were given.
     """
@@ -100,7 +102,7 @@ class Transcriber(Model):
         if isinstance(inputs, str | bytes | io.IOBase) or not isinstance(inputs, Iterable):
             return self.predict([cast(Input, inputs)])[0]  # Reading it refuses any other kind.
         files = list(inputs)
-        found = decode(self._network, self._codec, map(self._front_end.read, files))
+        found = self._transcribe(map(self._front_end.read_lines, files))
         return [
             prediction if isinstance(file, bytes) else replace(prediction, path=os.fspath(file))
             for prediction, file in zip(found, files, strict=True)
@@ -120,8 +122,17 @@ class Transcriber(Model):
                 empty[0].about(f"{empty[0].path}: has no text, so all that is read there counts ")
                 + f"as errors. Samples without text: {len(empty):,}."
             )
-        feature_maps = (feature_map for _, feature_map in read_features(self._front_end, entries))
-        return score(truths, (p.text for p in decode(self._network, self._codec, feature_maps)))
+        files = (lines for _, lines in read_features(self._front_end.read_lines, entries))
+        return score(truths, (found.text.replace("\n", " ") for found in self._transcribe(files)))
+
+    def _transcribe(self, files: Iterable[list[FeatureMap]]) -> Iterator[Prediction]:
+        """A prediction for each file's lines, which share batches with those of other files."""
+        counted, read = tee(files)
+        found = decode(self._network, self._codec, chain.from_iterable(read))
+        for count in map(len, counted):
+            lines = list(islice(found, count))
+            text = "\n".join(line.text for line in lines if line.text)
+            yield Prediction(text, math.prod((line.confidence for line in lines), start=1.0))
 
 
 def model_file(

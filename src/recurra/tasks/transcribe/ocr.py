@@ -1,8 +1,8 @@
-"""The OCR front end: decoding an image, normalising its line of text, and augmentation."""
+"""The OCR front end: decoding an image, normalising its lines of text, and augmentation."""
 
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any, BinaryIO, ClassVar, Self
@@ -25,6 +25,7 @@ from recurra.tasks.transcribe.features import (
     near,
 )
 from recurra.tasks.transcribe.front_end import Input, UnreadableError, opened
+from recurra.tasks.transcribe.segmentation import Line, find_lines
 
 MAX_PIXELS = 40_000_000
 
@@ -51,7 +52,7 @@ _LONGEST_WORD = 12
 
 
 class Ocr:
-    """The `FrontEnd` for images of one line."""
+    """The `FrontEnd` for images of text."""
 
     suffixes: ClassVar[Sequence[str]] = (
         ".png",
@@ -80,8 +81,18 @@ class Ocr:
         return {}
 
     def read(self, given: Input) -> FeatureMap:
+        """The lines end to end, a wide space apart."""
+        space = np.zeros((HEIGHT // 2, HEIGHT), np.uint8)
+        parts = [part for line in self.read_lines(given) for part in (space, line)]
+        return np.concatenate([BLANK, *parts[1:]])
+
+    def read_lines(self, given: Input) -> list[FeatureMap]:
         with opened(given) as file:
-            return _line_features(_read_grey(file))
+            if (ink := _ink(_read_grey(file))) is None:
+                return []
+            page = _without_frame(ink)
+            lines = find_lines(page > _MARKED)
+            return list(map(_line_features, _cut_out(page, lines) if lines else [ink]))
 
     def vocabulary(self, texts: Sequence[str]) -> list[str]:
         """None: print shows its spelling, and a misprint is to be read as it stands."""
@@ -124,7 +135,7 @@ def _read_grey(file: BinaryIO) -> Grey:
 
 def _open(file: BinaryIO) -> Image.Image:
     """Check the header, before any pixel is decoded."""
-    too_large = f"the image has over {MAX_PIXELS:,} pixels. Crop it to one line of text."
+    too_large = f"the image has over {MAX_PIXELS:,} pixels. Crop it, or scale it down."
     try:
         with _FILTERS, warnings.catch_warnings(action="ignore"):
             image = Image.open(file, formats=_FORMATS)
@@ -178,11 +189,30 @@ def _backdrop(grey: Image.Image, alpha: Image.Image) -> int:
     return 255 if shades.mean[0] < 128 else 0
 
 
-def _line_features(grey: Grey) -> FeatureMap:
-    """Normalise the contrast, then crop, deskew and scale the line."""
-    ink = _ink(grey)
-    if ink is None:
-        return BLANK
+def _without_frame(ink: Grey) -> Grey:
+    """What lies inside a frame, whose sides would bridge the gaps between lines."""
+    inside = ink[_box(ink > _MARKED)]
+    if (_rim(inside) > _MARKED).mean() > 0.9:
+        for width in range(1, min(inside.shape) // 8):
+            if _rim(inner := inside[width:-width, width:-width]).max() <= _MARKED:
+                return inner
+    return ink
+
+
+def _cut_out(ink: Grey, lines: Sequence[Line]) -> Iterator[Grey]:
+    """Each line's ink, levelled, and padded as the page's is."""
+    source = Image.fromarray(ink)
+    for top, bottom, slope in lines:
+        size, shear = (source.width, bottom - top), (1, 0, 0, slope, 1, top)
+        part = np.asarray(
+            source.transform(size, Image.Transform.AFFINE, shear, Image.Resampling.BILINEAR)
+        )
+        if part.max(initial=0) > _MARKED:
+            yield np.pad(part, 1)
+
+
+def _line_features(ink: Grey) -> FeatureMap:
+    """Crop, deskew and scale a line."""
     _erase_rules(ink)
     left, right, middle, slope, spread = _measure(ink)
     scale = _SPREAD / spread
@@ -213,9 +243,7 @@ def _ink(grey: Grey) -> Grey | None:
     distance = _distance(grey, _median(_rim(grey)))
     if (contrast := _contrast(distance)) is None:
         return None
-    marked = distance > contrast / 2
-    rows, columns = (np.flatnonzero(marked.any(axis=axis)) for axis in (1, 0))
-    box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    box = _box(distance > contrast / 2)
     # The rim was not the paper if the line lies on a panel or in a frame, or touches the edges.
     other = distance[box] > _GRAIN * contrast
     enclosed = _rim(other).mean() > 0.9 or other.shape == grey.shape
@@ -279,6 +307,11 @@ def _measure(ink: Grey) -> tuple[float, float, float, float, float]:
 def _distance(grey: Grey, paper: int) -> Grey:
     distance: Grey = abs(np.arange(256) - paper).astype(np.uint8)[grey]
     return distance
+
+
+def _box(marked: NDArray[np.bool_]) -> tuple[slice, slice]:
+    rows, columns = (np.flatnonzero(marked.any(axis=axis)) for axis in (1, 0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def _rim(pixels: NDArray[np.uint8 | np.bool_]) -> Grey:

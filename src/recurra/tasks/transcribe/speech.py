@@ -90,6 +90,9 @@ class Speech:
         with opened(given) as file:
             return _log_mel_features(_read_channels(file, self.rate), self.rate)
 
+    def read_lines(self, given: Input) -> list[FeatureMap]:
+        return [self.read(given)]
+
     def vocabulary(self, texts: Sequence[str]) -> list[str]:
         return closed_vocabulary(texts)
 

@@ -49,9 +49,8 @@ class _TranscriptionTask(Task["Transcriber"]):
 
     def format_prediction(self, prediction: "Prediction") -> list[str]:
         """A line of a training list, with the confidence as a further column."""
-        return [
-            f"{plain(prediction.path or '')}\t{plain(prediction.text)}\t{prediction.confidence:.2f}"
-        ]
+        text = plain(prediction.text.replace("\n", " "))
+        return [f"{plain(prediction.path or '')}\t{text}\t{prediction.confidence:.2f}"]
 
     def format_scores(self, scores: "Evaluation") -> list[str]:
         rows = [
@@ -63,7 +62,7 @@ class _TranscriptionTask(Task["Transcriber"]):
 
 
 class OcrTask(_TranscriptionTask):
-    """The text of an image of one line."""
+    """The text of an image."""
 
     noun = "OCR"
     summary = "Learn to read images of lines of text."
