@@ -75,3 +75,33 @@ def test_the_page_stops_at_a_blank():
     assert "stops at the blank" in inner["notes"][0]
     with pytest.raises(ExplainError, match="some text before the blank"):
         page(model, "___ speak")
+
+
+@pytest.mark.parametrize(
+    ("text", "choices"),
+    [
+        ("i grew up in ___ and i speak spanish", None),
+        ("i grew up in ___", None),
+        ("in spain and i speak ___", ["french", "spanish", "old norse"]),
+        ("in spain and i speak", ["french", "中文"]),
+    ],
+)
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_a_blank_and_choices_have_the_answer_of_predict(text, choices, recurrent):
+    model = recurrent_model() if recurrent else language_model(ngram=6)
+    answers = content(model, text, choices=choices)["places"][-1]
+    ranking = model.predict(text, choices=choices).ranking[:5]
+    assert [answer["name"] for answer in answers] == [filler.text for filler in ranking]
+    shares = [filler.probability for filler in ranking]
+    assert [chance(answer["odds"]) for answer in answers] == pytest.approx(shares, abs=1e-6)
+
+
+def test_a_filler_rests_on_both_sides_of_the_blank():
+    model, choices = language_model(ngram=6), ["spain", "france"]
+    words = ["up", "in", "___", "and", "i", "speak", "spanish"]
+    best = content(model, " ".join(words), choices=choices)["places"][-1][0]
+    for position, fall in zip([0, 1, 3, 4, 5, 6], best["influence"], strict=True):
+        edited = " ".join([*words[:position], "zzz", *words[position + 1 :]])
+        truth = {f.text: f.probability for f in model.predict(edited, choices=choices).ranking}
+        assert chance(best["odds"] - fall) == pytest.approx(truth["spain"], rel=1e-4)
+    assert best["influence"][-1] > 1

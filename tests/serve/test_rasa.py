@@ -13,9 +13,10 @@ def parse(client, text):
     return client.ask("/model/parse", text=text, message_id="b2831e73")
 
 
-def converted(in_scope=True, **ranking):
+def converted(in_scope=True, fallback=None, **ranking):
     ranked = [{"intent": name, "confidence": share} for name, share in ranking.items()]
-    return from_prediction({"text": "a", "in_scope": in_scope, "slots": [], "ranking": ranked})
+    prediction = {"text": "a", "in_scope": in_scope, "slots": [], "ranking": ranked}
+    return from_prediction(prediction, fallback or {})
 
 
 def test_a_sentence_has_rasas_shape(client):
@@ -51,7 +52,8 @@ def test_out_of_scope_is_a_fallback_in_front_of_the_ranking(client):
 @pytest.mark.parametrize("trained", ["out_of_scope", "out_of_scope/other", "nlu_fallback"])
 def test_a_trained_intent_for_the_rest_is_kept(trained):
     answer = converted(False, **{trained: 0.75, "book": 0.25})
-    assert answer["intent"] == {"name": trained.partition("/")[0], "confidence": 0.75}
+    full = {"full_retrieval_intent_name": trained} if "/" in trained else {}
+    assert answer["intent"] == {"name": trained.partition("/")[0], "confidence": 0.75, **full}
     assert len(answer["intent_ranking"]) == 2
 
 
@@ -72,6 +74,49 @@ def test_a_retrieval_intent_is_split_as_by_a_response_selector():
         "confidence": pytest.approx(0.75),
         "utter_action": "utter_faq/hours",
     }
+    assert selector["default"] == selector["faq"]
+    assert answer["intent"]["full_retrieval_intent_name"] == "faq/hours"
+
+
+def test_the_default_selector_goes_with_the_intent():
+    answer = converted(**{"chat/joke": 0.4, "faq/hours": 0.35, "faq/prices": 0.25})
+    assert answer["intent"]["name"] == "faq"
+    assert answer["response_selector"]["default"]["response"]["intent_response_key"] == "faq/hours"
+    assert set(converted(**{"book": 0.9, "faq/hours": 0.1})["intent"]) == {"name", "confidence"}
+
+
+@pytest.mark.parametrize(
+    ("shares", "name"),
+    [
+        ({"book": 0.5, "seat": 0.1}, "book"),
+        ({"book": 0.49, "seat": 0.1}, "nlu_fallback"),
+        ({"book": 0.55, "seat": 0.45}, "nlu_fallback"),
+        ({"faq/a": 0.45, "faq/b": 0.45, "seat": 0.1}, "faq"),
+        ({"book": 1.0}, "book"),
+        ({}, None),
+    ],
+)
+def test_a_projects_thresholds_decide_the_fallback(shares, name):
+    answer = converted(True, {"threshold": 0.5, "ambiguity_threshold": 0.2}, **shares)
+    assert answer["intent"]["name"] == name
+    if name == "nlu_fallback":
+        assert answer["intent"] == answer["intent_ranking"][0] == {"name": name, "confidence": 0.5}
+    assert converted(**shares)["intent"]["name"] != "nlu_fallback"
+
+
+def test_a_project_is_served_with_its_threshold_and_all_its_responses(tmp_path):
+    blocks = [f"- intent: faq/{name}\n  examples: [{name} please]\n" for name in "abcdefghijkl"]
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "nlu.yml").write_text("nlu:\n" + "".join(blocks))
+    (tmp_path / "config.yml").write_text("pipeline:\n- {name: FallbackClassifier, threshold: 0.99}")
+    with pytest.warns(UserWarning, match="by the same thresholds"):
+        train(tmp_path, epochs=2).save(tmp_path / "m.recurra")
+    with serving(tmp_path / "m.recurra", scope_threshold=0) as client:
+        answer = parse(client, "please")
+        assert parse(client, "")["intent"] == {"name": "nlu_fallback", "confidence": 0.99}
+        assert len(client.ask(text="please")["ranking"]) == 10
+    assert answer["intent_ranking"] == [{"name": "faq", "confidence": pytest.approx(1)}]
+    assert len(answer["response_selector"]["default"]["ranking"]) == 10
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from recurra.cli import main
+from recurra.serve.logs import StandardErrorHandler
 from support.servers import RELEASED, Client, read_to_end, request_bytes, wait_until
 
 
@@ -64,6 +66,31 @@ def test_one_worker_stops_cleanly_and_prints_predictions_when_asked(tmp_path):
     assert process.returncode == 0
     assert json.loads(printed.splitlines()[0]) == answer
     assert re.fullmatch(r"[\d :-]+ Stopped\.\n", log)
+
+
+def test_a_pipe_that_nobody_reads_holds_up_neither_answers_nor_stopping(tmp_path):
+    with started(tmp_path, "--log-predictions") as (process, client):
+        texts, asked = [" " * 10_000] * 100, 0
+        while not client.metric("recurra_lost_log_lines_total"):
+            asked += len(client.ask(texts=texts))
+            assert asked < 2000
+        assert client.get("/health").status_code == 200
+        process.terminate()
+        assert process.wait(60) == 0
+        printed, log = process.communicate()
+    lost = int(re.search(r"([\d,]+) predictions were not printed", log)[1].replace(",", ""))
+    assert lost + printed.count("\n") == asked
+
+
+def test_the_log_does_not_wait_for_its_reader(monkeypatch):
+    reading, writing = os.pipe()
+    with open(reading) as reader, open(writing, "w") as stream:
+        monkeypatch.setattr(sys, "stderr", stream)
+        handler, lines = StandardErrorHandler(), [f"{number:99}" for number in range(2000)]
+        for line in lines:  # More than a pipe holds.
+            handler.handle(logging.makeLogRecord({"msg": line}))
+        assert [reader.readline()[:-1] for _ in lines] == lines
+        handler.flush()
 
 
 def test_workers_share_their_counts_and_stop_together(tmp_path):

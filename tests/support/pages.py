@@ -24,9 +24,9 @@ def recurrent_model(**settings):
     return language_model(**{"hidden": 12, "layers": 2, "epochs": 2, **settings})
 
 
-def content(model, text):
+def content(model, text, **options):
     """The page's data, with its arrays unpacked."""
-    data = re.search(r'id="content">(.*?)</script>', page(model, text))[1]
+    data = re.search(r'id="content">(.*?)</script>', page(model, text, **options))[1]
     return json.loads(data, object_hook=_unpacked)
 
 

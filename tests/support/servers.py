@@ -50,12 +50,22 @@ class Client(httpx2.Client):
 
 
 @contextmanager
-def serving(model=RELEASED, **options):
-    """A `Client` of a server that runs on a thread of this process."""
+def serving(model=RELEASED, port=0, prefix="", **options):
+    """A `Client` of a server that runs on a thread of this process.
+
+    With a `prefix` it is reached as through a proxy, which takes that off and says nothing of it.
+    """
     app = create_app(Options(model, **options))
-    server = uvicorn.Server(configuration(app, log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    async def proxy(scope, receive, send):
+        if "path" in scope:
+            inside = scope["path"].startswith(prefix)
+            scope["path"] = scope["path"].removeprefix(prefix) if inside else "/nowhere"
+        await app(scope, receive, send)
+
+    server = uvicorn.Server(configuration(proxy, log_config=None))
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}"
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -91,16 +90,9 @@ def serve(
         allow_host or (),
         cors or (),
         given.get("scope_threshold"),
-        _print_predictions if log_predictions else None,
+        log_predictions,
     )
     server.run(options, port, workers)
-
-
-def _print_predictions(records: list[dict[str, Any]]) -> None:
-    with suppress(OSError):  # A full disk or a closed pipe must not fail the requests.
-        for record in records:  # A write for each line, so that workers' lines do not mix.
-            print_json([record])
-            sys.stdout.flush()
 
 
 def export(

@@ -9,7 +9,7 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from importlib.resources import files
@@ -42,19 +42,25 @@ class ExplainError(RecurraError):
 class _Explainable(Protocol):
     """What a page asks of a model from `recurra.load`."""
 
-    def explanation(self, text: str, now: datetime | str | None) -> dict[str, Any]: ...
+    def explanation(self, text: str, **options: Any) -> dict[str, Any]: ...
 
 
-def page(model: _Explainable, text: str, *, now: datetime | str | None = None) -> str:
+def page(
+    model: _Explainable,
+    text: str,
+    *,
+    now: datetime | str | None = None,
+    choices: Sequence[str] | None = None,
+) -> str:
     """The page for `text`. It needs PyTorch only if the model does, and threads may share a model.
 
-    Dates count from `now`. A text that is empty, or too long to explain in a few seconds, raises
-    an `ExplainError`.
+    `now` and `choices` are those of the model's `predict`. A text that is empty, or too long to
+    explain in a few seconds, raises an `ExplainError`.
     """
     if not isinstance(model, _Explainable):
         raise ExplainError(f"Expected a model from recurra.load, but got {type(model).__name__}.")
     _check_text(text)
-    return _render({"text": text, **model.explanation(text, now)})
+    return _render({"text": text, **model.explanation(text, now=now, choices=choices)})
 
 
 @cache

@@ -5,11 +5,10 @@ import logging
 import re
 import time
 import traceback
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
@@ -22,6 +21,7 @@ from recurra.errors import RecurraError
 from recurra.serve import routes
 from recurra.serve.access import Callers, Token
 from recurra.serve.batcher import Batcher
+from recurra.serve.logs import PredictionLog
 from recurra.serve.metrics import Metrics
 from recurra.serve.reload import Watcher
 from recurra.serve.schemas import VERSION, Record, Refusal
@@ -47,7 +47,7 @@ class Options:
         allowed_hosts: Names besides `localhost` by which clients reach the server, or `*`.
         cors_origins: Other sites whose pages may call the server, or `*`.
         scope_threshold: Takes the place of a slot model's own.
-        on_predictions: Is given every answer, as the objects that `/predict` sends.
+        log_predictions: Whether to print every prediction on standard output, as a JSON line.
     """
 
     model: Path | str
@@ -56,7 +56,7 @@ class Options:
     allowed_hosts: Sequence[str] = ()
     cors_origins: Sequence[str] = ()
     scope_threshold: float | None = None
-    on_predictions: Callable[[list[dict[str, Any]]], None] | None = None
+    log_predictions: bool = False
 
     def __post_init__(self) -> None:
         # An empty token is most often a variable that was not set, and must not open the server.
@@ -97,20 +97,26 @@ def create_app(options: Options, spare: Path | None = None) -> FastAPI:
         origins=options.cors_origins,
     )
 
+    printed = PredictionLog(metrics.count_lost_lines)
+
     def report(records: list[Record]) -> None:
         metrics.count_predictions(records)
-        if options.on_predictions:
-            options.on_predictions(records)
+        if options.log_predictions:
+            printed.write(records)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with watcher.watching():
             yield
+        printed.close()
 
     app = FastAPIOffline(
         title="Recurra",
         version=VERSION,
+        docs_url=None,  # `add_pages` gives one with relative addresses, as this server's is.
         redoc_url=None,
+        static_url=f"/{routes.SWAGGER_FOLDER}",
+        servers=[{"url": "."}],
         lifespan=lifespan,
         redirect_slashes=False,  # The new address would be wrong behind a proxy.
         separate_input_output_schemas=False,
@@ -120,9 +126,10 @@ def create_app(options: Options, spare: Path | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.watcher = watcher
-    routes.add_model_routes(app, watcher, Batcher(report), token)
+    batcher = Batcher(report)
+    routes.add_model_routes(app, watcher, batcher, token)
     routes.add_server_routes(app, watcher, metrics, token)
-    routes.add_page(app)
+    routes.add_pages(app, watcher, batcher, token)
     app.add_middleware(_Gateway, callers, metrics)
     if options.cors_origins:
         app.add_middleware(

@@ -50,6 +50,7 @@ class Metrics:
         self._intents = lru_cache(intents.labels)
         self._texts = counter("texts_total", "Texts that the model read.")
         self._out_of_scope = counter("out_of_scope_total", "Texts that were out of scope.")
+        self._lost = counter("lost_log_lines_total", "Predictions that could not be printed.")
         self._reloads = {True: reloads.labels("loaded"), False: reloads.labels("refused")}
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
@@ -66,6 +67,9 @@ class Metrics:
 
     def count_reload(self, loaded: bool) -> None:
         self._reloads[loaded].inc()
+
+    def count_lost_lines(self, count: int) -> None:
+        self._lost.inc(count)
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

@@ -1,16 +1,19 @@
 """Predictions and button payloads in the shape of Rasa's `/model/parse`."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from recurra.serve.schemas import Record, Refusal, parse_json
-from recurra.tasks.slots.model import OUT_OF_SCOPE
 
+_FALLBACK = "nlu_fallback"
+# Rasa's names for what a bot does not handle. A model that has learnt one may answer with it.
+_UNHANDLED = ("out_of_scope", _FALLBACK)
 # Rasa gives a fallback the threshold of its FallbackClassifier, and this is the default.
-_FALLBACK = {"name": "nlu_fallback", "confidence": 0.3}
+_FALLBACK_CONFIDENCE = 0.3
+_RANKED = 10
 _NO_INTENT = {"name": None, "confidence": 0.0}
 _SAME_IN_RASA: Sequence[str] = ("start", "end", "value", "role", "group")
 _PAYLOAD = re.compile(r"/([^{@]+)(?:@([\d.]+)\s*)?(\{.+\})?", re.ASCII | re.DOTALL)
@@ -21,6 +24,7 @@ _MAX_PAYLOAD_VALUES = 256
 class Intent(BaseModel):
     name: str | None = Field(description="Null for a model without intents.")
     confidence: float
+    full_retrieval_intent_name: str | None = Field(None, description="Such as `faq/hours`.")
 
 
 class Entity(BaseModel):
@@ -42,8 +46,11 @@ class ParseResult(BaseModel):
     response_selector: dict[str, Any] = Field({}, description="For intents such as `faq/hours`.")
 
 
-def from_prediction(prediction: Record) -> Record:
-    """Rasa's answer, from the JSON of a slot model's prediction."""
+def from_prediction(prediction: Record, fallback: Mapping[str, float]) -> Record:
+    """Rasa's answer, from the JSON of a slot model's prediction that ranks all of `faq/...`.
+
+    `fallback` has the thresholds of the project's FallbackClassifier, if it had one.
+    """
     # To Rasa, faq/hours is the intent faq and one of its responses.
     groups: dict[str, dict[str, float]] = {}
     for ranked in prediction["ranking"]:
@@ -54,15 +61,34 @@ def from_prediction(prediction: Record) -> Record:
         for name, group in groups.items()
     ]
     ranking.sort(key=lambda intent: intent["confidence"], reverse=True)
+    names = [each["name"] for each in ranking]
+    selected = {name: _selection(groups[name]) for name in names if set(groups[name]) != {name}}
+    del ranking[_RANKED:]
     intent = ranking[0] if ranking else _NO_INTENT
-    if not prediction["in_scope"] and intent["name"] not in (OUT_OF_SCOPE, _FALLBACK["name"]):
-        intent = _FALLBACK
+    is_foreign = not prediction["in_scope"] and intent["name"] not in _UNHANDLED
+    if is_foreign or _is_unsure(ranking, fallback):
+        intent = {"name": _FALLBACK, "confidence": fallback.get("threshold", _FALLBACK_CONFIDENCE)}
         ranking.insert(0, intent)
+    elif own := selected.get(intent["name"]):
+        intent = {**intent, "full_retrieval_intent_name": own["response"]["intent_response_key"]}
     result = _result(prediction["text"], intent, ranking, list(map(_entity, prediction["slots"])))
-    selected = {name: _selection(group) for name, group in groups.items() if set(group) != {name}}
     if selected:
-        result["response_selector"] = {"all_retrieval_intents": list(selected), **selected}
+        # Clients read the selector of one intent or the default one, as their pipeline had.
+        result["response_selector"] = {
+            "all_retrieval_intents": sorted(selected),
+            "default": next(iter(selected.values())),
+            **selected,
+        }
     return result
+
+
+def _is_unsure(ranking: list[Record], fallback: Mapping[str, float]) -> bool:
+    match [intent["confidence"] for intent in ranking]:
+        case [best, *_] if best < fallback.get("threshold", 0):
+            return True
+        case [best, second, *_]:
+            return bool(best - second < fallback.get("ambiguity_threshold", 0))
+    return False
 
 
 def from_payload(text: str, intents: Container[str]) -> Record | None:
@@ -104,7 +130,7 @@ def _selection(group: dict[str, float]) -> Record:
     ranking = [{"intent_response_key": k, "confidence": c / total} for k, c in group.items()]
     return {
         "response": {**ranking[0], "utter_action": f"utter_{next(iter(group))}"},
-        "ranking": ranking,
+        "ranking": ranking[:_RANKED],
     }
 
 

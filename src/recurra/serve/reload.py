@@ -1,5 +1,6 @@
 """Loading the model, and picking up a replaced file."""
 
+import copy
 import ctypes
 import gc
 import hashlib
@@ -9,8 +10,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +51,19 @@ class Loaded:
     @property
     def slots(self) -> list[str]:
         return sorted({label.slot for label in self.model.labels}) if self.task.has_intents else []
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return dict(self.model.file.settings["kinds"]) if self.task.has_intents else {}
+
+    @cached_property
+    def for_rasa(self) -> "Loaded":
+        """This model, ranking all its intents if Rasa's `faq` is the sum of several of them."""
+        if not any("/" in intent for intent in self.intents):
+            return self
+        model = copy.copy(self.model)
+        model.ranking_length = len(self.intents)
+        return replace(self, model=model)
 
 
 def load(path: Path, scope_threshold: float | None, like: Loaded | None = None) -> Loaded:

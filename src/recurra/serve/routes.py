@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import Depends, FastAPI, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -19,11 +20,12 @@ from recurra.serve.batcher import Batcher, Job
 from recurra.serve.metrics import Metrics
 from recurra.serve.reload import Watcher
 from recurra.serve.schemas import VERSION, Body, Failure, Record, RecordResponse, Refusal, encodable
-from recurra.tasks.slots.values import moment
+from recurra.text.clock import moment
 
 # Every release reads the files of all earlier ones.
 _FIRST_RELEASE = "0.1.0"
 
+SWAGGER_FOLDER = "static-offline-docs"
 _STATIC = Path(__file__).with_name("static")
 # Nothing comes from outside. Inline code is for the explanation, whose frame inherits this.
 _POLICY = (
@@ -58,6 +60,7 @@ class Status(BaseModel):
     task: str
     intents: list[str]
     slots: list[str]
+    kinds: dict[str, str] = Field(description="Of the slots whose values are resolved.")
     loaded_at: datetime
     reload_error: str | None = Field(description="Why a newer file is not being served.")
 
@@ -65,7 +68,10 @@ class Status(BaseModel):
 def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: Token | None) -> None:
     """Add the routes that ask the model."""
     task = watcher.current.task
-    predict_body, prediction = schemas.predict_body(task), task.prediction_type()
+    predict_body = schemas.with_options(schemas.PredictBody, task, "choices", "top")
+    explain_body = schemas.with_options(schemas.ExplainBody, task, "choices")
+    prediction = task.prediction_type()
+    operation = partial(_operation, example={"text": task.sample_text})
     check_token = token.require if token else None
 
     def job(texts: list[str], body: Body) -> Job:
@@ -80,7 +86,7 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
         "/predict",
         tags=["Model"],
         response_model=prediction | list[prediction],  # type: ignore[valid-type]
-        **_operation(check_token, predict_body),
+        **operation(check_token, predict_body),
     )
     async def predict(request: Request) -> Response:
         """Read `text` and answer with one object, or read `texts` and answer with a list."""
@@ -94,7 +100,7 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
         "/model/parse",
         tags=["Rasa"],
         response_model=rasa.ParseResult,
-        **_operation(token.require_as_rasa if token else None, schemas.ParseBody, also=409),
+        **operation(token.require_as_rasa if token else None, schemas.ParseBody, also=409),
     )
     async def parse(request: Request) -> Response:
         """Read a message or a button's payload, and answer as Rasa does."""
@@ -107,19 +113,20 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
             raise Refusal(400, "Only Rasa's own format is given. Leave out emulation_mode.")
         if pressed := rasa.from_payload(body.text, watcher.current.intents):
             return RecordResponse(pressed)
-        (record,) = await batcher.predict(request, job([body.text], body))
-        return RecordResponse(rasa.from_prediction(record))
+        loaded = watcher.current.for_rasa
+        (record,) = await batcher.predict(request, job([body.text], body)._replace(loaded=loaded))
+        return RecordResponse(rasa.from_prediction(record, loaded.model.fallback))
 
     @app.post(
         "/explain",
         tags=["Model"],
-        **_operation(check_token, schemas.ExplainBody, media_type="text/html"),
+        **operation(check_token, explain_body, media_type="text/html"),
     )
     async def explanation(request: Request) -> Response:
         """The page that `recurra explain` writes."""
-        body = await schemas.read(request, schemas.ExplainBody)
-        now = moment(body.now, body.timezone)
-        write = partial(explain.page, watcher.current.model, body.text, now=now)
+        body = await schemas.read(request, explain_body)
+        now, choices = moment(body.now, body.timezone), getattr(body, "choices", None)
+        write = partial(explain.page, watcher.current.model, body.text, now=now, choices=choices)
         (page,) = await batcher.long.run(request, [write])
         return HTMLResponse(page, headers={"content-security-policy": explain.policy()})
 
@@ -149,6 +156,7 @@ def add_server_routes(app: FastAPI, watcher: Watcher, counts: Metrics, token: To
             task=loaded.task.name,
             intents=loaded.intents,
             slots=loaded.slots,
+            kinds=loaded.kinds,
             loaded_at=loaded.time,
             reload_error=problem and encodable(problem.replace(str(watcher.path), name)),
         )
@@ -159,13 +167,32 @@ def add_server_routes(app: FastAPI, watcher: Watcher, counts: Metrics, token: To
         return Response(counts.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def add_page(app: FastAPI) -> None:
-    """Add the page on which to try the model."""
+def add_pages(app: FastAPI, watcher: Watcher, batcher: Batcher, token: Token | None) -> None:
+    """Add the page on which to try the model, and the API's reference.
+
+    Their addresses are relative, since a proxy may put the server below a prefix without a word.
+    """
     app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
         return FileResponse(_STATIC / "index.html", headers={"content-security-policy": _POLICY})
+
+    @app.get("/examples", include_in_schema=False, **_operation(token.require if token else None))
+    async def examples(request: Request) -> Response:
+        loaded = watcher.current
+        (texts,) = await batcher.long.run(request, [partial(loaded.task.examples, loaded.model)])
+        return RecordResponse(texts)
+
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> Response:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="Recurra's API",
+            swagger_js_url=f"{SWAGGER_FOLDER}/swagger-ui-bundle.js",
+            swagger_css_url=f"{SWAGGER_FOLDER}/swagger-ui.css",
+            swagger_favicon_url="data:,",
+        )
 
 
 def _operation(
@@ -174,6 +201,7 @@ def _operation(
     *,
     also: int = 403,
     media_type: str | None = None,
+    example: Record | None = None,
 ) -> dict[str, Any]:
     """The arguments of a route's decorator for its token, its body and the errors that follow.
 
@@ -185,7 +213,7 @@ def _operation(
         arguments["dependencies"] = [Depends(check_token)]
     if body:  # FastAPI does not read it, so it has to be told.
         codes |= {400, 413, 422, 503}
-        content = {"application/json": {"schema": body.model_json_schema()}}
+        content = {"application/json": {"schema": body.model_json_schema(), "example": example}}
         arguments["openapi_extra"] = {"requestBody": {"required": True, "content": content}}
     responses: dict[int, Record] = {
         code: {"model": Failure, "description": _MEANINGS[code]} for code in sorted(codes)

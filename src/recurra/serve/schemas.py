@@ -78,7 +78,6 @@ def encodable(text: str) -> str:
 
 _Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 _Brief = Annotated[str, Field(max_length=64)]
-_EXAMPLE = "leave Taipei on November 2nd"
 
 
 class Body(BaseModel):
@@ -103,7 +102,6 @@ class PredictBody(Body):
                 {"required": ["text"], "properties": {"text": {"type": "string"}}},
                 {"required": ["texts"], "properties": {"texts": {"type": "array"}}},
             ],
-            "examples": [{"text": _EXAMPLE}],
         }
     )
 
@@ -127,16 +125,10 @@ _OPTION_FIELDS: dict[str, Any] = {
 }
 
 
-def predict_body(task: Task[Any]) -> type[PredictBody]:
-    """What `/predict` takes for a model of this task."""
-    own = {name: field for name, field in _OPTION_FIELDS.items() if name in task.prediction_options}
-    return create_model("PredictBody", __base__=PredictBody, __doc__=PredictBody.__doc__, **own)
-
-
 class ParseBody(Body):
     """What a Rasa client sends. As in Rasa, other fields are ignored."""
 
-    model_config = ConfigDict(extra="ignore", json_schema_extra={"examples": [{"text": _EXAMPLE}]})
+    model_config = ConfigDict(extra="ignore")
 
     text: _Text
     message_id: Any = Field(None, description="Ignored.")
@@ -145,10 +137,16 @@ class ParseBody(Body):
 class ExplainBody(Body):
     """The text to explain."""
 
-    text: _Text = Field(examples=[_EXAMPLE])
+    text: _Text
 
 
 B = TypeVar("B", bound=Body)
+
+
+def with_options(body: type[B], task: Task[Any], *names: str) -> type[B]:
+    """`body` with those of these prediction options that the task has."""
+    own = {name: _OPTION_FIELDS[name] for name in names if name in task.prediction_options}
+    return create_model(body.__name__, __base__=body, __doc__=body.__doc__, **own)
 
 
 async def read(request: Request, schema: type[B], *, malformed: int = 422) -> B:

@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime
 from inspect import get_annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
@@ -152,9 +151,15 @@ class Model:
         """Write the model's one file. If that fails, a file already there is left as it was."""
         modelfile.write(path, self.file)
 
-    def explanation(self, text: str, now: datetime | str | None = None) -> dict[str, Any]:
+    def explanation(self, text: str, **options: Any) -> dict[str, Any]:
         """The content of the page that `recurra.explain.page` makes for a text."""
-        return tasks.find(self.task).explain(self, text, now)
+        return tasks.find(self.task).explain(self, text, **options)
+
+    def __copy__(self) -> Self:
+        """A copy shares the compiled code, which `__reduce__` would have built again."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file,)
@@ -208,6 +213,8 @@ class Task(ABC, Generic[M]):
     """Whether its models have `intents`, `labels` and `with_scope_threshold`, and its predictions
     an intent and slots, as Rasa's protocol needs."""
 
+    sample_text: ClassVar[str] = "hello"
+    """An input for the server's API reference."""
     aligned_output: ClassVar[bool] = False
     """Whether the lines that are printed must match the input's, even where one is refused."""
     least_characters: ClassVar[int] = 500
@@ -262,10 +269,10 @@ class Task(ABC, Generic[M]):
     def format_scores(self, scores: Any) -> list[str]:
         """What `evaluate` gave, as lines for people."""
 
-    def explain(self, model: M, text: str, now: datetime | str | None) -> dict[str, Any]:
+    def explain(self, model: M, text: str, **options: Any) -> dict[str, Any]:
         """The content of the page for a text, whose `view` is one of those in the page's main.js.
 
-        Dates count from `now`.
+        `options` are the `now` and `choices` of the prediction that is explained, or None.
         """
         from recurra.explain import ExplainError
 
@@ -284,6 +291,10 @@ class Task(ABC, Generic[M]):
     def warm_up(self, model: M) -> None:
         """Import and compile now whatever the first predictions would wait for."""
         model.predict(["hello"])
+
+    def examples(self, model: M) -> list[str]:
+        """A few texts with which a newcomer can try the model on the server's page."""
+        return []
 
     def is_quick(self, model: M) -> bool:
         """Whether a short text is sure to take very little time."""

@@ -56,25 +56,28 @@ function slotView({ tokens, spans, places, intent }) {
 }
 
 /** The parts of a language model's view: each token over the guess that was made before it. */
-function languageView({ tokens, places }) {
+function languageView({ tokens, after, places }) {
+  const last = after ? "blank" : "next";
   const chips = places.map((answers, index) => {
     const token = tokens[index];
     const guess = answers.reduce((best, answer) => (answer.odds > best.odds ? answer : best));
     const right = token && guess === answers[0];
-    const label = token ? `${short(token.text)}, ${percent(chance(answers[0].odds))}` : "The next token";
+    const label = token ? `${short(token.text)}, ${percent(chance(answers[0].odds))}` : after ? "The blank" : "The next token";
     return el(token ? "button.token" : "button.token.next", { "aria-label": `${label}. Guessed ${answerName(guess)}` },
-      token ? word(token) : el("span.word", {}, "next"), meter(chance(answers[0].odds)),
+      token ? word(token) : el("span.word", {}, last), meter(chance(answers[0].odds)),
       right ? el("small", {}, "✓") : el("small", {}, el("bdi", {}, short(guess.name, 14))));
   });
   const choices = places.map((answers, index) => ({
     button: chips[index], answers, column: Math.max(index - 1, 0), actual: index < tokens.length,
     title: index ? ["The token after ", quoted(tokens[index - 1].text)] : ["The first token"],
   }));
+  if (after) choices.at(-1).title = ["What fills the blank"];
+  const following = (after ?? []).map((token) => el("span.token", {}, word(token)));
   return {
-    chips, choices, start: tokens.length,
-    line: chips.map((chip, index) => [chip, tokens[index]?.text === "\n" && el("span.break")]),
+    chips: [...chips.slice(0, -1), ...following], choices, start: tokens.length,
+    line: [...chips.map((chip, index) => [chip, tokens[index]?.text === "\n" && el("span.break")]), ...following],
     lead: "Under each token are its probability and the model’s best guess (✓ if right). " +
-      "Click a token to see which earlier ones it rests on.",
+      "Click a token to see which others it rests on.",
   };
 }
 
@@ -99,7 +102,7 @@ function influenceTable(answer, ranked, reach, tokens, chips) {
 }
 
 function influencePage(content, makeView) {
-  const { tokens } = content;
+  const tokens = [...content.tokens, ...(content.after ?? [])];
   const { chips, line, choices, start, lead } = makeView(content);
   const inside = gatesSection(content);
   const dense = tokens.length > 24;

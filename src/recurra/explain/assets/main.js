@@ -24,3 +24,8 @@ document.querySelector("main").replaceChildren(
     content.notes?.map((note) => el("p.note", {}, visible(note)))),
   ...page.sections);
 page.start();
+
+// Keys do not leave a frame, and the server's page shows this one in a dialog.
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && parent !== window) parent.postMessage("escape", "*");
+});

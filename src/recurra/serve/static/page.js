@@ -2,15 +2,29 @@
 // from the user or the model enters the document as text, never as markup.
 
 const TYPING_MILLISECONDS = 200;
+// After this long, the last answer gives way to a sign that the page is waiting.
+const PATIENCE_MILLISECONDS = 500;
+const POLL_MILLISECONDS = 2000;
+// The server gives its status at once however busy it is. An answer may wait in a queue.
+const STATUS_MILLISECONDS = 4000;
+const ANSWER_MILLISECONDS = 60_000;
 const SHOWN_INTENTS = 5;
+const SHOWN_NAMES = 40;
 const HUES = [215, 150, 28, 290, 350, 185, 55, 255, 100, 320];
 
 const $ = (id) => document.getElementById(id);
 
 let token = tokenFromAddress();
-let shown; // The text whose answer is on the page.
+let model; // The server's status, while it answers.
+let coloured = []; // The names of slots, each with the hue of its place.
+let question = { text: "" }; // What is typed, less what an input method is still composing.
+let shown; // The question whose answer is on the page.
 let asking = new AbortController();
-let typing;
+let explaining = new AbortController();
+let typing, waiting, polling;
+
+/** The server is away, or wants another token. Polling will bring the page back. */
+class Absence extends Error {}
 
 /** The token of `/?token=...`, which is then taken out of the address bar. */
 function tokenFromAddress() {
@@ -19,31 +33,43 @@ function tokenFromAddress() {
   return given?.match(/^[ -~]+$/)?.[0];
 }
 
-async function call(route, body, signal) {
-  const response = await fetch(route, {
-    method: body ? "POST" : "GET",
-    headers: {
-      "content-type": "application/json",
-      ...(token && { authorization: `Bearer ${token}` }),
-    },
-    body: JSON.stringify(body),
-    signal,
-  }).catch(() => {
-    throw new Error("The server does not answer. Is it still running?");
-  });
-  if (response.ok) return response;
-  if (response.status === 401) {
-    show($("unlock"), true);
-    show($("ask"), false);
-    $("token").focus();
-    throw new Error(token ? "That is not the server's token." : "");
+/** The text of the server's answer. Every error has a message for the reader. */
+async function call(route, { body, signal, milliseconds = ANSWER_MILLISECONDS } = {}) {
+  const away = "The server does not answer. This page will go on by itself when it does.";
+  let response, text;
+  try {
+    response = await fetch(route, {
+      method: body ? "POST" : "GET",
+      headers: {
+        "content-type": "application/json",
+        ...(token && { authorization: `Bearer ${token}` }),
+      },
+      body: JSON.stringify(body),
+      signal: AbortSignal.any([AbortSignal.timeout(milliseconds), signal].filter(Boolean)),
+    });
+    text = await response.text();
+  } catch {
+    throw new Absence(away);
   }
-  const failure = await response.json().catch(() => ({}));
-  throw new Error(failure.message ?? `The server answered with status ${response.status}.`);
+  if (response.status === 401) {
+    if ($("unlock").hidden) {
+      show($("unlock"), true);
+      show($("ask"), false);
+      $("token").focus();
+    }
+    throw new Absence(token ? "That is not the server's token." : "");
+  }
+  // A proxy whose server is gone answers with a status of its own, or with a page of its own.
+  const isJson = response.headers.get("content-type")?.startsWith("application/json");
+  const isStrange = response.ok && !isJson && route !== "explain";
+  if (response.status > 501 || isStrange) throw new Absence(away);
+  if (response.ok) return text;
+  const message = isJson && JSON.parse(text).message;
+  throw new Error(message || `The server answered with status ${response.status}.`);
 }
 
-function element(tag, children = [], properties = {}) {
-  const made = Object.assign(document.createElement(tag), properties);
+function element(name, children = [], properties = {}) {
+  const made = Object.assign(document.createElement(name), properties);
   made.append(...[children].flat());
   return made;
 }
@@ -73,8 +99,39 @@ function now() {
   return written(Date.now() + minutes * 60_000).slice(0, 19) + offset;
 }
 
-function showRanking(title, entries) {
+/** Give a slot's colour to a node. Roles and groups get theirs when they are first seen. */
+function colour(node, name) {
+  if (!coloured.includes(name)) coloured.push(name);
+  node.style.setProperty("--hue", HUES[coloured.indexOf(name) % HUES.length]);
+  return node;
+}
+
+const tag = (children) => element("span", children, { className: "tag" });
+const kindOf = (slot) => (Object.hasOwn(model.kinds, slot) ? model.kinds[slot].split(":")[0] : null);
+
+/** Whether a value has the form that its kind resolves to. Otherwise it was left as text. */
+function isResolved(kind, value) {
+  if (kind === "number") return typeof value === "number";
+  const [, day, time] = String(value).match(/^(\d{4}-\d\d-\d\d)?T?(\d\d:\d\d:\d\d)?([+-][\d:]+)?$/) ?? [];
+  const written = `${day ?? "2000-01-01"}T${time ?? "00:00:00"}`;
+  const exists = new Date(`${written}Z`).toJSON()?.startsWith(written);
+  return Boolean(exists && { date: day && !time, time: time && !day, datetime: day || time }[kind]);
+}
+
+function valueCell({ slot, text, value }) {
+  const kind = kindOf(slot);
+  if (kind && !isResolved(kind, value)) {
+    const title = `It is not one certain ${kind}, so its value stays text: ${value}`;
+    return element("td", `unresolved ${kind}`, { className: "unresolved", title });
+  }
+  return element("td", String(value), { className: value === text ? "same" : "resolved" });
+}
+
+function showRanking(title, entries, doubted = false) {
   $("ranking-title").textContent = title;
+  $("ranking").classList.toggle("doubted", doubted);
+  show($("verdict"), doubted);
+  show($("nearest"), doubted);
   $("ranking").replaceChildren(
     ...entries.map(([name, share]) => {
       const bar = element("span", [], { className: "bar" });
@@ -86,16 +143,11 @@ function showRanking(title, entries) {
 }
 
 function showSlots({ text, slots, ranking, in_scope }) {
-  const names = [...new Set(slots.map(slotName))];
-  const coloured = (node, slot) => {
-    node.style.setProperty("--hue", HUES[names.indexOf(slotName(slot)) % HUES.length]);
-    return node;
-  };
   // Offsets count code points, and a JavaScript string's own indices count an emoji as two.
   const characters = Array.from(text);
   const between = (start, end) => characters.slice(start, end).join("");
   const pieces = slots.flatMap((slot, place) => {
-    const mark = coloured(element("mark", between(slot.start, slot.end)), slot);
+    const mark = colour(element("mark", between(slot.start, slot.end)), slotName(slot));
     mark.dataset.slot = slotName(slot);
     return [between(slots[place - 1]?.end ?? 0, slot.start), mark];
   });
@@ -103,9 +155,9 @@ function showSlots({ text, slots, ranking, in_scope }) {
   $("slots").tBodies[0].replaceChildren(
     ...slots.map((slot) =>
       element("tr", [
-        element("td", coloured(element("span", slotName(slot), { className: "tag" }), slot)),
+        element("td", colour(tag(slotName(slot)), slotName(slot))),
         element("td", slot.text),
-        element("td", String(slot.value), { className: slot.value === slot.text ? "" : "resolved" }),
+        valueCell(slot),
         element("td", percent(slot.confidence)),
       ]),
     ),
@@ -114,7 +166,7 @@ function showSlots({ text, slots, ranking, in_scope }) {
   show($("no-slots"), !slots.length);
   note(in_scope ? "" : "Out of scope: this is unlike what the model was trained for.");
   const intents = ranking.slice(0, SHOWN_INTENTS);
-  showRanking("Intent", intents.map((each) => [each.intent, each.confidence]));
+  showRanking("Intent", intents.map((each) => [each.intent, each.confidence]), !in_scope);
 }
 
 function showFillers({ text, ranking, unknown }) {
@@ -126,75 +178,155 @@ function showFillers({ text, ranking, unknown }) {
   showRanking("Likeliest", ranking.map((each) => [visible(each.text), each.probability]));
 }
 
-async function predict() {
+/** Drop the question that is under way, since a slow answer must not land on a later one. */
+function abandon() {
   clearTimeout(typing);
-  asking.abort(); // A slow answer must not land on top of a later one.
-  const { signal } = (asking = new AbortController());
-  const text = $("text").value.toWellFormed();
-  const choices = $("choices").value.split(/[,，、]/).map((each) => each.trim()).filter(Boolean);
-  const body = { text, now: now(), ...(choices.length && { choices }) };
-  try {
-    if (text.trim()) {
-      const answer = await (await call("predict", body, signal)).json();
-      ("slots" in answer ? showSlots : showFillers)(answer);
-      $("json").textContent = JSON.stringify(answer, null, 2);
-      shown = text;
-    }
-    show($("result"), text.trim());
-    complain("");
-  } catch (error) {
-    if (signal.aborted) return;
-    show($("result"), false);
-    complain(error.message);
+  clearTimeout(waiting);
+  asking.abort();
+}
+
+/** Show one of "welcome", "busy" and "result", or none, with any message. */
+function present(part, message = "") {
+  for (const id of ["welcome", "busy", "result"]) show($(id), id === part);
+  $("result").ariaBusy = false;
+  complain(message);
+}
+
+function fail(error) {
+  abandon();
+  if (error instanceof Absence) {
+    model = undefined;
+    $("model").textContent = "";
   }
+  present(null, error.message);
+}
+
+async function predict() {
+  abandon();
+  if (!model) return;
+  if (!question.text.trim()) return present("welcome");
+  const { signal } = (asking = new AbortController());
+  const body = { ...question, now: now() };
+  waiting = setTimeout(present, PATIENCE_MILLISECONDS, "busy");
+  try {
+    const answer = JSON.parse(await call("predict", { body, signal }));
+    if (signal.aborted) return;
+    clearTimeout(waiting);
+    ("slots" in answer ? showSlots : showFillers)(answer);
+    $("json").textContent = JSON.stringify(answer, null, 2);
+    shown = body;
+    present("result");
+  } catch (error) {
+    if (!signal.aborted) fail(error);
+  }
+}
+
+/** Take the form's content as the question, and ask it after a delay. */
+function ask(milliseconds = 0) {
+  const choices = $("choices").value.toWellFormed().split(/[,，、]/).map((each) => each.trim()).filter(Boolean);
+  const offered = !$("choosing").hidden && choices.length;
+  question = { text: $("text").value.toWellFormed(), ...(offered && { choices }) };
+  abandon();
+  $("result").ariaBusy = true;
+  typing = setTimeout(predict, milliseconds);
 }
 
 async function explain() {
-  $("explain").disabled = true;
+  explaining.abort();
+  const { signal } = (explaining = new AbortController());
+  $("explained").replaceChildren(element("p", "Waiting for the server", { className: "busy" }));
+  $("explanation").showModal();
+  let content;
   try {
-    const page = await (await call("explain", { text: shown, now: now() })).text();
-    $("explanation").querySelector("iframe").srcdoc = page;
-    $("explanation").showModal();
-    complain("");
+    // A new frame each time, since giving an old one another page would add to the history.
+    const srcdoc = await call("explain", { body: shown, signal });
+    content = element("iframe", [], { sandbox: "allow-scripts", title: "Explanation", srcdoc });
   } catch (error) {
-    complain(error.message);
+    content = element("p", error.message, { className: "failure", role: "alert" });
   }
-  $("explain").disabled = false;
+  if (!signal.aborted) $("explained").replaceChildren(content);
 }
 
-async function start() {
-  let model;
-  try {
-    model = await (await call("status")).json();
-  } catch (error) {
-    return complain(error.message);
-  }
+function showNames(id, names, draw) {
+  const more = names.length > SHOWN_NAMES ? [`and ${names.length - SHOWN_NAMES} more`] : [];
+  $(id).replaceChildren(...names.slice(0, SHOWN_NAMES).map(draw), ...more);
+  show($(id).parentElement, names.length);
+}
+
+async function showExamples() {
+  show($("examples-card"), false);
+  const texts = await call("examples").then(JSON.parse).catch(() => []);
+  showNames("examples", texts, (text) => {
+    const onclick = () => {
+      $("text").value = text;
+      $("text").focus();
+      ask();
+    };
+    return element("button", text, { type: "button", dir: "auto", onclick });
+  });
+}
+
+function showModel() {
   const hasSlots = model.intents.length + model.slots.length > 0;
   const facts = [count(model.intents, "intent"), count(model.slots, "slot")];
   $("model").textContent = [model.model_file, ...(hasSlots ? facts : ["language model"])].join(" · ");
   $("prompt").textContent = hasSlots
     ? "Type a sentence"
     : "Type a text, with ___ where something is missing";
+  coloured = [...model.slots];
+  showNames("intent-names", model.intents, (name) => tag(name));
+  showNames("slot-names", model.slots, (name) =>
+    colour(tag(kindOf(name) ? [name, element("small", ` ${kindOf(name)}`)] : name), name),
+  );
+  showExamples();
   show($("choosing"), !hasSlots);
   show($("slots-card"), hasSlots);
   show($("unlock"), false);
-  show($("ask"), true);
-  $("text").focus();
-  await predict();
+  if (hasSlots) delete question.choices;
+  if ($("ask").hidden) {
+    show($("ask"), true);
+    $("text").focus();
+  }
+}
+
+/** Keep up with the server, which may hang, stop, or come back with another model. */
+async function poll() {
+  try {
+    const status = JSON.parse(await call("status", { milliseconds: STATUS_MILLISECONDS }));
+    if (status.model_id !== model?.model_id) {
+      model = status;
+      showModel();
+      show($("result"), false);
+      predict();
+    }
+  } catch (error) {
+    fail(new Absence(error.message));
+  }
+  clearTimeout(polling);
+  if (!document.hidden) polling = setTimeout(poll, POLL_MILLISECONDS);
 }
 
 $("ask").addEventListener("submit", (event) => {
   event.preventDefault();
-  predict();
+  ask();
 });
-$("ask").addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(predict, TYPING_MILLISECONDS);
-});
+$("ask").addEventListener("input", (event) => event.isComposing || ask(TYPING_MILLISECONDS));
+$("ask").addEventListener("compositionend", () => ask(TYPING_MILLISECONDS));
 $("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   token = $("token").value.trim();
-  start();
+  poll();
 });
 $("explain").addEventListener("click", explain);
-start();
+$("explanation").addEventListener("close", () => {
+  if ($("explanation").open) return; // This event comes late, perhaps after another opening.
+  explaining.abort();
+  $("explained").replaceChildren();
+});
+addEventListener("message", ({ source, data }) => {
+  const isOurs = source === document.querySelector("iframe")?.contentWindow;
+  if (isOurs && data === "escape") $("explanation").close();
+});
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+present("busy");
+poll();

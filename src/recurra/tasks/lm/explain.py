@@ -3,32 +3,40 @@
 Place `p` is the guess at token `p`, which is made from the tokens before it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from recurra.explain import ExplainError, check_tokens, gates
-from recurra.explain.influence import answers, likeliest, log_odds
+from recurra.explain.influence import Odds, answers, likeliest, log_odds
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.program import numpy_layer
+from recurra.tasks.lm.decoding import Probabilities, score_choices
 from recurra.tasks.lm.model import LanguageModel
 from recurra.tasks.lm.ngram import NgramScorer
 from recurra.tasks.lm.scorer import RecurrentScorer
-from recurra.tasks.lm.vocabulary import END, UNKNOWN, Ids
+from recurra.tasks.lm.vocabulary import END, UNKNOWN, Ids, Vocabulary
 
 _LISTED = 5
+# Keeps a ratio of two probabilities finite.
+_LEAST = 1e-100
 # Readings that run as one batch, so that a large layer's weights are fetched once for them all.
 _TOGETHER = 12
 # A logit's exponential takes about as long as this many multiplications.
 _EXPONENTIAL = 100
 _CUT_SHORT = (
-    "This page stops at the blank, because the model reads from left to right. "
-    "The predict command also weighs the text after it."
+    "Guessing stops at the blank, because the model reads from left to right. "
+    "The text after it counts in ranking the fillers."
+)
+_HIDING_FOR_FILLERS = (
+    " For the blank it is read as an unknown token, and the fillers are ranked again."
 )
 
 
-def describe(model: LanguageModel, text: str) -> dict[str, Any]:
+def describe(
+    model: LanguageModel, text: str, choices: Sequence[str] | None = None
+) -> dict[str, Any]:
     vocabulary, scorer = model.vocabulary, model.scorer
     tokens, after, has_blank = model.split_at_blank(text)
     if has_blank and not tokens:
@@ -40,10 +48,12 @@ def describe(model: LanguageModel, text: str) -> dict[str, Any]:
     else:
         assert isinstance(scorer, NgramScorer)
         reader = _Ngram(scorer, ids)
-    check_tokens(len(ids), reader.weights + _EXPONENTIAL * len(vocabulary))
+    check_tokens(len(ids) + len(after), reader.weights + _EXPONENTIAL * len(vocabulary))
 
     shares = _shares(reader.logits())
-    picks = likeliest(shares, [*ids, shares[-1].argmax()], _LISTED)
+    # As in `predict`, the unknown token is never the answer.
+    best = int(np.where(np.arange(len(vocabulary)) == UNKNOWN, -1, shares[-1]).argmax())
+    picks = likeliest(shares, [*ids, best], _LISTED)
     odds = log_odds(shares, picks)
     hidden = np.tile(odds, (len(ids), 1, 1))  # [hidden token, place, answer]
     for position, logits in enumerate(reader.each_hidden()):
@@ -51,19 +61,62 @@ def describe(model: LanguageModel, text: str) -> dict[str, Any]:
         hidden[position, places] = log_odds(_shares(logits), picks[places])
 
     content = reader.describe()
+    guesses = [
+        answers([vocabulary.tokens[n] for n in own], odds[place], hidden[:place, place])
+        for place, own in enumerate(picks)
+    ]
+    if has_filler := has_blank or choices is not None:
+        guesses[-1] = _fillers(model, text, choices, reader.weights)
+        content["hiding"] += _HIDING_FOR_FILLERS
     unit = "words" if vocabulary.tokenizer.unit == "word" else "characters"
     return content | {
         "facts": [f"language model of {unit}", *content["facts"]],
         "notes": [_CUT_SHORT] if after else [],
-        "tokens": [
-            {"text": token, "unknown": number == UNKNOWN}
-            for token, number in zip(tokens, ids.tolist(), strict=True)
-        ],
-        "places": [
-            answers([vocabulary.tokens[n] for n in own], odds[place], hidden[:place, place])
-            for place, own in enumerate(picks)
-        ],
+        "tokens": _listed(vocabulary, tokens),
+        "after": _listed(vocabulary, after) if has_filler else None,
+        "places": guesses,
     }
+
+
+def _listed(vocabulary: Vocabulary, tokens: list[str]) -> list[dict[str, Any]]:
+    numbers = vocabulary.typed(tokens).tolist()
+    return [{"text": t, "unknown": n == UNKNOWN} for t, n in zip(tokens, numbers, strict=True)]
+
+
+def _fillers(
+    model: LanguageModel, text: str, choices: Sequence[str] | None, weights: int
+) -> list[dict[str, Any]]:
+    """The answers that `predict` ranks, with the influence of the tokens on both sides."""
+    vocabulary, scorer = model.vocabulary, model.scorer
+    before, after, _ = model.split_at_blank(text)
+    ranking = model.predict(text, choices=choices).ranking
+    if choices is None:  # A token of punctuation is shown without its space.
+        numbers = {vocabulary.tokenizer.detokenize(t): n for n, t in enumerate(vocabulary.tokens)}
+        fillers: list[Ids] = [np.array([numbers[filler.text]]) for filler in ranking]
+    else:
+        fillers = [vocabulary.encode(filler.text) for filler in ranking]
+    ids = vocabulary.typed([*before, *after])
+    # Each reading goes through every filler, and through the text after it.
+    rows = len(fillers) * (max(map(len, fillers)) + len(after))
+    check_tokens(len(ids), (weights + _EXPONENTIAL * len(vocabulary)) * max(rows // len(ids), 1))
+    picks = np.arange(min(len(ranking), _LISTED))[None]
+    shown = np.array([filler.probability for filler in ranking])
+
+    def scored(ids: Ids) -> Probabilities:
+        state = scorer.advance(scorer.start(), ids[: len(before)])
+        return score_choices(scorer, state, ids[len(before) :], fillers, [0] * len(fillers))
+
+    def odds(shares: Probabilities) -> Odds:
+        """The fillers that are not listed keep their share."""
+        rest = max(1 - shown.sum(), 0)
+        found: Odds = log_odds(np.append(shares * shown.sum() / shares.sum(), rest)[None], picks)[0]
+        return found
+
+    # What `predict` adds to the scores, such as a penalty for unknown words, is the same each time.
+    weight = (shown + _LEAST) / (scored(ids) + _LEAST)
+    hidden = [np.where(np.arange(len(ids)) == place, UNKNOWN, ids) for place in range(len(ids))]
+    without = np.array([odds((scored(each) + _LEAST) * weight) for each in hidden])
+    return answers([ranking[n].text for n in picks[0]], odds(shown + _LEAST), without)
 
 
 class _Recurrent:

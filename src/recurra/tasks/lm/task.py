@@ -1,7 +1,7 @@
 """Language modelling as a `Task`."""
 
 import re
-from datetime import datetime
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from recurra.errors import DataError
@@ -36,6 +36,7 @@ class LanguageTask(Task["LanguageModel"]):
     }
 
     can_explain = can_export = can_generate = can_serve = True
+    sample_text = "a cup of ___ please"
 
     def train(
         self, data: Source, valid: Source | None, settings: Settings, run: "Run", notify: Notify
@@ -98,12 +99,10 @@ class LanguageTask(Task["LanguageModel"]):
             rows.append(["written as <unk>", f"{scores.marked_rate:.2f}%"])
         return table(["perplexity", f"{scores.perplexity:.2f}"], rows)
 
-    def explain(
-        self, model: "LanguageModel", text: str, now: datetime | str | None
-    ) -> dict[str, Any]:
+    def explain(self, model: "LanguageModel", text: str, **options: Any) -> dict[str, Any]:
         from recurra.tasks.lm.explain import describe
 
-        return {"view": "guesses", **describe(model, text)}
+        return {"view": "guesses", **describe(model, text, options.get("choices"))}
 
     def prediction_type(self) -> type:
         from recurra.tasks.lm.model import Prediction
@@ -112,6 +111,14 @@ class LanguageTask(Task["LanguageModel"]):
 
     def warm_up(self, model: "LanguageModel") -> None:
         model.predict(["hello ___", "___"])
+
+    def examples(self, model: "LanguageModel") -> list[str]:
+        """The starts of lines that the model writes, each with a blank at its end."""
+        length, space = (5, " ") if model.vocabulary.tokenizer.unit == "word" else (12, "")
+        drawn = (model.generate(length=length, top_k=20, seed=seed) for seed in range(8))
+        lines = (list(takewhile(lambda token: token != "\n", tokens)) for tokens in drawn)
+        starts = dict.fromkeys("".join(line[:-1]) for line in lines)
+        return [f"{start}{space}___" for start in starts if start.strip() and "_" not in start][:4]
 
 
 def _visible(token: str) -> str:

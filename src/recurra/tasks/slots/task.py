@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -86,6 +85,7 @@ class SlotTask(Task["SlotModel"]):
 
     can_compare = can_cross_validate = can_explain = can_export = can_serve = has_intents = True
     least_characters = 25
+    sample_text = "leave Taipei on November 2nd"
 
     def read(self, source: Source, notify: Notify) -> "Dataset":
         from recurra.tasks.slots import data
@@ -166,10 +166,10 @@ class SlotTask(Task["SlotModel"]):
         details = [line for section in sections if section for line in (*section, "")]
         return [*details, *_summary(scores)]
 
-    def explain(self, model: "SlotModel", text: str, now: datetime | str | None) -> dict[str, Any]:
+    def explain(self, model: "SlotModel", text: str, **options: Any) -> dict[str, Any]:
         from recurra.tasks.slots.explain import describe
 
-        return {"view": "spans", **describe(model, text, now)}
+        return {"view": "spans", **describe(model, text, options.get("now"))}
 
     def prediction_type(self) -> type:
         from recurra.tasks.slots.prediction import Prediction
@@ -181,6 +181,11 @@ class SlotTask(Task["SlotModel"]):
             for module in _READERS_OF_VALUES:
                 import_module(module)
         model.predict(["hello ___", "___"])
+
+    def examples(self, model: "SlotModel") -> list[str]:
+        from recurra.tasks.slots.suggestions import suggest
+
+        return suggest(model)
 
     def is_quick(self, model: "SlotModel") -> bool:
         """A user's regex may take any time."""

@@ -1,6 +1,5 @@
 """Translation as a `Task`."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from recurra.modelfile import ModelFile
@@ -72,7 +71,7 @@ class TranslationTask(Task["Translator"]):
         totals = table(["Sentences", f"{scores.sentences:,}"], rows)
         return [*totals, f"sacreBLEU signature: {scores.signature}"]
 
-    def explain(self, model: "Translator", text: str, now: datetime | str | None) -> dict[str, Any]:
+    def explain(self, model: "Translator", text: str, **options: Any) -> dict[str, Any]:
         from recurra.tasks.translate.explain import describe
 
         return {"view": "alignment", **describe(model, text)}

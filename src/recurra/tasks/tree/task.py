@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from recurra.graph import Cell
@@ -129,7 +128,7 @@ class TreeTask(Task["TreeModel"]):
         ]
         return [*totals, "", *table(["label", "precision", "recall", "nodes"], rows)]
 
-    def explain(self, model: "TreeModel", text: str, now: datetime | str | None) -> dict[str, Any]:
+    def explain(self, model: "TreeModel", text: str, **options: Any) -> dict[str, Any]:
         from recurra.tasks.tree.explain import describe
 
         return {"view": "tree", **describe(model, text)}

@@ -1,8 +1,7 @@
-"""Values for the slots that have a kind, and the moment from which `tomorrow` is counted."""
+"""Values for the slots that have a kind."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import Self
 
 from recurra.errors import RecurraError
@@ -17,10 +16,6 @@ _MAX_CHARACTERS = 100
 
 class KindError(RecurraError):
     """A kind that does not exist, or is given to a slot that does not."""
-
-
-class ClockError(RecurraError):
-    """A `now` or a time zone that cannot be understood."""
 
 
 def check_kinds(kinds: Mapping[str, str], slots: Collection[str]) -> None:
@@ -78,39 +73,3 @@ class Resolver:
         """Whether `other` holds another sort of value. A datetime may be part of either sort."""
         kinds = {kind, self.kinds.get(other.slot, kind)}
         return len(kinds) == 2 and ("number" in kinds or "datetime" not in kinds)
-
-
-def moment(now: datetime | str | None = None, timezone: tzinfo | str | None = None) -> datetime:
-    """`now` on the caller's clock, which is `timezone`, else `now`'s own, else this machine's."""
-    from dateutil import tz  # Models without kinds never come here.
-
-    zone = None if timezone is None else _zone(timezone)
-    if now is None:
-        return datetime.now(zone or tz.tzlocal())
-    try:
-        given = now if isinstance(now, datetime) else datetime.fromisoformat(now)
-        if given.utcoffset() is None:
-            return given.replace(tzinfo=zone or tz.tzlocal())
-        return given.astimezone(zone) if zone else given
-    except (OverflowError, TypeError, ValueError):
-        raise ClockError(
-            "Expected `now` as a datetime or in ISO form, such as 2027-03-15T09:30 or "
-            f"2027-03-15T09:30+08:00, got {now!r}."
-        ) from None
-
-
-def _zone(timezone: tzinfo | str) -> tzinfo:
-    from zoneinfo import ZoneInfo
-
-    if isinstance(timezone, tzinfo):
-        return timezone
-    with suppress(TypeError, ValueError):
-        if offset := datetime.strptime(timezone, "%z").tzinfo:
-            return offset
-    try:
-        return ZoneInfo(timezone)
-    except (LookupError, OSError, TypeError, ValueError):
-        raise ClockError(
-            f"Expected a time zone such as Asia/Shanghai, UTC or +08:00, got {timezone!r}. "
-            "Names are case-sensitive."
-        ) from None
