@@ -84,7 +84,7 @@ def test_a_pipe_that_nobody_reads_holds_up_neither_answers_nor_stopping(tmp_path
 
 def test_the_log_does_not_wait_for_its_reader(monkeypatch):
     reading, writing = os.pipe()
-    with open(reading) as reader, open(writing, "w") as stream:
+    with os.fdopen(reading) as reader, os.fdopen(writing, "w") as stream:
         monkeypatch.setattr(sys, "stderr", stream)
         handler, lines = StandardErrorHandler(), [f"{number:99}" for number in range(2000)]
         for line in lines:  # More than a pipe holds.
