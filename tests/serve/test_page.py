@@ -147,7 +147,7 @@ def test_values_colours_and_errors_on_a_telephone(tab, tmp_path):
         page.goto(client.url)
         expect(page.locator("#slot-names")).to_contain_text("departure date")
         ask(page, "leave NYC on may 3rd")
-        expect(page.locator(".resolved")).to_contain_text("-05-03")
+        expect(page.locator(".resolved").last).to_contain_text("-05-03")
         expect(page.locator(".unresolved")).to_have_count(0)
         cells = page.locator("#slots td:visible").all()
         assert all(sum(map(cell.bounding_box().get, ["x", "width"])) < 390 for cell in cells)
