@@ -46,6 +46,12 @@ def test_closed_output_gives_a_message(line):
     assert b"output is closed" in done.stderr
 
 
+def test_closed_input_is_named():
+    done = shell("convert - <&-")
+    assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+    assert b"input is closed" in done.stderr
+
+
 @pytest.mark.parametrize("errors", ["2>&-", "2>/dev/full"])
 def test_lost_notices_do_not_touch_the_result(errors, tmp_path):
     (tmp_path / "a.csv").write_text("text,intent\nhi,greet\n")

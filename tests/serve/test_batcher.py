@@ -10,7 +10,7 @@ import pytest
 
 from recurra import RecurraError
 from recurra.serve import batcher
-from recurra.serve.batcher import Job, ShortQueue
+from recurra.serve.batcher import Query, ShortQueue
 from support.servers import refusal, request_bytes, serving, wait_until
 
 LONG = "slow " * 1000
@@ -90,7 +90,7 @@ def test_requests_share_a_batch_but_not_options_answers_or_errors(quick):
 
     async def ask_at_once(*requests):
         queue = ShortQueue(len(requests), predict)
-        runs = [queue.run(Job(loaded, list(texts), {"now": now})) for texts, now in requests]
+        runs = [queue.run(Query(loaded, list(texts), {"now": now})) for texts, now in requests]
         return await asyncio.gather(*runs, return_exceptions=True)
 
     *answers, error = asyncio.run(

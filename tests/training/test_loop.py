@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from recurra.training import Epoch, Options, Run, TrainingError, Validation, train
-from recurra.training.optimizer import Weights
+from recurra.training.optimizer import WeightCopies
 from recurra.training.progress import State
 from support.toy_objective import ToyObjective, assert_same_weights
 
@@ -97,7 +97,7 @@ def test_the_average_is_kept_but_never_trained_on():
 @pytest.mark.parametrize(("steps", "tolerance"), [(20, 1e-6), (2000, 0.01)])
 def test_the_average_is_exponential_in_progress(steps, tolerance):
     network = nn.Linear(1, 1, bias=False)
-    weights = Weights(network, horizon=0.2)
+    weights = WeightCopies(network, horizon=0.2)
     progress = np.arange(1, steps + 1) / steps
     for value in progress:
         nn.init.constant_(network.weight, value)

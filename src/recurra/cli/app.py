@@ -13,7 +13,7 @@ from recurra.cli.options import with_options
 from recurra.cli.output import complain, prepare_streams
 from recurra.errors import RecurraError
 from recurra.kernels.cpu import threads
-from recurra.tasks.options import Options
+from recurra.tasks.options import OptionTable
 from recurra.text.terminal import best_effort
 
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -46,14 +46,14 @@ def build(arguments: Sequence[str]) -> typer.Typer:
     return app
 
 
-def _task_options(command: str, arguments: Sequence[str]) -> Options:
+def _task_options(command: str, arguments: Sequence[str]) -> OptionTable:
     match command:
         case "predict":
             return predict.task_options(arguments)
         case "eval":
             return train.evaluation_options()
         case "check" | "convert":
-            return data.reading_options()
+            return data.task_options(command)
         case "serve":
             return tools.serving_options()
     return {}

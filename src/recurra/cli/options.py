@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recurra.errors import RecurraError
-from recurra.tasks.options import LABELLED_DATA, Option, Options
+from recurra.tasks.options import LABELLED_DATA, Option, OptionTable
 
 if TYPE_CHECKING:
     from recurra.tasks.base import Source
@@ -18,7 +18,7 @@ Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help=LABELLED_DAT
 
 
 def with_options(
-    command: Callable[..., None], options: Options, **annotations: Any
+    command: Callable[..., None], options: OptionTable, **annotations: Any
 ) -> Callable[..., None]:
     """The command with `options` in place of its `**given`, which receives those that were set.
 
@@ -59,7 +59,7 @@ def flag(name: str, option: Option | None = None) -> str:
     return (option and option.flag) or f"--{name.replace('_', '-')}"
 
 
-def merged(groups: Iterable[Options]) -> Options:
+def merged(groups: Iterable[OptionTable]) -> OptionTable:
     """Several tasks' options. Of those with one keyword, the first gives the help."""
     options: dict[str, Option] = {}
     for group in groups:
@@ -73,7 +73,7 @@ def without_none(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def keywords(options: Options, given: Mapping[str, Any]) -> dict[str, Any]:
+def keywords(options: OptionTable, given: Mapping[str, Any]) -> dict[str, Any]:
     """The library's keyword arguments for those of `options` that were given."""
     return {name: _parsed(option, given[name]) for name, option in options.items() if name in given}
 
@@ -85,7 +85,7 @@ def _parsed(option: Option, value: Any) -> Any:
     return not value if negates else value
 
 
-def source(paths: list[Path], options: Options, given: Mapping[str, Any]) -> "Source":
+def source(paths: list[Path], options: OptionTable, given: Mapping[str, Any]) -> "Source":
     """The files, with those of a task's reading `options` that were given."""
     from recurra.tasks.base import Source
 

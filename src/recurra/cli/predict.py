@@ -16,7 +16,7 @@ from recurra import tasks
 from recurra.cli.options import ModelPath, flag, keywords, merged, refuse, without_none
 from recurra.cli.output import complain, print_in_utf8, print_json
 from recurra.errors import RecurraError
-from recurra.tasks.options import Options
+from recurra.tasks.options import OptionTable
 from recurra.text.terminal import json_line, plain_lines
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _OWN_FLAGS = {"--", "--json", "--encoding"}
 
 
-def task_options(arguments: Sequence[str]) -> Options:
+def task_options(arguments: Sequence[str]) -> OptionTable:
     """The options of as many tasks as it takes to know each one in `arguments`.
 
     The model's task is not known until they are parsed, and every task that is imported makes
@@ -41,7 +41,7 @@ def task_options(arguments: Sequence[str]) -> Options:
     return merged(groups)
 
 
-def _options(task: "Task[Any]") -> Options:
+def _options(task: "Task[Any]") -> OptionTable:
     return {**task.model_options, **task.prediction_options}
 
 

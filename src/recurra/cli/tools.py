@@ -11,7 +11,7 @@ from recurra import tasks
 from recurra.cli.options import ModelPath, merged
 from recurra.cli.output import print_json, written
 from recurra.errors import RecurraError
-from recurra.tasks.options import Options
+from recurra.tasks.options import OptionTable
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def explain(
     print(f"{written(output)}. Open it in a browser.", file=sys.stderr)
 
 
-def serving_options() -> Options:
+def serving_options() -> OptionTable:
     """Those that adjust a model which can be served."""
     return merged(task.model_options for task in tasks.every() if task.can_serve)
 

@@ -13,7 +13,7 @@ from recurra import tasks
 from recurra.cli.options import Data, flag, keywords, merged, refuse, source, with_options
 from recurra.cli.output import print_json, written
 from recurra.errors import RecurraError
-from recurra.tasks.options import Options, setting
+from recurra.tasks.options import OptionTable, setting
 
 if TYPE_CHECKING:
     from recurra.tasks.base import Task
@@ -38,11 +38,11 @@ def add_commands(app: typer.Typer, name: str | None) -> None:
         app.command(task.name, help=task.summary)(command)
 
 
-def _training_options(task: "Task[Any]") -> Options:
+def _training_options(task: "Task[Any]") -> OptionTable:
     return {**task.settings.options(), "device": _DEVICE}
 
 
-def _held_out_options(task: "Task[Any]") -> Options:
+def _held_out_options(task: "Task[Any]") -> OptionTable:
     """The reading options of data that is not learnt from."""
     return {name: each for name, each in task.reading_options.items() if not each.training_only}
 
@@ -83,7 +83,7 @@ def _trainer(task: "Task[Any]") -> Callable[..., None]:
     return train
 
 
-def evaluation_options() -> Options:
+def evaluation_options() -> OptionTable:
     """What `eval` takes for a model of any task, or to cross-validate."""
     every = list(tasks.every())
     return merged(
@@ -96,7 +96,7 @@ def evaluation_options() -> Options:
     )
 
 
-def _scoring_options(task: "Task[Any]") -> Options:
+def _scoring_options(task: "Task[Any]") -> OptionTable:
     return merged([task.report_options, task.model_options, _held_out_options(task)])
 
 
@@ -174,6 +174,6 @@ def _cross_validated() -> list[str]:
     return [task.name for task in tasks.every() if task.can_cross_validate]
 
 
-def _flags_outside(options: Options, given: Mapping[str, Any]) -> list[str]:
+def _flags_outside(options: OptionTable, given: Mapping[str, Any]) -> list[str]:
     offered = evaluation_options()
     return [flag(name, offered[name]) for name in given if name not in options]

@@ -25,7 +25,7 @@ _InQuery = Annotated[
 _log = logging.getLogger(__name__)
 
 
-class Token:
+class Secret:
     """The server's secret. Its `require` methods are dependencies for FastAPI's routes."""
 
     def __init__(self, secret: str) -> None:

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recurra.errors import RecurraError
 from recurra.serve import routes
-from recurra.serve.access import Callers, Token
+from recurra.serve.access import Callers, Secret
 from recurra.serve.batcher import Batcher
 from recurra.serve.logs import PredictionLog
 from recurra.serve.metrics import Metrics
@@ -89,7 +89,7 @@ def create_app(options: Options, spare: Path | None = None) -> FastAPI:
     """
     metrics = Metrics()
     watcher = Watcher(Path(options.model), options.scope_threshold, metrics.count_reload, spare)
-    token = None if options.token is None else Token(options.token)
+    token = None if options.token is None else Secret(options.token)
     callers = Callers(
         options.host,
         has_token=token is not None,

@@ -29,7 +29,7 @@ _SHORT_CHARACTERS = 500
 _TURN_CHARACTERS = 4000
 
 
-class Job(NamedTuple):
+class Query(NamedTuple):
     """Texts for a model, with the keyword arguments of its `predict`."""
 
     loaded: Loaded
@@ -45,34 +45,38 @@ class Batcher:
         self._short = ShortQueue(MAX_WAITING_SHORT, self._answer)
         self.long = LongQueue(MAX_WAITING_LONG)
 
-    async def predict(self, request: Request, job: Job) -> list[Record]:
+    async def predict(self, request: Request, query: Query) -> list[Record]:
         """The JSON of each text's prediction."""
-        choices = sum(map(len, job.options.get("choices", ())))  # They are read with every text.
-        sizes = [max(len(text) + choices, job.loaded.task.least_characters) for text in job.texts]
+        choices = sum(map(len, query.options.get("choices", ())))  # They are read with every text.
+        sizes = [
+            max(len(text) + choices, query.loaded.task.least_characters) for text in query.texts
+        ]
         if sum(sizes) <= _SHORT_CHARACTERS:
-            return await self._short.run(job)
+            return await self._short.run(query)
         batches = filled_batches(range(len(sizes)), sizes.__getitem__, _TURN_CHARACTERS)
-        turns = [partial(self._answer_part, job, places) for places in batches]
+        turns = [partial(self._answer_part, query, places) for places in batches]
         return list(chain.from_iterable(await self.long.run(request, turns)))
 
-    def _answer(self, job: Job) -> list[Record]:
-        records = [each.to_json() for each in job.loaded.model.predict(job.texts, **job.options)]
+    def _answer(self, query: Query) -> list[Record]:
+        records = [
+            each.to_json() for each in query.loaded.model.predict(query.texts, **query.options)
+        ]
         self._report(records)
         return records
 
-    def _answer_part(self, job: Job, places: list[int]) -> list[Record]:
+    def _answer_part(self, query: Query, places: list[int]) -> list[Record]:
         try:
-            return self._answer(job._replace(texts=[job.texts[place] for place in places]))
+            return self._answer(query._replace(texts=[query.texts[place] for place in places]))
         except RecurraError as error:
-            raise _with_place(error, job, places) from None
+            raise _with_place(error, query, places) from None
 
 
-def _with_place(error: RecurraError, job: Job, places: list[int]) -> RecurraError:
+def _with_place(error: RecurraError, query: Query, places: list[int]) -> RecurraError:
     """Name the text that the model refuses. It is one of those at `places`."""
-    if len(job.texts) > 1:
+    if len(query.texts) > 1:
         for place in places:
             try:
-                job.loaded.model.predict(job.texts[place], **job.options)
+                query.loaded.model.predict(query.texts[place], **query.options)
             except RecurraError as own:
                 return RecurraError(f"In texts[{place}]: {own}")
     return error
@@ -123,16 +127,16 @@ class ShortQueue(_Queue):
     Predicting each request alone would cost a quarter of the throughput.
     """
 
-    def __init__(self, places: int, predict: Callable[[Job], list[Record]]) -> None:
+    def __init__(self, places: int, predict: Callable[[Query], list[Record]]) -> None:
         super().__init__("short", places)
         self._predict = predict
-        self._waiting: list[tuple[Job, asyncio.Future[list[Record] | Exception]]] = []
+        self._waiting: list[tuple[Query, asyncio.Future[list[Record] | Exception]]] = []
         self._draining: asyncio.Task[None] | None = None
 
-    async def run(self, job: Job) -> list[Record]:
+    async def run(self, query: Query) -> list[Record]:
         with self._place():
             future: asyncio.Future[list[Record] | Exception] = asyncio.Future()
-            self._waiting.append((job, future))
+            self._waiting.append((query, future))
             if self._draining is None or self._draining.done():
                 self._draining = asyncio.create_task(self._drain())
             outcome = await future
@@ -142,28 +146,28 @@ class ShortQueue(_Queue):
 
     async def _drain(self) -> None:
         while self._waiting:
-            jobs, futures = zip(*self._waiting, strict=True)
+            queries, futures = zip(*self._waiting, strict=True)
             self._waiting.clear()
-            if all(job.loaded.is_quick for job in jobs):
+            if all(query.loaded.is_quick for query in queries):
                 # Handing over to the thread would cost one client 30% of its throughput.
-                outcomes = self._outcomes(jobs)
+                outcomes = self._outcomes(queries)
             else:
-                outcomes = await asyncio.wrap_future(self._thread.submit(self._outcomes, jobs))
+                outcomes = await asyncio.wrap_future(self._thread.submit(self._outcomes, queries))
             for future, outcome in zip(futures, outcomes, strict=True):
                 if not future.cancelled():
                     future.set_result(outcome)
 
-    def _outcomes(self, jobs: Sequence[Job]) -> list[list[Record] | Exception]:
-        alike = groupby(jobs, key=lambda job: (job.loaded, job.options))
+    def _outcomes(self, queries: Sequence[Query]) -> list[list[Record] | Exception]:
+        alike = groupby(queries, key=lambda query: (query.loaded, query.options))
         return [outcome for _, group in alike for outcome in self._together(list(group))]
 
-    def _together(self, jobs: list[Job]) -> list[list[Record] | Exception]:
-        texts = [text for job in jobs for text in job.texts]
+    def _together(self, queries: list[Query]) -> list[list[Record] | Exception]:
+        texts = [text for query in queries for text in query.texts]
         try:
-            records = iter(self._predict(jobs[0]._replace(texts=texts)))
+            records = iter(self._predict(queries[0]._replace(texts=texts)))
         except Exception as error:
-            if len(jobs) == 1:
+            if len(queries) == 1:
                 return [error]
             # One client's mistake is neither another's failure nor another's to read.
-            return [outcome for job in jobs for outcome in self._together([job])]
-        return [list(islice(records, len(job.texts))) for job in jobs]
+            return [outcome for query in queries for outcome in self._together([query])]
+        return [list(islice(records, len(query.texts))) for query in queries]

@@ -15,8 +15,8 @@ from pydantic import BaseModel, Field
 
 from recurra import explain
 from recurra.serve import rasa, schemas
-from recurra.serve.access import Token
-from recurra.serve.batcher import Batcher, Job
+from recurra.serve.access import Secret
+from recurra.serve.batcher import Batcher, Query
 from recurra.serve.metrics import Metrics
 from recurra.serve.reload import Watcher
 from recurra.serve.schemas import VERSION, Body, Failure, Record, RecordResponse, Refusal, encodable
@@ -65,7 +65,9 @@ class Status(BaseModel):
     reload_error: str | None = Field(description="Why a newer file is not being served.")
 
 
-def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: Token | None) -> None:
+def add_model_routes(
+    app: FastAPI, watcher: Watcher, batcher: Batcher, token: Secret | None
+) -> None:
     """Add the routes that ask the model."""
     task = watcher.current.task
     predict_body = schemas.with_options(schemas.PredictBody, task, "choices", "top")
@@ -74,13 +76,13 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
     operation = partial(_operation, example={"text": task.sample_text})
     check_token = token.require if token else None
 
-    def job(texts: list[str], body: Body) -> Job:
+    def query(texts: list[str], body: Body) -> Query:
         if body.now is not None or body.timezone is not None:
             # A mistake is refused before the request waits, whatever the model.
             moment(body.now, body.timezone)
         given = {name: getattr(body, name, None) for name in task.prediction_options}
         options = {name: value for name, value in given.items() if value is not None}
-        return Job(watcher.current, texts, options)
+        return Query(watcher.current, texts, options)
 
     @app.post(
         "/predict",
@@ -92,8 +94,8 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
         """Read `text` and answer with one object, or read `texts` and answer with a list."""
         body = await schemas.read(request, predict_body)
         if body.text is None:
-            return RecordResponse(await batcher.predict(request, job(body.texts or [], body)))
-        (record,) = await batcher.predict(request, job([body.text], body))
+            return RecordResponse(await batcher.predict(request, query(body.texts or [], body)))
+        (record,) = await batcher.predict(request, query([body.text], body))
         return RecordResponse(record)
 
     @app.post(
@@ -114,7 +116,7 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
         if pressed := rasa.from_payload(body.text, watcher.current.intents):
             return RecordResponse(pressed)
         loaded = watcher.current.for_rasa
-        (record,) = await batcher.predict(request, job([body.text], body)._replace(loaded=loaded))
+        (record,) = await batcher.predict(request, query([body.text], body)._replace(loaded=loaded))
         return RecordResponse(rasa.from_prediction(record, loaded.model.fallback))
 
     @app.post(
@@ -131,7 +133,9 @@ def add_model_routes(app: FastAPI, watcher: Watcher, batcher: Batcher, token: To
         return HTMLResponse(page, headers={"content-security-policy": explain.policy()})
 
 
-def add_server_routes(app: FastAPI, watcher: Watcher, counts: Metrics, token: Token | None) -> None:
+def add_server_routes(
+    app: FastAPI, watcher: Watcher, counts: Metrics, token: Secret | None
+) -> None:
     """Add the routes that tell of the server."""
     check_token = token.require if token else None
 
@@ -167,7 +171,7 @@ def add_server_routes(app: FastAPI, watcher: Watcher, counts: Metrics, token: To
         return Response(counts.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def add_pages(app: FastAPI, watcher: Watcher, batcher: Batcher, token: Token | None) -> None:
+def add_pages(app: FastAPI, watcher: Watcher, batcher: Batcher, token: Secret | None) -> None:
     """Add the page on which to try the model, and the API's reference.
 
     Their addresses are relative, since a proxy may put the server below a prefix without a word.

@@ -12,7 +12,7 @@ from recurra import modelfile, tasks
 from recurra.errors import RecurraError
 from recurra.graph import Cell
 from recurra.modelfile import ModelFile
-from recurra.tasks.options import ENCODING, Option, Options, setting
+from recurra.tasks.options import ENCODING, Option, OptionTable, setting
 from recurra.text.tokens import MAX_CHARACTERS
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Settings:
         return cls(**given)
 
     @classmethod
-    def options(cls) -> Options:
+    def options(cls) -> OptionTable:
         """The option of each setting that is annotated with one."""
         found = {}
         for owner in reversed(cls.__mro__):
@@ -188,17 +188,22 @@ class Task(ABC, Generic[M]):
     """The one for loading and scoring, if the package alone does not do."""
 
     settings: ClassVar[type[Settings]] = Settings
-    reading_options: ClassVar[Options] = {"encoding": ENCODING}
+    reading_options: ClassVar[OptionTable] = {"encoding": ENCODING}
     """They reach `read` in the `Source`."""
-    model_options: ClassVar[Options] = {}
+    model_options: ClassVar[OptionTable] = {}
     """The keyword arguments of `adjust`."""
-    prediction_options: ClassVar[Options] = {}
+    prediction_options: ClassVar[OptionTable] = {}
     """Those of the model's `predict`."""
-    report_options: ClassVar[Options] = {}
+    report_options: ClassVar[OptionTable] = {}
     """Those of `format_scores`, and of the scores' `to_json`."""
+    conversion_options: ClassVar[OptionTable] = {}
+    """Those of `convert`."""
 
     can_compare: ClassVar[bool] = False
     """Whether it has `compare`."""
+    can_convert: ClassVar[bool] = False
+    """Whether it has `check`, `format_report` and `convert`. Their commands name no task, and go
+    to the first that has them."""
     can_cross_validate: ClassVar[bool] = False
     """Whether it has `cross_validate`."""
     can_explain: ClassVar[bool] = False
@@ -253,6 +258,20 @@ class Task(ABC, Generic[M]):
         self, data: Any, folds: int, settings: Any, run: "Run", notify: Notify
     ) -> Any:
         """The pooled scores of models that were each trained on all but one fold."""
+        raise NotImplementedError
+
+    # Checking and converting data
+
+    def check(self, source: Source) -> Any:
+        """What the data holds, as a dataclass with a list of `errors`."""
+        raise NotImplementedError
+
+    def format_report(self, report: Any) -> Iterable[str]:
+        """What `check` gave, as lines for people."""
+        raise NotImplementedError
+
+    def convert(self, source: Source, suffix: str, notify: Notify, **options: Any) -> bytes:
+        """The data as a file in UTF-8. `suffix` is that of the file's name, or empty."""
         raise NotImplementedError
 
     # Printing

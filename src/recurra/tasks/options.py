@@ -35,7 +35,7 @@ class Option:
     training_only: bool = False
 
 
-Options = Mapping[str, Option]
+OptionTable = Mapping[str, Option]
 """Each option under its keyword."""
 
 

@@ -90,6 +90,8 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def read_standard_input(*, encoding: str | None = None) -> TextFile:
+    if sys.stdin is None:
+        raise TextFileError("Standard input is closed. Connect it, or name a file in place of -.")
     data = sys.stdin.buffer.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise TextFileError(

@@ -23,7 +23,7 @@ from recurra.training.distributed import (
     within_cpu_quota,
 )
 from recurra.training.objective import Item, Objective, Step, Validation, reseed, seeded
-from recurra.training.optimizer import Optimizer, Weights, learning_rate
+from recurra.training.optimizer import Optimizer, WeightCopies, learning_rate
 from recurra.training.options import Options, Run, TrainingError
 from recurra.training.progress import Clock, Epoch, ProgressDisplay, State, epoch_progress
 
@@ -124,7 +124,7 @@ class _Loop(Generic[Item]):
             options.epochs, enabled=run.progress and self.processes.is_leader
         )
         self.optimizer = Optimizer(objective.network, objective.groups(), options)
-        self.weights = Weights(objective.network, options.average)
+        self.weights = WeightCopies(objective.network, options.average)
         self.checkpoint: Checkpoint | None = None
         identity = identify(objective, options)
         self.processes.check_same(identity)

@@ -163,7 +163,7 @@ def _check_groups(network: nn.Module, groups: Sequence[Group]) -> None:
             raise ValueError(f"{name} must be in one group, but is in {counts[parameter]}")
 
 
-class Weights:
+class WeightCopies:
     """Three copies of a network's trainable parameters: live, averaged and best.
 
     Persistent buffers, such as batch norm's statistics, are kept with the best but not averaged.

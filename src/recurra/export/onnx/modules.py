@@ -13,7 +13,7 @@ from recurra.export.onnx.builder import INT64, Builder
 from recurra.export.onnx.check import Arrays, Draw
 from recurra.export.onnx.crf import Moves, crf_graph
 from recurra.export.onnx.jobs import Job, check_size, layer_job, refuse_state
-from recurra.export.onnx.recurrent import Call, real_steps
+from recurra.export.onnx.recurrent import LayerCall, real_steps
 from recurra.export.onnx.recursive import tree_graph
 from recurra.graph.stacks import as_tuple, bare
 from recurra.kernels.cpu.layer import NumpyLayer
@@ -27,7 +27,7 @@ def attentive_graph(
 ) -> Builder:
     """The recurrent `layer`, and the `query` and `combine` maps that `weights` has."""
     g, size = Builder(), len(weights["query.bias"])
-    call = Call(g, layer, with_lengths, with_state)
+    call = LayerCall(g, layer, with_lengths, with_state)
 
     def linear(name: str, x: str) -> str:
         product = g("MatMul", x, g.weight(weights[f"{name}.weight"].T))

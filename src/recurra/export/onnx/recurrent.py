@@ -101,7 +101,7 @@ def operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str
     return g(_SAME_IN_ONNX[node.op], *args)
 
 
-class Call:
+class LayerCall:
     """A layer on the export's own inputs. `output` is `[time, batch, width]` in either layout."""
 
     def __init__(self, g: Builder, layer: NumpyLayer, with_lengths: bool, with_state: bool) -> None:
@@ -144,7 +144,7 @@ class Call:
 def layer_graph(layer: NumpyLayer, with_lengths: bool, with_state: bool) -> Builder:
     """The layer by itself, with the arguments and results of a call to it."""
     g = Builder()
-    call = Call(g, layer, with_lengths, with_state)
+    call = LayerCall(g, layer, with_lengths, with_state)
     call.give("output", call.output, layer.output_size)
     call.give_states()
     return g

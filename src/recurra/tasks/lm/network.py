@@ -81,7 +81,7 @@ class Network(nn.Module):
         b(op.Softmax("log_probabilities", x, log=True))
 
 
-class Sample(NamedTuple):
+class Candidates(NamedTuple):
     """The tokens that a step's targets compete with, and every token's log chance to be one."""
 
     tokens: NDArray[np.int64]
@@ -103,10 +103,10 @@ class Sampler:
         self._chances = chances
         self._log_chances = torch.tensor(np.log(chances), dtype=torch.float32)
 
-    def draw(self, rng: np.random.Generator) -> Sample:
+    def draw(self, rng: np.random.Generator) -> Candidates:
         """Each token is drawn independently of the others, and of the text."""
         drawn = rng.random(len(self._chances)) < self._chances
-        return Sample(np.flatnonzero(drawn), self._log_chances)
+        return Candidates(np.flatnonzero(drawn), self._log_chances)
 
 
 def sampled_loss(

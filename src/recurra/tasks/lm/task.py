@@ -8,7 +8,7 @@ from recurra.errors import DataError
 from recurra.modelfile import ModelFile
 from recurra.tasks.base import Notify, Source, Task
 from recurra.tasks.lm.settings import Settings
-from recurra.tasks.options import TOP, Option, Options
+from recurra.tasks.options import TOP, Option, OptionTable
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class LanguageTask(Task["LanguageModel"]):
     data_help = "Plain text: files, or folders of .txt."
 
     settings = Settings
-    prediction_options: ClassVar[Options] = {
+    prediction_options: ClassVar[OptionTable] = {
         "choices": Option(
             "Rank these fillers for the ___.",
             "A,B,C",

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks.base import Notify, Source, Task
-from recurra.tasks.options import LABELLED_DATA, READING, Option, Options
+from recurra.tasks.options import LABELLED_DATA, READING, Option, OptionTable
+from recurra.tasks.slots.data.dataset import Format
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.settings import SCOPE_THRESHOLD, Settings
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.data import Dataset, Span
+    from recurra.tasks.slots.data.report import DataReport
     from recurra.tasks.slots.metrics import Comparison, Confusion, Evaluation, Mistake, Scores
     from recurra.tasks.slots.model import SlotModel
     from recurra.tasks.slots.prediction import Prediction, Slot, TokenScores
@@ -51,7 +53,7 @@ class SlotTask(Task["SlotModel"]):
     data_help = LABELLED_DATA
 
     settings = Settings
-    reading_options: ClassVar[Options] = {
+    reading_options: ClassVar[OptionTable] = {
         **Task.reading_options,
         "sheet": Option("A workbook's sheet, by name or number.", "NAME", panel=READING),
         "text_column": Option("A table's sentences, by header or number.", "NAME", panel=READING),
@@ -73,16 +75,20 @@ class SlotTask(Task["SlotModel"]):
             training_only=True,
         ),
     }
-    model_options: ClassVar[Options] = {"scope_threshold": SCOPE_THRESHOLD}
-    prediction_options: ClassVar[Options] = {
+    model_options: ClassVar[OptionTable] = {"scope_threshold": SCOPE_THRESHOLD}
+    prediction_options: ClassVar[OptionTable] = {
         "tokens": Option("Add each token's probability for every slot.", type=bool, panel="Slots"),
         "now": Option("Count dates from, say, 2027-03-15T09:30.", "TIME", panel="Slots"),
         "timezone": Option("The speaker's zone, such as Asia/Shanghai.", "ZONE", panel="Slots"),
     }
-    report_options: ClassVar[Options] = {
+    report_options: ClassVar[OptionTable] = {
         "mistakes": Option("List every sentence that was not right.", type=bool)
     }
+    conversion_options: ClassVar[OptionTable] = {
+        "to": Option("The format: by default that of -o's name, or jsonl.", type=Format)
+    }
 
+    can_convert = True
     can_compare = can_cross_validate = can_explain = can_export = can_serve = has_intents = True
     least_characters = 25
     sample_text = "leave Taipei on November 2nd"
@@ -139,6 +145,26 @@ class SlotTask(Task["SlotModel"]):
         from recurra.tasks.slots import training
 
         return training.cross_validate(data, folds, settings, run, notify)
+
+    def check(self, source: Source) -> "DataReport":
+        from recurra.tasks.slots import data
+
+        return data.check(source.items, encoding=source.encoding, **source.options)
+
+    def format_report(self, report: "DataReport") -> Iterable[str]:
+        from recurra.tasks.slots.data.report import format_report
+
+        return format_report(report)
+
+    def convert(self, source: Source, suffix: str, notify: Notify, **options: Any) -> bytes:
+        from recurra.tasks.slots.data.conversion import convert, format_for
+
+        to = format_for(suffix, options.get("to"))
+        dataset = self.read(source, notify)
+        conversion = convert(dataset, to)
+        for notice in (*dataset.notices, *conversion.losses):
+            notify(notice)
+        return conversion.content
 
     def format_prediction(self, prediction: "Prediction") -> list[str]:
         rows = [[_name(slot), _value(slot), f"{slot.confidence:.2f}"] for slot in prediction.slots]

@@ -23,7 +23,7 @@ _TRUTH = ".gt.txt"
 _STAGES = (".bin", ".nrm")  # OCRopus and Kraken keep the text of `a.bin.png` in `a.gt.txt`.
 
 
-class Entry(NamedTuple):
+class LabelledFile(NamedTuple):
     """`place` is the list and line that named the file, and is empty for a folder's."""
 
     path: Path
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
         return f"{self.place}: {message}" if self.place else message
 
 
-def read_entries(source: Source, suffixes: Sequence[str], notify: Notify) -> list[Entry]:
+def read_entries(source: Source, suffixes: Sequence[str], notify: Notify) -> list[LabelledFile]:
     """The entries of lists, of folders, of files with these `suffixes`, and of Python pairs."""
 
     def kind(item: object) -> str:
@@ -43,7 +43,7 @@ def read_entries(source: Source, suffixes: Sequence[str], notify: Notify) -> lis
         path = Path(item)
         return "folder" if path.is_dir() else "file" if path.suffix.lower() in suffixes else "list"
 
-    entries: list[Entry] = []
+    entries: list[LabelledFile] = []
     for name, items in groupby(source.items, kind):
         part = Source(list(items), source.encoding)
         if name == "list":
@@ -58,16 +58,16 @@ def read_entries(source: Source, suffixes: Sequence[str], notify: Notify) -> lis
     return entries
 
 
-def _listed(pair: Pair) -> Entry:
+def _listed(pair: Pair) -> LabelledFile:
     path = pair.folder / pair.left
     if "\\" in pair.left and not os.path.lexists(path):  # A list that was written on Windows.
         path = pair.folder / pair.left.replace("\\", "/")
-    return Entry(path, normalise_text(pair.right), pair.place)
+    return LabelledFile(path, normalise_text(pair.right), pair.place)
 
 
 def _in_folder(
     folder: Path, suffixes: Sequence[str], encoding: str | None, notify: Notify
-) -> list[Entry]:
+) -> list[LabelledFile]:
     files = visible_files(folder)
     truths = _truths(files)
     found = {path: _truth_of(path, truths) for path in files if path.suffix.lower() in suffixes}
@@ -85,7 +85,7 @@ def _in_folder(
     return [_labelled(path, truth, encoding, notify) for path, truth in found.items() if truth]
 
 
-def _beside(paths: Sequence[Path], encoding: str | None, notify: Notify) -> Iterator[Entry]:
+def _beside(paths: Sequence[Path], encoding: str | None, notify: Notify) -> Iterator[LabelledFile]:
     folders = {path.parent for path in paths}
     truths = _truths([file for folder in folders for file in folder.glob("*")])
     for path in paths:
@@ -109,11 +109,11 @@ def _truth_of(path: Path, truths: dict[Path, Path]) -> Path | None:
     return next((truths[name] for name in names if name in truths), None)
 
 
-def _labelled(path: Path, truth: Path, encoding: str | None, notify: Notify) -> Entry:
+def _labelled(path: Path, truth: Path, encoding: str | None, notify: Notify) -> LabelledFile:
     file = read_text(truth, encoding=encoding)
     for notice in file.notices:
         notify(notice)
-    return Entry(path, normalise_text(file.text))
+    return LabelledFile(path, normalise_text(file.text))
 
 
 class StoredSample(NamedTuple):
@@ -131,7 +131,7 @@ class Corpus:
     def __init__(self, front_end: FrontEnd, file: IO[bytes]) -> None:
         self.front_end, self._file = front_end, file
 
-    def add(self, entries: Iterable[Entry], notify: Notify) -> list[StoredSample]:
+    def add(self, entries: Iterable[LabelledFile], notify: Notify) -> list[StoredSample]:
         """Read the files, and keep those that can be learnt from."""
         kept = []
         for entry, feature_map in read_features(self.front_end.read, entries):
@@ -149,7 +149,9 @@ class Corpus:
         return Sample(pixels.reshape(-1, HEIGHT), stored.text)
 
 
-def read_features(read: Callable[[Path], T], entries: Iterable[Entry]) -> Iterator[tuple[Entry, T]]:
+def read_features(
+    read: Callable[[Path], T], entries: Iterable[LabelledFile]
+) -> Iterator[tuple[LabelledFile, T]]:
     for entry in entries:
         try:
             yield entry, read(entry.path)

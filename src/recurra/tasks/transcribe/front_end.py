@@ -77,14 +77,3 @@ class FrontEnd(Protocol):
         self, samples: Sequence[Sample], jitter: Jitter, join: bool
     ) -> tuple[PackedBatch, list[str]]:
         """A batch, varied at random, and the text of each feature map in it."""
-
-
-def front_end_for(task: str) -> type[FrontEnd]:
-    """Each is imported only when it is asked for, because each has libraries of its own."""
-    if task == "ocr":
-        from recurra.tasks.transcribe.ocr import Ocr
-
-        return Ocr
-    from recurra.tasks.transcribe.speech import Speech
-
-    return Speech

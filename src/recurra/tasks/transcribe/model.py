@@ -11,6 +11,7 @@ from typing import Any, cast, overload
 
 import torch
 
+from recurra import tasks
 from recurra.modelfile import ModelFile
 from recurra.tasks import networks
 from recurra.tasks.base import Model, Notify, Source
@@ -18,9 +19,10 @@ from recurra.tasks.batching import filled_batches
 from recurra.tasks.transcribe.ctc import MAX_WORD_LENGTH, MAX_WORDS, LabelCodec, ctc_losses
 from recurra.tasks.transcribe.data import read_entries, read_features
 from recurra.tasks.transcribe.features import FeatureMap, PackedBatch
-from recurra.tasks.transcribe.front_end import FrontEnd, Input, front_end_for
+from recurra.tasks.transcribe.front_end import FrontEnd, Input
 from recurra.tasks.transcribe.metrics import Evaluation, score
 from recurra.tasks.transcribe.network import Network, Shape
+from recurra.tasks.transcribe.task import TranscriptionTask
 
 _BATCH_COLUMNS = 4096
 
@@ -77,7 +79,8 @@ class Transcriber(Model):
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
-        self._front_end = front_end_for(file.task).restore(file)
+        task = cast(TranscriptionTask, tasks.find(file.task))
+        self._front_end = task.front_end().restore(file)
         self._codec = _read_codec(file)
         shape = Shape(*networks.stored_size(file), file.setting("bidirectional", bool))
         characters = len(self.alphabet)

@@ -1,5 +1,6 @@
 """Reading images and hearing speech as two `Task`s, which differ only in their front end."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from recurra.tasks.options import ONE_WAY, setting
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
+    from recurra.tasks.transcribe.front_end import FrontEnd
     from recurra.tasks.transcribe.metrics import Evaluation
     from recurra.tasks.transcribe.model import Prediction, Transcriber
     from recurra.training import Run
@@ -28,16 +30,20 @@ class Settings(base.Settings):
     )
 
 
-class _TranscriptionTask(Task["Transcriber"]):
+class TranscriptionTask(Task["Transcriber"]):
     data_help = "Lists of path<TAB>text, or folders with a .gt.txt for each file."
     settings = Settings
+
+    @abstractmethod
+    def front_end(self) -> "type[FrontEnd]":
+        """Each is imported only when it is asked for, because each has libraries of its own."""
 
     def train(
         self, data: Source, valid: Source | None, settings: Settings, run: "Run", notify: Notify
     ) -> "Transcriber":
         from recurra.tasks.transcribe import training
 
-        return training.train(self.name, data, valid, settings, run, notify)
+        return training.train(self, data, valid, settings, run, notify)
 
     def load(self, file: ModelFile) -> "Transcriber":
         from recurra.tasks.transcribe.model import Transcriber
@@ -61,17 +67,27 @@ class _TranscriptionTask(Task["Transcriber"]):
         return table(["", "count", "error rate"], rows)
 
 
-class OcrTask(_TranscriptionTask):
+class OcrTask(TranscriptionTask):
     """The text of an image."""
 
     noun = "OCR"
     summary = "Learn to read images of lines of text."
     training_extra = predicting_extra = "ocr"
 
+    def front_end(self) -> "type[FrontEnd]":
+        from recurra.tasks.transcribe.ocr import Ocr
 
-class SpeechTask(_TranscriptionTask):
+        return Ocr
+
+
+class SpeechTask(TranscriptionTask):
     """The text of a recording."""
 
     noun = "speech"
     summary = "Learn to write down recordings."
     training_extra = predicting_extra = "speech"
+
+    def front_end(self) -> "type[FrontEnd]":
+        from recurra.tasks.transcribe.speech import Speech
+
+        return Speech

@@ -17,11 +17,10 @@ from recurra.tasks.transcribe.augmentation import Jitter
 from recurra.tasks.transcribe.ctc import LabelCodec, ctc_losses
 from recurra.tasks.transcribe.data import Corpus, StoredSample, read_entries
 from recurra.tasks.transcribe.features import PackedBatch
-from recurra.tasks.transcribe.front_end import front_end_for
 from recurra.tasks.transcribe.metrics import score
 from recurra.tasks.transcribe.model import Transcriber, decode, model_file
 from recurra.tasks.transcribe.network import Network, Shape
-from recurra.tasks.transcribe.task import Settings
+from recurra.tasks.transcribe.task import Settings, TranscriptionTask
 from recurra.training import Group, Options, Run, Step, Validation
 
 _HIDDEN = 128
@@ -31,9 +30,14 @@ _AUGMENT_WARMUP = 0.2  # The part of the run over which augmentation grows to it
 
 
 def train(
-    task: str, data: Source, valid: Source | None, settings: Settings, run: Run, notify: Notify
+    task: TranscriptionTask,
+    data: Source,
+    valid: Source | None,
+    settings: Settings,
+    run: Run,
+    notify: Notify,
 ) -> Transcriber:
-    kind = front_end_for(task)
+    kind = task.front_end()
     cell = KeptCell.of(settings.cell)
     entries = read_entries(data, kind.suffixes, notify)
     valid_entries = read_entries(valid, kind.suffixes, notify) if valid else []
@@ -46,7 +50,7 @@ def train(
         if not valid:
             train_set, valid_set = _split(train_set)
         objective = TranscriptionObjective(
-            task, corpus, train_set, valid_set, cell, settings, keeps_best=bool(valid)
+            task.name, corpus, train_set, valid_set, cell, settings, keeps_best=bool(valid)
         )
         if run.progress:
             notify(objective.describe())

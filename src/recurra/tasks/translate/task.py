@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from recurra.modelfile import ModelFile
 from recurra.tasks.base import Notify, Source, Task
-from recurra.tasks.options import Option, Options
+from recurra.tasks.options import Option, OptionTable
 from recurra.tasks.translate.settings import Settings
 from recurra.text.terminal import plain, table
 
@@ -24,7 +24,7 @@ class TranslationTask(Task["Translator"]):
     training_extra = predicting_extra = "translate"
 
     settings = Settings
-    prediction_options: ClassVar[Options] = {
+    prediction_options: ClassVar[OptionTable] = {
         "beam": Option("The width of the search.", "N", type=int, panel="Translation")
     }
 

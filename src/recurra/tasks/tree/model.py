@@ -16,7 +16,7 @@ TASK = "tree"
 
 
 @dataclass(frozen=True)
-class Node:
+class LabelledNode:
     """A bracket or a word of the input.
 
     Attributes:
@@ -55,7 +55,7 @@ class Prediction:
     words: tuple[str, ...]
     label: str | None
     confidence: float
-    nodes: tuple[Node, ...]
+    nodes: tuple[LabelledNode, ...]
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"words": list(self.words), "nodes": [n.to_json() for n in self.nodes]}
@@ -115,7 +115,7 @@ class TreeModel(Model):
             )
         return flat_tree(text) if is_sentence(text) else one_tree(text, set(self.labels))
 
-    def _nodes(self, tree: Tree, ranking: Ranking, ranked: bool) -> tuple[Node, ...]:
+    def _nodes(self, tree: Tree, ranking: Ranking, ranked: bool) -> tuple[LabelledNode, ...]:
         nodes = []
         rows = ranking.labels.tolist(), ranking.probabilities.astype(float).round(6).tolist()
         for parent, span, given, numbers, chances in zip(
@@ -123,7 +123,7 @@ class TreeModel(Model):
         ):
             best = tuple(zip((self.labels[n] for n in numbers), chances, strict=True))
             above = None if parent < 0 else parent
-            nodes.append(Node(above, *span, *best[0], given, best if ranked else ()))
+            nodes.append(LabelledNode(above, *span, *best[0], given, best if ranked else ()))
         return tuple(nodes)
 
 

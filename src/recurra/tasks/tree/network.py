@@ -34,7 +34,7 @@ _VECTOR_SCALE = 0.5
 _SCORED_NODES = 4_000
 
 
-class Features(NamedTuple):
+class WordFeatures(NamedTuple):
     """Of a list of words."""
 
     numbers: NDArray[np.int64]  # [words]
@@ -67,13 +67,13 @@ class Vocabulary:
         shared = [ngram for ngram, count in ngrams.most_common(_MAX_NGRAMS) if count > 1]
         return cls([word for word, _ in counts.most_common(_MAX_WORDS)], shared, vectors)
 
-    def features(self, words: Iterable[str]) -> Features:
+    def features(self, words: Iterable[str]) -> WordFeatures:
         """Those of at least one word."""
         places: dict[str, int] = {}
         distinct = np.array([places.setdefault(word, len(places)) for word in words])
         described = [self._cached(word[:_LONGEST]) for word in places]
         numbers, ngrams, vectors = zip(*described, strict=True)
-        return Features(
+        return WordFeatures(
             np.array(numbers)[distinct],
             np.fromiter(chain.from_iterable(ngrams), np.int64),
             np.cumsum([0, *map(len, ngrams[:-1])]),
@@ -135,7 +135,7 @@ class Network(nn.Module):
         for table in (self.words, self.pieces):
             nn.init.normal_(table.weight, std=0.1)
 
-    def forward(self, trees: Sequence[Tree], features: Features | None = None) -> Tensor:
+    def forward(self, trees: Sequence[Tree], features: WordFeatures | None = None) -> Tensor:
         """The scores [nodes, labels] of the trees' nodes in turn. `features` are of their words."""
         features = features or self.features(trees)
         device = self.classifier.weight.device
@@ -151,7 +151,7 @@ class Network(nn.Module):
         )
         return scores
 
-    def features(self, trees: Sequence[Tree]) -> Features:
+    def features(self, trees: Sequence[Tree]) -> WordFeatures:
         return self.vocabulary.features(word for tree in trees for word in tree.words)
 
     def ranked(self, trees: Sequence[Tree], top: int = 1) -> list[Ranking]:

@@ -9,7 +9,7 @@ from recurra.graph import Cell
 from recurra.modelfile import ModelFile
 from recurra.tasks import base
 from recurra.tasks.base import Notify, Source, Task
-from recurra.tasks.options import TOP, VECTORS, Options, setting
+from recurra.tasks.options import TOP, VECTORS, OptionTable, setting
 from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class TreeTask(Task["TreeModel"]):
     predicting_extra = "train"
 
     settings = Settings
-    prediction_options: ClassVar[Options] = {"top": TOP}
+    prediction_options: ClassVar[OptionTable] = {"top": TOP}
 
     can_explain = True
 

@@ -7,14 +7,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
-from typing import Literal
 
 import regex
 
 from recurra.tasks.slots.data import rasa
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.conll import read_conll
-from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Format, Span
 from recurra.tasks.slots.data.formats import Reader
 from recurra.tasks.slots.data.markup import COLON_MARK, survives, to_markup
 from recurra.tasks.slots.data.records import SHARED, read_json_lines, shared_record
@@ -23,7 +22,13 @@ from recurra.text.files import decode, quote
 from recurra.text.tables import guard
 from recurra.text.tokens import TOKEN_PATTERN
 
-Format = Literal["jsonl", "rasa", "conll", "csv"]
+_BY_SUFFIX: dict[str, Format] = {
+    ".jsonl": "jsonl",
+    ".yml": "rasa",
+    ".yaml": "rasa",
+    ".conll": "conll",
+    ".csv": "csv",
+}
 
 _TOKEN = regex.compile(rf"{TOKEN_PATTERN}|.", regex.V1)
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
@@ -37,6 +42,15 @@ class Conversion:
 
     content: bytes
     losses: tuple[str, ...]
+
+
+def format_for(suffix: str, to: Format | None) -> Format:
+    """The format that was asked for, or else that of the file's name. They must agree."""
+    if suffix in (".xlsx", ".xls", ".tsv"):
+        raise DataError(f"Recurra does not write {suffix}. Name a .csv file, which Excel opens.")
+    if to and _BY_SUFFIX.get(suffix, to) != to:
+        raise DataError(f"A {suffix} file is read as {_BY_SUFFIX[suffix]}, not {to}. Rename it.")
+    return to or _BY_SUFFIX.get(suffix, "jsonl")
 
 
 def convert(data: Dataset, to: Format = "jsonl") -> Conversion:

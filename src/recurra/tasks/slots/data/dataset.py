@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 from recurra.errors import DataError as DataError
 
+Format = Literal["jsonl", "rasa", "conll", "csv"]
 Kind = Literal["date", "time", "number", "datetime"]
 Partition = Literal["train", "dev", "test"]
 StrPath = str | os.PathLike[str]

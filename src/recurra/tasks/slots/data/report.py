@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Unpack
@@ -17,6 +17,7 @@ from recurra.text.files import quote
 from recurra.text.tokens import UNSPACED, TextTooLongError, fold, tokenize
 
 RARE = 5  # A class with fewer different sentences is rare.
+_SHOWN = 20  # of each list other than the errors
 
 # Between words of Chinese and the like, a space may be typed or not.
 _SPACE_BESIDE_UNSPACED = regex.compile(f" (?={UNSPACED})|(?<={UNSPACED}) ")
@@ -41,7 +42,7 @@ class Overlap:
 
 
 @dataclass(frozen=True)
-class Report:
+class DataReport:
     """Counts are of the examples without errors, most frequent first.
 
     Sentences that differ in letter case, width or spacing alone count as the same.
@@ -71,7 +72,7 @@ class Report:
     notices: list[str]
 
 
-def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> Report:
+def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> DataReport:
     """Read as `read` does, but go on after each mistake."""
     collector = Collector(options, thorough=True)
     data = collect(paths, collector)
@@ -86,7 +87,7 @@ def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
             notices += _cut_words(example)
     same = list(by_sentence.values())
     repeated = [(group, _disagree(group)) for group in same if len(group) > 1]
-    return Report(
+    return DataReport(
         examples=len(data.examples),
         files=dict(Counter(map(_file, data.examples))),
         intents=_counts(example.intent for example in data.examples),
@@ -160,3 +161,67 @@ def _cut_words(example: Example) -> list[str]:
         for span in example.slots
         if span.start in inside or span.end in inside
     ]
+
+
+def format_report(report: DataReport) -> Iterator[str]:
+    """The report as lines for people."""
+    slots = {
+        f"{slot}  ({_count(report.values[slot], 'value')})": count
+        for slot, count in report.slots.items()
+    }
+    tables = {
+        "Examples": report.files,
+        "Intents": report.intents,
+        "Slots": slots,
+        "Lookup lists": report.lookups,
+        "Regexes": report.regexes,
+        "Rare intents, by different sentences": report.rare_intents,
+        "Rare slots, by different sentences": report.rare_slots,
+    }
+    for title, counts in tables.items():
+        rows = [f"{count:>7,}  {name}" for name, count in counts.items()]
+        yield from (title, *rows, "") if rows else ()
+    overlaps = [
+        f"{' and '.join(overlap.files)} share {_count(overlap.sentences, 'sentence')}, first at "
+        + " and ".join(overlap.first)
+        for overlap in report.overlaps
+    ]
+    yield from _section("Duplicates", [[_duplicate(group)] for group in report.duplicates])
+    yield from _section("Overlap", [[line] for line in overlaps])
+    yield from _section("Conflicting labels", list(map(_conflict, report.conflicts)))
+    yield from _section("Notices", [[notice] for notice in report.notices])
+    yield from _section("Errors", [[error] for error in report.errors], len(report.errors))
+    totals = {
+        "example": report.examples,
+        "intent": len(report.intents),
+        "slot": len(report.slots),
+        "conflict": len(report.conflicts),
+        "error": len(report.errors),
+    }
+    yield ", ".join(_count(number, noun) for noun, number in totals.items()) + "."
+
+
+def _section(title: str, entries: list[list[str]], shown: int = _SHOWN) -> Iterator[str]:
+    if entries:
+        yield f"{title} ({len(entries):,})"
+        yield from (f"  {line}" for entry in entries[:shown] for line in entry)
+        if len(entries) > shown:
+            yield f"  and {len(entries) - shown:,} more, which --json lists"
+        yield ""
+
+
+def _duplicate(group: list[Occurrence]) -> str:
+    more = f" and {len(group) - 3:,} more" if len(group) > 3 else ""
+    return f"{group[0].markup}: {', '.join(place.source for place in group[:3])}{more}"
+
+
+def _conflict(group: list[Occurrence]) -> list[str]:
+    """The first place of each labelling."""
+    places: dict[str, str] = {}
+    for place in group:
+        places.setdefault(f"{place.intent or 'no intent'}: {place.markup}", place.source)
+    return [f"{'  ' if n else ''}{at}: {labels}" for n, (labels, at) in enumerate(places.items())]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
