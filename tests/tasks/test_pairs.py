@@ -100,6 +100,14 @@ def test_quotes_that_a_program_added_are_taken_off(tmp_path, quoting, first):
     assert read(tmp_path, saved.getvalue()) == pairs
 
 
+@pytest.mark.parametrize(
+    "header",
+    ["Quelle\tZiel", "document\tsummary", "English words/sentences\tFrench words/sentences"],
+)
+def test_further_headers_are_no_pairs(tmp_path, header):
+    assert read(tmp_path, f"{header}\na\tb\n") == [("a", "b")]
+
+
 def test_excel_also_quotes_commas(tmp_path):
     assert read(tmp_path, '"a, b"\t"c, d"\ne\t"f, g"') == [("a, b", "c, d"), ("e", "f, g")]
 
@@ -128,6 +136,10 @@ def test_what_only_resembles_an_export_stays_as_written(tmp_path, text):
         ('"source"\t"target"\n' + '"1"\t"a"\t"b"\n' * 3, "starts with a number"),
         ("1\ta\t7\tb\n" * 3, "starts with a number .* such as id<TAB>source<TAB>target"),
         ("id\ten\n1\ta\n2\tb\n3\tc\n", "starts with a number"),
+        ("第1句\ta\tb\n第2句\tc\td\n第3句\te\tf\n", "column 1 holds keys such as '第2句'"),
+        ("en\ta\tzh\tb\nen\tc\tzh\td\nen\te\tzh\tf\n", "column 1 holds keys such as 'en'"),
+        ("a\ten\tb\nc\ten\td\ne\ten\tf\n", "column 2 holds keys such as 'en'"),
+        ('a\tb\n"c\td"\te\n', "list.tsv:2: a cell in quotes holds a tab"),
         ("a\tb\n\nc,d\n", "list.tsv:3: expected source<TAB>target, but the line has no tab: 'c,d'"),
         ("\tb\n", "list.tsv:1: expected source<TAB>target, but the line has no source"),
         ("\n\n", "list.tsv: expected lines of source<TAB>target, but there are none"),

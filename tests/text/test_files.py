@@ -5,6 +5,7 @@ import pytest
 
 from recurra.text.files import MAX_BYTES, TextFileError, decode, read_text
 
+ENGLISH = "book a ticket to Boston, please\n" * 200
 WESTERN = "fly to São Paulo\nleave Zürich for Málaga\nit’s €5 at the café\n"
 SIMPLIFIED = "我要订明天从北京到上海的票\n下周五离开广州\n"
 TRADITIONAL = "請幫我訂一張明天抵達香港的機票\n下週五離開台北\n"
@@ -21,6 +22,9 @@ TRADITIONAL = "請幫我訂一張明天抵達香港的機票\n下週五離開台
         (SIMPLIFIED, "gbk"),
         (SIMPLIFIED, "utf-16"),
         (TRADITIONAL, "big5"),
+        pytest.param(ENGLISH + SIMPLIFIED + ENGLISH, "gbk", id="little gbk"),
+        pytest.param(ENGLISH + TRADITIONAL, "big5", id="little big5"),
+        pytest.param(ENGLISH + "to Zürich", "cp1252", id="one accent"),
         ("билет из Москвы в Казань на завтра\n", "cp1251"),
     ],
 )

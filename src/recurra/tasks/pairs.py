@@ -22,12 +22,14 @@ _HEADS = {
     "text": "text transcript transcription sentence groundtruth label words target "
     "文本 文字 转写 句子 内容 內容 标注 标签 標籤",
     "source": "source src sourcetext srctext sourcesentence input inputtext inputs original "
-    "originaltext question prompt msgid from before sentence1 text1 texta lang1 col1 column1 "
+    "originaltext document article question prompt msgid from before sentence1 text1 texta "
+    "lang1 col1 column1 quelle quelltext ausgangstext textesource textooriginal srclang sourcelang "
     "原文 源文 源文本 源语言 源語言 源句 原句 输入 輸入 问题 問題 원문 "
     "text sentence phrase word 文本 句子",
     "target": "target tgt trg targettext tgttext targetsentence translation translated "
     "translatedtext output outputtext outputs answer response reference msgstr to after "
-    "sentence2 text2 textb lang2 col2 column2 "
+    "summary highlights sentence2 text2 textb lang2 col2 column2 tgtlang targetlang "
+    "ziel zieltext übersetzung traduction textecible traducción tradução traduzione перевод "
     "译文 譯文 翻译 翻譯 目标语言 目標語言 目标文本 目标句 "
     "输出 輸出 答案 回答 訳文 翻訳 번역 번역문 label",
 }
@@ -51,7 +53,7 @@ _KEY_HEADS = (
 _LOCALES = ("en", "zh", "zh_Hant", "de", "es", "fr", "it", "ja", "ko", "nl", "pt", "ru")
 # What may stand beside a language in its column's name, as in `source_text_en` or `英文句子`.
 _QUALIFIER = re.compile(
-    r"(?<![a-z])(?:source|src|target|tgt|trg|text|sentences?|translation|original|lang|phrase|word)"
+    r"(?<![a-z])(?:source|src|target|tgt|trg|text|sentences?|translation|original|lang|phrases?|words?)"
     r"(?![a-z])|原文|译文|譯文|翻译|翻譯|句子|文本"
 )
 # A code with its script or region, as in `zho_Hans` or `pt-BR`, or a name with `(Brazil)`.
@@ -60,6 +62,7 @@ _LANGUAGE = re.compile(
 )
 _FILLED = re.compile(r"[^\s_-]")  # A rule of dashes is as good as an empty cell.
 _MOST_TITLE_LINES = 5
+_QUOTED_TAB = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+\t(?:[^"]|"")*+"(?:\t|$)')
 
 _NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*")
 # Such as `17`, `s017`, `menu.open`, `menu_open` or `menuOpen`.
@@ -133,8 +136,14 @@ def _read_list(
         )
         rows = [row for row in rows[above:] if row[1] != header]  # Joined files repeat it.
     cells: list[str] = []
+    fewest_tabs = min((line.count("\t") for line in lines if "\t" in line), default=0)
     for number, line in rows:
         found = line.split("\t")
+        if len(found) > fewest_tabs + 1 and _QUOTED_TAB.search(line):
+            raise DataError(
+                f"{path}:{number}: a cell in quotes holds a tab, but every tab separates columns: "
+                f"{reprlib.repr(line.strip())}. Put a space in its place."
+            )
         if len(found) <= max(left, right) or not found[left].strip():
             lacks = "tab" if len(found) < 2 else names[len(found) <= right]
             raise DataError(
@@ -166,7 +175,11 @@ def _find_columns(lines: Sequence[str], names: tuple[str, str]) -> _Header:
         if left and right:
             return _Header(count, left[0], right[0])
         if "source" in names and (columns := _language_columns(cells, left, right)):
-            return _Header(count, *columns)
+            # Some lists give the language before each text, on every line.
+            below = next((each for each in lines[count:] if each != line), "")
+            repeated = below.replace('"', "").split("\t")
+            if any(repeated[at : at + 1] != [cells[at]] for at in columns):
+                return _Header(count, *columns)
         break
     return _Header(0, 0, 1)
 
@@ -194,7 +207,7 @@ def _language_columns(
 
 def _language(cell: str) -> tuple[str, str] | None:
     """The language that a column's name gives, and its script or region."""
-    name = _QUALIFIER.sub("", unicodedata.normalize("NFKC", cell).casefold()).strip(" _-.*")
+    name = _QUALIFIER.sub("", unicodedata.normalize("NFKC", cell).casefold()).strip(" _-.*/")
     name = name[1:-1] if name.startswith("(") and name.endswith(")") else name
     if not (match := _LANGUAGE.fullmatch(name)):
         return None
@@ -249,9 +262,7 @@ def _misread_column(
     for at, name in zip(chosen, names, strict=True):
         is_key = (_NUMBER if name == "text" else _KEY).fullmatch
         column = columns[at][1:]  # The first row may be a header in words that are not known.
-        if name != "path" and (
-            _mostly(is_key, column) or (name == "source" and not _varies(column))
-        ):
+        if name != "path" and (_mostly(is_key, column) or (name != "text" and not _varies(column))):
             return f"column {at + 1} holds keys such as {quote(column[0])}, and a later one text"
     return None
 
@@ -261,5 +272,5 @@ def _mostly(holds: Callable[[str], object], cells: list[str]) -> bool:
 
 
 def _varies(cells: list[str]) -> bool:
-    """Unlike a column of languages, domains or credits."""
-    return len(set(cells)) > max(len(cells) / 10, 1)
+    """Unlike a column of languages, domains or credits, or of counters such as `line 7`."""
+    return len({_NUMBER.sub("", cell) for cell in cells}) > max(len(cells) / 10, 1)

@@ -27,6 +27,7 @@ _DETECTED = (
     *("cp874", "cp1251", "cp1252", "cp1253", "cp1255"),
 )
 _SAMPLE = re.compile(r"[^\x00-\x7f].{0,20}")
+_LINE_BEYOND_ASCII = re.compile(rb"^[^\n\x80-\xff]*+[\x80-\xff].*\n?", re.MULTILINE)
 
 
 class TextFileError(RecurraError):
@@ -182,6 +183,9 @@ def _notices(name: str, detected: str, text: str) -> tuple[str, ...]:
 def _detect(data: bytes) -> str:
     import chardet  # Slow to import, and predicting seldom needs it.
 
+    # ASCII reads alike in all but UTF-16 and UTF-32, yet many such lines make Latin look likeliest.
+    if b"\0" not in data:
+        data = b"".join(_LINE_BEYOND_ASCII.findall(data)) or data
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=_DETECTED, no_match_encoding=None
     )
