@@ -62,7 +62,7 @@ _LANGUAGE = re.compile(
 )
 _FILLED = re.compile(r"[^\s_-]")  # A rule of dashes is as good as an empty cell.
 _MOST_TITLE_LINES = 5
-_QUOTED_TAB = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+\t(?:[^"]|"")*+"(?:\t|$)')
+_QUOTED_TAB = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+\t(?:[^"]|"")*+"(?![^\t])')
 
 _NUMBER = re.compile(r"[0-9]+(?:[.,:][0-9]+)*")
 # Such as `17`, `s017`, `menu.open`, `menu_open` or `menuOpen`.
@@ -139,7 +139,8 @@ def _read_list(
     fewest_tabs = min((line.count("\t") for line in lines if "\t" in line), default=0)
     for number, line in rows:
         found = line.split("\t")
-        if len(found) > fewest_tabs + 1 and _QUOTED_TAB.search(line):
+        # Quotes are text, unless only a spreadsheet's would make the line as wide as the others.
+        if _QUOTED_TAB.sub("", line).count("\t") == fewest_tabs < line.count("\t"):
             raise DataError(
                 f"{path}:{number}: a cell in quotes holds a tab, but every tab separates columns: "
                 f"{reprlib.repr(line.strip())}. Put a space in its place."
