@@ -11,6 +11,7 @@ import json
 import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
+from itertools import pairwise
 
 import numpy as np
 import onnxruntime
@@ -42,8 +43,29 @@ class Tagger:
         self.tables = json.loads(self.session.get_modelmeta().custom_metadata_map["recurra"])
         if self.tables["version"] != 2:
             raise ValueError(f"{path} has tables of version {self.tables['version']}, not 2")
+        self.simplified = dict(self.tables["simplified"])
 
     def predict(self, text):
+        """Read the text, and again without any value that it takes back."""
+        result = self.read(text)
+        rules = self.tables["corrections"]
+        found = list(corrections(rules, self.simplify(text), result["slots"])) if rules else []
+        if found:
+            rest = list(text)
+            for start, end in [stretch for stretches, _ in found for stretch in stretches]:
+                rest[start:end] = " " * (end - start)
+            again = self.read("".join(rest))
+            names = {None, *(slot["slot"] for slot in again["slots"])}
+            kept = [slot for slot in result["slots"] if rest[slot["start"]] != " "]
+            if not again["text"].strip():
+                result["slots"] = []
+            elif all(replaced in names for _, replaced in found):
+                result = again | {"text": text}
+            elif all(replaced in {None, *(s["slot"] for s in kept)} for _, replaced in found):
+                result["slots"] = kept
+        return result
+
+    def read(self, text):
         tables = self.tables
         if len(text) > tables["max_characters"]:
             raise ValueError(f"a text may have at most {tables['max_characters']} characters")
@@ -69,16 +91,38 @@ class Tagger:
 
     def tokens(self, text):
         """Each token's word, start and end. Punctuation that training never saw is skipped."""
+        tables = self.tables
+        for word, start, end in self.with_forms(text, list(self.split(self.simplify(text)))):
+            known = positions(tables["features"]["tables"][0]["keys"], word)
+            if known or not regex.search(tables["punctuation"], word):
+                yield word, start, end
+
+    def simplify(self, text):
+        return text.translate(self.simplified)
+
+    def split(self, text):
         tables, private = self.tables, set()
         for match in regex.finditer(tables["private_number"] or "(?!)", text):
             private.update(range(*match.span()))
         for match in regex.finditer(tables["token"], text):
             word = self.fold(match[1]) if match[1] else tables["email_word"]
-            if word[0].isalnum() and not private.isdisjoint(range(*match.span())):
+            if word[0].isalnum() and word != "ー" and not private.isdisjoint(range(*match.span())):
                 word = len(word) * ("0" if word[0].isdigit() else "零")
-            known = positions(tables["features"]["tables"][0]["keys"], word)
-            if known or not regex.search(tables["punctuation"], word):
-                yield word, *match.span()
+            yield word, *match.span()
+
+    def with_forms(self, text, tokens):
+        """Join a word with its marks, as in `c#`, and give one such as `US` its capitals back."""
+        forms, has_case, first = self.tables["forms"], len(tokens) == 1 or not text.isupper(), 0
+        while first < len(tokens):
+            for count in range(4 if forms else 1, 0, -1):
+                run = tokens[first : first + count]
+                word = "".join(word for word, _, _ in run)
+                touching = all(left[2] == right[1] for left, right in pairwise(run))
+                if len(run) == 1 or (touching and positions(forms, word)):
+                    break
+            typed = text[run[0][1] : run[-1][2]]
+            yield typed if has_case and positions(forms, typed) else word, run[0][1], run[-1][2]
+            first += len(run)
 
     def fold(self, text):
         word = unicodedata.normalize("NFKC", text).casefold().replace(" ", "") or text
@@ -99,7 +143,8 @@ class Tagger:
                         own.append(gazetteer["first_row"] + 4 * gazetteer["lists"][entry] + place)
         starts, ends = [start for _, start, _ in tokens], [end for _, _, end in tokens]
         for number, group in enumerate(self.tables["regexes"]):
-            found = [m for own in group for m in regex.finditer(own, text, regex.I, timeout=1)]
+            both = text, self.simplify(text)
+            found = [m for own in group for t in both for m in regex.finditer(own, t, timeout=1)]
             for start, end in [match.span() for match in found if match[0]]:
                 touched = rows[bisect_right(ends, start) : bisect_left(starts, end)]
                 for position, own in enumerate(touched):
@@ -161,6 +206,45 @@ class Tagger:
             numbers += positions(keys, mark + word[:end])
             word = word[end:]
         return numbers
+
+
+def corrections(rules, text, found_slots):
+    """For each correction, the stretches to blank, and the slot that must then still be found."""
+    slots = []
+    for slot in found_slots:
+        start, end = slot["start"], slot["end"]
+        cut = regex.search(rules["within_value"], text, regex.I, start + 1, end + 40)
+        parts = [(start, cut.start()), (cut.end(), end)] if cut and cut.start() < end else []
+        slots += [slot | {"start": a, "end": b} for a, b in parts if a < b] or [slot]
+    for match in regex.finditer(rules["untagged"], text, regex.I):
+        for start, end in match.spans("value"):
+            if not any(slot["start"] < end and start < slot["end"] for slot in slots):
+                slots.append({"slot": None, "start": start, "end": end})
+    slots.sort(key=lambda slot: slot["start"])
+    starts, latest = [0, *(slot["end"] for slot in slots)], {}
+    for number, slot in enumerate(slots):
+        before, gap = starts[number], text[starts[number] : slot["start"]]
+        rejection = regex.search(rules["rejection"], gap, regex.I)
+        found = rejection or (number and regex.search(rules["repair"], gap, regex.I))
+        if found and (cue := found["cue"].strip().lower()) not in rules["ignored_cues"]:
+            carrier = before + found.start("carrier")
+            if rejection:
+                end = regex.match(rules["after_rejected"], text, regex.I, slot["end"]).end()
+                shared = number + 1 < len(slots) and slots[number + 1]["start"] == end
+                rejected = slot["start"] if shared else carrier
+                stretches = [(before + found.start("cue"), carrier), (rejected, end)]
+                yield stretches, slot["slot"] if cue in rules["weak_cues"] else None
+            else:
+                old = latest.get(slot["slot"], number - 1) if found["carrier"] else number - 1
+                start = slots[old]["start"]
+                if found["carrier"]:
+                    own = text[starts[old] : start]
+                    start = (
+                        starts[old] + regex.search(rules["before_replaced"], own, regex.I).start()
+                    )
+                stretches = [(start, slots[old]["end"]), (before + found.start(), carrier)]
+                yield stretches, slots[old]["slot"]
+        latest[slot["slot"]] = number
 
 
 def batch_of_one(rows):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recurra.kernels.cpu import crf_decoder, crf_loss, jit, threads
-from recurra.kernels.cpu.crf import CRFError, Layout
+from recurra.kernels.cpu.crf import CRFError, CrfLayout
 from recurra.kernels.cpu.crf_decoder import Decoder
 from recurra.kernels.cpu.crf_loss import Likelihood
 from recurra.kernels.cpu.target import AVX512, NEON
@@ -164,6 +164,6 @@ def test_bad_weights():
 @pytest.mark.parametrize("generate", [crf_decoder.generate, crf_loss.generate])
 @pytest.mark.parametrize(("other", "register"), [(AVX512, "zmm"), (NEON, ".4s")])
 def test_other_processors_get_vector_code(generate, other, register):
-    module = generate(Layout.of(161, other), other)
+    module = generate(CrfLayout.of(161, other), other)
     assert jit.object_code(module).startswith(b"\x7fELF")
     assert register in jit.assembly(module)

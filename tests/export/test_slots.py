@@ -30,6 +30,9 @@ TEXTS = [
     "oslos cafe\u0301s Cafés ´ \ud800",
     "cancel AB-123 xy-98765ab-1",
     "fly to " + "o" * 101,
+    "fly to oslo, not to bern, sorry I mean lima at 50% by C# or .NET",
+    "不去北京了，從臺北到上海 NO",
+    "leave oslo, no, leave bern on friday, not monday",
     "mail Jo.Ng+x@mail.example.org, or ring (415) 555-0134 或者一三八零零一三八零零零",
 ]
 
@@ -80,6 +83,7 @@ def test_the_metadata_gives_the_predictors_inputs_for_any_text(rich_export):
         "@ab.org",
         "四五六七",
     ]
+    parts += ["%", "c", "#", "臺", "NO"]
     for text in [
         *TEXTS,
         *("".join(draw.choices(parts, k=draw.randint(1, 12))) for _ in range(1500)),

@@ -23,9 +23,7 @@ from recurra.tasks.lm.network import Network
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings as LanguageSettings
 from recurra.tasks.slots.augmentation import Varied
-from recurra.tasks.slots.corpus import Phrase, Sentence
 from recurra.tasks.slots.features import terms
-from recurra.tasks.slots.intent_svm import IntentSvm
 from recurra.tasks.slots.network import Batch
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.training import SlotObjective
@@ -82,9 +80,8 @@ def test_a_slot_network(settings, tmp_path):
     varied = [Varied(r.tokens.words, r.marks, [], None) for r in readings]
     batch = Batch.of(varied, corpus.features, objective.vectors)
     scores, intents = network(network.embed(batch), batch)
-    sentences = [Sentence(Phrase((), ()), (), None, terms(each.words)) for each in varied]
-    margins = IntentSvm(corpus.sentences, len(corpus.intents)).margins(sentences)
-    intents = (intents + torch.tensor(margins)).softmax(1)
+    margins = objective.linear_parts[0].margins([terms(each.words) for each in varied])
+    intents = (intents + margins).softmax(1)
     scores += (intents @ network.intent_tags)[batch.owners]
 
     names = ["scores", "intents"]

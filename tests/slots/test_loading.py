@@ -98,4 +98,4 @@ def test_a_runaway_regex_is_stopped(monkeypatch):
     monkeypatch.setattr("recurra.tasks.slots.regexes._SECONDS", 0.02)
     text = "a" * 60 + "!"
     with pytest.raises(PatternError, match="'code' was still matching"):
-        Patterns({"code": ["(a|aa)+$"]}).marks(text, split(text))
+        Patterns({"code": ["(a|aa)+$"]}).marks(text, text, split(text))

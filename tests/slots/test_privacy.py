@@ -107,6 +107,11 @@ def test_new_numbers_and_addresses_are_found_whole():
         ("１３８－００１３－８０００", "000 - 0000 - 0000"),
         ("打幺三八零零一三吧", "打 零 零 零 零 零 零 零 吧"),
         ("二零二七年", "二 零 二 七 年"),
+        ("090ー1234·5678", "000 ー 0000 · 0000"),
+        ("138，7654，3210", "000 , 0000 , 0000"),
+        ("(415) - 555 - 0134", "( 000 ) - 000 - 0000"),
+        ("138七六五四3210", "000 零 零 零 零 0000"),
+        ("ｏ’ｑ－ａ＋ｂ＠ｍｙ－ｈｏｓｔ．ｃｏｍ", "<email>"),
         ("GB29NWBK60161331", "gb 29 nwbk 00000000"),
         ("发到li_4＠例b.cn吧", "发 到 li _ 4 @ 例 b . cn 吧"),
         ("发到li_4＠ab.cn吧", "发 到 <email> 吧"),
@@ -121,7 +126,7 @@ def test_what_is_known_by_shape_only(text, words):
 def test_a_synonym_may_not_hide_a_private_number():
     data = from_dicts([example("call [415 555 0134](who)"), example("call [mum](who)")])
     synonyms = {"415 555 0134": "4155550134", "212 555 0199": "Dad", "mum": "Mother"}
-    with pytest.warns(DataWarning, match="1 synonyms have a long number"):
+    with pytest.warns(DataWarning, match="has a long number .* This data has 1"):
         model = train(replace(data, synonyms=synonyms))
     values = [p.slots[0].value for p in model.predict([f"call {text}" for text in synonyms])]
     assert values == ["4155550134", "212 555 0199", "Mother"]
@@ -134,6 +139,15 @@ def test_exporting_an_old_model_drops_its_text(version, tmp_path):
     words = [b"quill", b"example"]
     assert all(word in everything_in(path) and word.decode() in model.vocabulary for word in words)
     assert not any(word in file for word in words for file in files_of(model, tmp_path))
+
+
+def test_a_listed_value_gets_its_capitals_back_without_being_stored(tmp_path):
+    entries = ["McQuibble Ltd", "650-555-0123", "box@fernlea.example"]
+    data = from_dicts([example("bill [acme](who)"), example("bill [mcquibble ltd](who)")])
+    model = train(replace(data, entity_synonyms={"who": {e.casefold(): e for e in entries}}))
+    assert model.predict("bill MCQUIBBLE ltd").slots[0].value == "McQuibble Ltd"
+    assert len(model.file.tensors["synonyms.keys"]) == 1
+    assert not any(b"quibble" in file or b"fernlea" in file for file in files_of(model, tmp_path))
 
 
 def test_keys_of_many_texts_are_those_of_each():

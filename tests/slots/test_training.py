@@ -12,7 +12,7 @@ import recurra
 from recurra.api import DataWarning
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.data import Example, from_dicts
-from recurra.tasks.slots.intent_svm import IntentSvm
+from recurra.tasks.slots.scope import intent_svm
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.training import SlotObjective, folds, hold_out
 from recurra.training import Step
@@ -196,9 +196,9 @@ def test_a_text_over_the_limit_is_refused_with_its_place():
 def test_a_seed_decides_the_file_whatever_the_hash_seed(tmp_path):
     script = """
 import sys, support.slot_models as m
-from recurra.tasks.slots import data, holdout
+from recurra.tasks.slots import data, training
 m.train(m.travel(), epochs=2).save(sys.argv[1])
-print(holdout.hold_out([data.Example(str(n)) for n in range(5000)])[1])
+print(training.hold_out([data.Example(str(n)) for n in range(5000)])[1])
 """
     paths = os.pathsep.join(str(ROOT / folder) for folder in ("src", "tests"))
     variables = {"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": paths}
@@ -237,7 +237,7 @@ def test_validation_data_calibrates_unless_it_was_trained_on():
 
 def test_the_svm_reaches_its_minimum():
     corpus = Corpus(from_dicts(travel()), whole_sentence=True)
-    svm = IntentSvm(corpus.sentences, 2)
+    svm = intent_svm(corpus.sentences, 2)
     held = [sentence.terms for sentence in corpus.sentences]
     inputs = np.array([[term in own for term in svm.terms] for own in held]) * svm.idf
     inputs = np.c_[inputs / np.linalg.norm(inputs, axis=1, keepdims=True), np.ones(len(held))]
@@ -246,7 +246,9 @@ def test_the_svm_reaches_its_minimum():
     costs = 2 * np.where(signs > 0, np.sqrt(16 / np.array([24, 8])), 1)
     slope = weights - 2 * inputs.T @ (costs * signs * np.maximum(1 - signs * (inputs @ weights), 0))
     assert np.abs(slope).max() < 0.01 * np.abs(2 * inputs.T @ (costs * signs)).max()
-    np.testing.assert_allclose(svm.margins(corpus.sentences)[0], 2 * inputs[0] @ weights, rtol=1e-5)
+    np.testing.assert_allclose(
+        svm.margins([corpus.sentences[0].terms])[0], 2 * inputs[0] @ weights, rtol=1e-5
+    )
 
 
 def test_only_large_data_is_split_and_copies_stay_together():

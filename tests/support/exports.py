@@ -31,11 +31,13 @@ def rich_data():
         example("[北京](place)的天气", "weather"),
         example("cancel [ab-123](code)", "cancel"),
         example("cancel [ann@example.org](code) or [555-0134 22](code)", "cancel"),
+        example("[NO](to)", "book"),
+        example("no", "cancel"),
         example("cancel [xy-9](code) now", "cancel"),
     ]
     return replace(
         from_dicts(travel() + more),
-        lookups={"to": ["rio de janeiro", "new york city", "哈尔滨"]},
+        lookups={"to": ["rio de janeiro", "new york city", "哈尔滨", "C#", ".NET"]},
         regexes={"code": [r"[a-z]{2}-\d+", r"\d{3}"], "maybe": [r"o*"]},
     )
 

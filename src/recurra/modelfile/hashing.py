@@ -3,7 +3,7 @@
 It is fast and not cryptographic: whoever has the keys can test guesses against them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,19 @@ def sorted_keys(texts: Iterable[str]) -> tuple[Keys, NDArray[np.intp]]:
     keys = keys_of(list(texts))
     order = keys.argsort(kind="stable")
     return keys[order], order
+
+
+def stored_value(value: str, folded: str) -> str | list[int]:
+    """`value`, or only the places of its capitals if it is otherwise the text `folded`.
+
+    Those give it back to whoever types it, and to nobody else.
+    """
+    places = [place for place, character in enumerate(value) if character.isupper()]
+    return places if with_capitals(folded, places) == value else value
+
+
+def with_capitals(folded: str, places: Collection[int]) -> str:
+    return "".join(each.upper() if place in places else each for place, each in enumerate(folded))
 
 
 class KeySet:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.modelfile.contents import ModelFile
-from recurra.modelfile.hashing import keys_of, sorted_keys
+from recurra.modelfile.hashing import keys_of, sorted_keys, stored_value
 
 Tensors = dict[str, NDArray[Any]]
 Json = dict[str, Any]
@@ -126,13 +126,17 @@ def _slots(file: ModelFile) -> ModelFile:
         program.append(_op("softmax", "marginals", x="scores"))
     program.append(_scope(file, tensors, "margins" if has_intents else None))
 
+    tensors["tokenizer.simplified"] = np.zeros((0, 2), np.int32)
+    tensors["tokenizer.forms"] = np.zeros(0, np.uint64)
+    regexes = file.setting("features.regexes", dict[str, list[str]])
     settings = {name: file.settings.get(name) for name in ("intents", "labels", "kinds")} | {
         "tokenizer": {
-            "number_marks": file.setting("features.number_marks", list),
+            "number_marks": [*file.setting("features.number_marks", list), "0%", "0％", "0‰"],
             "masks_private": False,
         },
-        "regexes": file.setting("features.regexes", dict),
+        "regexes": {name: [f"(?i){each}" for each in own] for name, own in regexes.items()},
         "scope_threshold": file.setting("scope.threshold", float),
+        "negation": None,
         "synonyms": _synonyms(file, tensors),
         "program": program,
         "cell": cells,
@@ -231,13 +235,13 @@ def _scope(file: ModelFile, tensors: Tensors, margins: str | None) -> Json:
     )
 
 
-def _synonyms(file: ModelFile, tensors: Tensors) -> list[str]:
-    values = dict(file.setting("synonyms.shared", dict[str, str]))
+def _synonyms(file: ModelFile, tensors: Tensors) -> list[str | list[int]]:
+    found = [(text, "", v) for text, v in file.setting("synonyms.shared", dict[str, str]).items()]
     for slot, own in file.setting("synonyms.by_slot", dict[str, dict[str, str]]).items():
-        values |= {f"{text}\n{slot}": value for text, value in own.items()}
-    tensors["synonyms.keys"], order = sorted_keys(values)
-    listed = list(values.values())
-    return [listed[number] for number in order]
+        found += [(text, f"\n{slot}", value) for text, value in own.items()]
+    tensors["synonyms.keys"], order = sorted_keys(text + slot for text, slot, _ in found)
+    values = [stored_value(value, text) for text, _, value in found]
+    return [values[number] for number in order]
 
 
 def _floats(numbers: Iterable[float]) -> NDArray[np.float32]:

@@ -19,7 +19,7 @@ from recurra.program.operations import (
     Recurrent,
     Scope,
     Softmax,
-    Value,
+    ValueType,
 )
 from recurra.program.storage import Program, ProgramBuilder
 from recurra.program.words import Template, WordKind, Words
@@ -42,7 +42,7 @@ __all__ = [
     "Scope",
     "Softmax",
     "Template",
-    "Value",
+    "ValueType",
     "WordKind",
     "Words",
 ]

@@ -102,7 +102,11 @@ def _embed(program: Program, embed: op.Embed, ids: Sequence[Any]) -> Array:
         rows = np.array(own, np.intp, ndmin=1)
         scales = tensors[embed.scales][rows].astype(float) if embed.scales else np.ones(len(rows))
         norm = {"sum": 1.0, "mean": len(rows), "l2": np.linalg.norm(scales)}[embed.norm]
-        total += scales @ tensors[embed.table][rows] / (norm or 1)
+        scaled = scales[:, None] * tensors[embed.table][rows] / (norm or 1)
+        if embed.columns:
+            np.add.at(total, tensors[embed.columns][rows], scaled)
+        else:
+            total += scaled.sum(0)
     return result + tensors[embed.bias] if embed.bias else result
 
 
@@ -196,8 +200,14 @@ def _familiarity(program: Program, scope: op.Scope, values: Values) -> float:
     novelty = words.novelty(words.frame(sentence.words, spans), bigrams, unigrams)
     first_match = lookup.first_rows(program)[-3]
     matched = any(row >= first_match for own in values[scope.features] for row in own)
-    if words.is_strange(sentence, vocabulary) and not matched and (spans or novelty):
+    if (
+        words.is_strange(sentence, vocabulary, scope.knows_mashing)
+        and not matched
+        and (spans or novelty)
+    ):
         return scope.strange_share
-    fit = words.fit(values[scope.margins][0] if scope.margins else (), novelty)
+    margins = values[scope.margins][0] if scope.margins else ()
+    evidence = values[scope.evidence][0, 0] if scope.evidence else 0
+    fit = words.fit(margins, novelty, evidence, scope.prior)
     fits = program.tensors[scope.fits]
     return float(((fits <= fit + words.SAME_FIT).sum() + 1) / (len(fits) + 1))

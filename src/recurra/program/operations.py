@@ -30,7 +30,7 @@ class ProgramError(ValueError):
     """Operations that do not fit each other or their tensors."""
 
 
-class Value(NamedTuple):
+class ValueType(NamedTuple):
     """The type of a value.
 
     | `kind` | A row is | `size` |
@@ -47,12 +47,12 @@ class Value(NamedTuple):
     per_sentence: bool = False
 
 
-class Context(Protocol):
+class Environment(Protocol):
     """What an operation is checked against. Each method raises if its subject does not fit."""
 
     graphs: Mapping[str, Graph]
 
-    def value(self, name: str, *kinds: str, per_sentence: bool | None = None) -> Value: ...
+    def value(self, name: str, *kinds: str, per_sentence: bool | None = None) -> ValueType: ...
 
     def operation(self, name: str) -> "Operation": ...
 
@@ -72,7 +72,7 @@ def require(holds: object, reason: str) -> None:
 class Operation:
     name: str
 
-    def check(self, context: Context) -> dict[str, Value]:
+    def check(self, env: Environment) -> dict[str, ValueType]:
         """The type of each result."""
         raise NotImplementedError
 
@@ -87,11 +87,11 @@ class Input(Operation):
     kind: Literal["words", "id", "ids", "state"]
     size: int = 0
 
-    def check(self, context: Context) -> dict[str, Value]:
+    def check(self, env: Environment) -> dict[str, ValueType]:
         require(0 <= self.size < 2**31, "its size is out of range")
         if self.kind == "state":
-            return {self.name: Value("floats", self.size, per_sentence=True)}
-        return {self.name: Value(self.kind, self.size)}
+            return {self.name: ValueType("floats", self.size, per_sentence=True)}
+        return {self.name: ValueType(self.kind, self.size)}
 
 
 @dataclass(frozen=True)
@@ -137,35 +137,36 @@ class Lookup(Operation):
     extra: str | None = None
     per_sentence: bool = False
 
-    def first_rows(self, context: Context) -> list[int]:
+    def first_rows(self, env: Environment) -> list[int]:
         """Where the rows of each table, of the gazetteer and of `extra` begin, and their total."""
-        sizes = [table.unknown + len(context.keys(table.keys)) for table in self.tables]
+        sizes = [table.unknown + len(env.keys(table.keys)) for table in self.tables]
         sizes.append(4 * self.gazetteer.count if self.gazetteer else 0)
-        sizes.append(context.value(self.extra, "ids", per_sentence=False).size if self.extra else 0)
+        sizes.append(env.value(self.extra, "ids", per_sentence=False).size if self.extra else 0)
         return list(accumulate(sizes, initial=0))
 
-    def check(self, context: Context) -> dict[str, Value]:
-        context.value(self.words, "words")
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        env.value(self.words, "words")
         templates = [template for table in self.tables for template in table.templates]
         require(len(templates) <= _MOST_TEMPLATES, "it has too many templates")
         for template in templates:
             sizes = len(template.name), template.shortest
             require(0 <= min(sizes) <= max(sizes) <= _LONGEST_TEMPLATE, "a template is too long")
         if self.extra:
-            require(isinstance(context.operation(self.extra), Input), "its extra ids are no input")
+            require(isinstance(env.operation(self.extra), Input), "its extra ids are no input")
         if known := self.gazetteer:
-            lists = context.tensor(known.lists, context.keys(known.keys).shape, np.int32)
+            lists = env.tensor(known.lists, env.keys(known.keys).shape, np.int32)
             named = lists.min(initial=0) >= 0 and lists.max(initial=0) < known.count < 2**31
             require(named, "an entry of its gazetteer is on no list")
             require(0 < known.longest <= LONGEST_ENTRY, "its gazetteer's entries are too long")
-        return {self.name: Value("ids", self.first_rows(context)[-1], self.per_sentence)}
+        return {self.name: ValueType("ids", self.first_rows(env)[-1], self.per_sentence)}
 
 
 @dataclass(frozen=True)
 class Embed(Operation):
     """The sum of the rows `ids` of `table`, each times its entry in `scales`, plus `bias`.
 
-    `mean` divides the sum by the number of rows, and `l2` by the length of their scales.
+    `mean` divides the sum by the number of rows, and `l2` by the length of their scales. With
+    `columns`, the table is sparse: each of its numbers has its column there, among those of `bias`.
     """
 
     ids: str
@@ -174,17 +175,23 @@ class Embed(Operation):
     norm: Literal["sum", "mean", "l2"] = "sum"
     bias: str | None = None
     dtype: Literal["float32", "int8"] = "float32"
+    columns: str | None = None
 
-    def check(self, context: Context) -> dict[str, Value]:
-        ids = context.value(self.ids, "id", "ids")
-        width = context.tensor(self.table, (ids.size, None), self.dtype).shape[1]
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        ids = env.value(self.ids, "id", "ids")
+        width = env.tensor(self.table, (ids.size, None), self.dtype).shape[1]
         # A table without rows could claim any width.
         require(width and (ids.size or self.bias), f"the tensor {self.table!r} is empty")
         if self.scales:
-            context.tensor(self.scales, (ids.size,))
-        if self.bias:
-            context.tensor(self.bias, (width,))
-        return {self.name: Value("floats", width, ids.per_sentence)}
+            env.tensor(self.scales, (ids.size,))
+        if self.columns:
+            columns = env.tensor(self.columns, (ids.size, width), np.int32)
+            width = len(env.tensor(self.bias or "", (None,)))
+            fits = columns.min(initial=0) >= 0 and columns.max(initial=0) < width
+            require(fits and self.dtype == "float32", "its columns do not fit")
+        elif self.bias:
+            env.tensor(self.bias, (width,))
+        return {self.name: ValueType("floats", width, ids.per_sentence)}
 
 
 @dataclass(frozen=True)
@@ -198,20 +205,20 @@ class Linear(Operation):
     scale: float = 1.0
     relu: bool = False
 
-    def matrix(self, context: Context) -> NDArray[np.float32]:
+    def matrix(self, env: Environment) -> NDArray[np.float32]:
         """`[inputs, outputs]`"""
-        inputs = context.value(self.x, "floats").size
+        inputs = env.value(self.x, "floats").size
         if self.transposed:
-            return context.tensor(self.weight, (None, inputs)).T
-        return context.tensor(self.weight, (inputs, None))
+            return env.tensor(self.weight, (None, inputs)).T
+        return env.tensor(self.weight, (inputs, None))
 
-    def check(self, context: Context) -> dict[str, Value]:
-        matrix = self.matrix(context)
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        matrix = self.matrix(env)
         require(matrix.size, f"the tensor {self.weight!r} is empty")
         require(0 < self.scale <= 1e20, "its scale should be above 0 and at most 1e+20")
         if self.bias:
-            context.tensor(self.bias, matrix.shape[1:])
-        return {self.name: context.value(self.x, "floats")._replace(size=matrix.shape[1])}
+            env.tensor(self.bias, matrix.shape[1:])
+        return {self.name: env.value(self.x, "floats")._replace(size=matrix.shape[1])}
 
 
 @dataclass(frozen=True)
@@ -221,9 +228,9 @@ class Add(Operation):
     x: str
     y: str
 
-    def check(self, context: Context) -> dict[str, Value]:
-        x = context.value(self.x, "floats")
-        y = context.value(self.y, "floats", per_sentence=x.per_sentence or None)
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        x = env.value(self.x, "floats")
+        y = env.value(self.y, "floats", per_sentence=x.per_sentence or None)
         require(x.size == y.size, f"it adds rows of {x.size} and {y.size} numbers")
         return {self.name: x}
 
@@ -235,10 +242,10 @@ class Concat(Operation):
     x: str
     y: str
 
-    def check(self, context: Context) -> dict[str, Value]:
-        sizes = [context.value(v, "floats", per_sentence=False).size for v in (self.x, self.y)]
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        sizes = [env.value(v, "floats", per_sentence=False).size for v in (self.x, self.y)]
         require(sum(sizes) <= 2**20, "its result is too wide")
-        return {self.name: Value("floats", sum(sizes))}
+        return {self.name: ValueType("floats", sum(sizes))}
 
 
 @dataclass(frozen=True)
@@ -259,31 +266,31 @@ class Recurrent(Operation):
     def directions(self) -> int:
         return 1 + self.bidirectional
 
-    def graphs(self, context: Context) -> list[Graph]:
-        return [context.graphs[cell] for cell in self.cells]
+    def graphs(self, env: Environment) -> list[Graph]:
+        return [env.graphs[cell] for cell in self.cells]
 
-    def weights(self, context: Context) -> dict[str, NDArray[np.float32]]:
+    def weights(self, env: Environment) -> dict[str, NDArray[np.float32]]:
         return {
-            name + suffix: context.tensor(f"{self.name}.{name}{suffix}", shape)
-            for number, graph in enumerate(self.graphs(context))
+            name + suffix: env.tensor(f"{self.name}.{name}{suffix}", shape)
+            for number, graph in enumerate(self.graphs(env))
             for suffix in suffixes(number, self.directions)
             for name, shape in graph.weights.items()
         }
 
-    def check(self, context: Context) -> dict[str, Value]:
+    def check(self, env: Environment) -> dict[str, ValueType]:
         require(0 < len(self.cells) <= MAX_LAYERS, f"it should have 1 to {MAX_LAYERS} layers")
-        require(context.graphs.keys() >= set(self.cells), "one of its cells is missing")
-        graphs, width = self.graphs(context), context.value(self.x, "floats", per_sentence=False)
+        require(env.graphs.keys() >= set(self.cells), "one of its cells is missing")
+        graphs, width = self.graphs(env), env.value(self.x, "floats", per_sentence=False)
         require(not any(graph.masks for graph in graphs), "a cell has dropout masks")
         widths = [size for _, size in graphs[0].inputs]
         require(widths == [width.size], f"it should read one input of width {width.size}")
         check_stack(graphs, self.directions)
-        self.weights(context)
+        self.weights(env)
         size = len(graphs) * self.directions * sum(size for _, size in graphs[0].states)
-        state = Value("floats", size, per_sentence=True)
+        state = ValueType("floats", size, per_sentence=True)
         if self.initial:
-            require(context.value(self.initial, "floats") == state, "its state has another size")
-        output = Value("floats", self.directions * graphs[-1].output_width)
+            require(env.value(self.initial, "floats") == state, "its state has another size")
+        output = ValueType("floats", self.directions * graphs[-1].output_width)
         return {self.name: output} | ({self.final: state} if self.final else {})
 
 
@@ -293,8 +300,8 @@ class Pool(Operation):
 
     x: str
 
-    def check(self, context: Context) -> dict[str, Value]:
-        x = context.value(self.x, "floats", per_sentence=False)
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        x = env.value(self.x, "floats", per_sentence=False)
         return {self.name: x._replace(per_sentence=True)}
 
 
@@ -306,10 +313,10 @@ class Softmax(Operation):
     scale: str | None = None
     log: bool = False
 
-    def check(self, context: Context) -> dict[str, Value]:
+    def check(self, env: Environment) -> dict[str, ValueType]:
         if self.scale:
-            require(context.tensor(self.scale, (1,))[0] > 0, "its scale should be above 0")
-        x = context.value(self.x, "floats")
+            require(env.tensor(self.scale, (1,))[0] > 0, "its scale should be above 0")
+        x = env.value(self.x, "floats")
         require(x.size, "it has no scores")
         return {self.name: x}
 
@@ -330,23 +337,23 @@ class Crf(Operation):
     calibration: str
     marginals: str | None = None
 
-    def scores(self, context: Context) -> tuple[NDArray[np.float32], ...]:
+    def scores(self, env: Environment) -> tuple[NDArray[np.float32], ...]:
         """`transitions [from, to]`, `start` and `end`, with -inf for what BIO forbids."""
-        tags = context.value(self.x, "floats", per_sentence=False).size
-        transitions = context.tensor(self.transitions, (tags, tags))
+        tags = env.value(self.x, "floats", per_sentence=False).size
+        transitions = env.tensor(self.transitions, (tags, tags))
         moves, start = legal_moves(tags // 2)
         return (
             np.where(moves, transitions, -np.inf),
-            np.where(start, context.tensor(self.start, (tags,)), -np.inf),
-            context.tensor(self.end, (tags,)),
+            np.where(start, env.tensor(self.start, (tags,)), -np.inf),
+            env.tensor(self.end, (tags,)),
         )
 
-    def check(self, context: Context) -> dict[str, Value]:
-        x = context.value(self.x, "floats")
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        x = env.value(self.x, "floats")
         require(x.size % 2, "BIO tags are an odd number")
-        self.scores(context)
-        require(context.tensor(self.calibration, (2,))[0] > 0, "its scale should be above 0")
-        spans = {self.name: Value("spans", x.size // 2)}
+        self.scores(env)
+        require(env.tensor(self.calibration, (2,))[0] > 0, "its scale should be above 0")
+        spans = {self.name: ValueType("spans", x.size // 2)}
         return spans | ({self.marginals: x} if self.marginals else {})
 
 
@@ -364,10 +371,10 @@ def legal_moves(labels: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
 class Scope(Operation):
     """The share of `fits` that are no better than a sentence's own: a conformal p-value.
 
-    A fit comes from `margins`, and from the keys `bigrams` and `unigrams` of the frames that
-    training saw. A sentence that is strange by the keys `vocabulary` gets `strange_share` instead,
-    unless training saw it, or it has a row from the gazetteer or the extra ids of `features`.
-    `recurra.program.words` defines these terms.
+    A fit comes from `margins`, from the keys `bigrams` and `unigrams` of the frames that training
+    saw, and from any `evidence` with its `prior`. A sentence that is strange by the keys
+    `vocabulary` gets `strange_share` instead, unless training saw it, or it has a row from the
+    gazetteer or the extra ids of `features`. `recurra.program.words` defines these terms.
     """
 
     features: str
@@ -378,21 +385,28 @@ class Scope(Operation):
     unigrams: str
     fits: str
     strange_share: float
+    evidence: str | None = None
+    prior: float = 0.0
+    knows_mashing: bool = False
 
-    def lookup(self, context: Context) -> Lookup:
-        found = context.operation(self.features)
+    def lookup(self, env: Environment) -> Lookup:
+        found = env.operation(self.features)
         if not isinstance(found, Lookup):
             raise ProgramError("its features are not looked up")
         return found
 
-    def check(self, context: Context) -> dict[str, Value]:
-        context.value(self.features, "ids", per_sentence=False)
-        self.lookup(context)
-        context.value(self.spans, "spans")
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        env.value(self.features, "ids", per_sentence=False)
+        self.lookup(env)
+        env.value(self.spans, "spans")
         if self.margins:
-            context.value(self.margins, "floats", per_sentence=True)
+            env.value(self.margins, "floats", per_sentence=True)
+        if self.evidence:
+            evidence = env.value(self.evidence, "floats", per_sentence=True)
+            require(evidence.size == 1, "its evidence should be one number")
         for keys in (self.vocabulary, self.bigrams, self.unigrams):
-            context.keys(keys)
-        context.tensor(self.fits, (None,))
+            env.keys(keys)
+        env.tensor(self.fits, (None,))
         require(0 <= self.strange_share <= 1, "its share should be from 0 to 1")
-        return {self.name: Value("floats", 1, per_sentence=True)}
+        require(abs(self.prior) < 1e20, "its prior is out of range")
+        return {self.name: ValueType("floats", 1, per_sentence=True)}

@@ -13,7 +13,7 @@ from recurra.graph import serialisation
 from recurra.graph.nodes import CellError, Graph
 from recurra.modelfile import ModelFile
 from recurra.modelfile.contents import is_a
-from recurra.program.operations import Operation, ProgramError, Recurrent, Value, require
+from recurra.program.operations import Operation, ProgramError, Recurrent, ValueType, require
 
 _OPERATIONS = {kind.__name__.lower(): kind for kind in Operation.__subclasses__()}
 _MOST_OPERATIONS = 100
@@ -85,7 +85,7 @@ class Program:
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.graphs: Mapping[str, Graph] = load_graphs(file)
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, ValueType] = {}
         self.arguments: dict[str, set[str]] = {}
         self.tensors: dict[str, NDArray[Any]] = {}
         self._makers: dict[str, Operation] = {}
@@ -111,7 +111,7 @@ class Program:
         self._makers |= dict.fromkeys(results, operation)
         return operation
 
-    def value(self, name: str, *kinds: str, per_sentence: bool | None = None) -> Value:
+    def value(self, name: str, *kinds: str, per_sentence: bool | None = None) -> ValueType:
         found = self.values.get(name)
         if not found or found.kind not in kinds or per_sentence not in (None, found.per_sentence):
             each = {None: "", True: " for each sentence", False: " for each token"}[per_sentence]
@@ -143,7 +143,7 @@ class Program:
             self.file.keys(name)
         return self.tensor(name, (None,), np.uint64)
 
-    def expect(self, values: Mapping[str, Value]) -> None:
+    def expect(self, values: Mapping[str, ValueType]) -> None:
         """Refuse a program that lacks any of the values which its task gives or takes."""
         for name, value in values.items():
             if self.values.get(name) != value:

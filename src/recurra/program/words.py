@@ -20,6 +20,7 @@ class WordKind:
     STARTS_ALPHABETIC = 16
     STARTS_ALPHANUMERIC = 32
     PUNCTUATION = 64
+    MASHED = 128  # letters that no language has in this order, as from mashing a keyboard
 
 
 class Words(NamedTuple):
@@ -139,15 +140,19 @@ def novelty(items: Sequence[str], bigrams: Container[str], unigrams: Container[s
     return float(total / (len(items) - 1) ** 0.5)
 
 
-def fit(margins: Iterable[float], frame_novelty: float) -> float:
-    """How like the training data a sentence is."""
-    return MARGIN_WEIGHT * max(margins, default=0.0) - frame_novelty
+def fit(margins: Iterable[float], frame_novelty: float, evidence: float, prior: float) -> float:
+    """How like the training data a sentence is.
+
+    A bare name gives no evidence either way, and the detector's `prior` is not held against it.
+    """
+    detected = evidence + prior if evidence else 0.0
+    return MARGIN_WEIGHT * max(margins, default=0.0) - frame_novelty + detected
 
 
-def is_strange(sentence: Words, vocabulary: Container[str]) -> bool:
+def is_strange(sentence: Words, vocabulary: Container[str], knows_mashing: bool = True) -> bool:
     """Whether a text is mere punctuation, or has several words of which none is known.
 
-    One new word may well be an answer, such as a name.
+    One new word may well be an answer, such as a name, unless it is mashed.
     """
     length = 0.0
     for word, kind in zip(*sentence, strict=True):
@@ -155,4 +160,5 @@ def is_strange(sentence: Words, vocabulary: Container[str]) -> bool:
             return False
         if kind & WordKind.STARTS_ALPHABETIC:
             length += 0.5 if kind & WordKind.UNSPACED else 1
+        length += knows_mashing and bool(kind & WordKind.MASHED)
     return length >= 2 or all(kind & WordKind.PUNCTUATION for kind in sentence.kinds)

@@ -131,7 +131,17 @@ class _Lowering:
         if embed.scales:
             scales = gathered(g.weight(self._tensors[embed.scales][:, None]))
             rows = g("Mul", rows, scales)
-        total = g("ReduceSum", rows, [-2], keepdims=0)
+        if embed.columns:
+            columns = g(
+                "Cast", gathered(g.constant(self._tensors[embed.columns], np.int32)), to=INT64
+            )
+            flat = [0, -1] if self._program.values[embed.name].per_sentence else [0, 0, -1]
+            size = [self._program.values[embed.name].size]
+            zeros = g("Expand", 0.0, g("Concat", g("Shape", ids, end=-1), size, axis=0))
+            entries = (g("Reshape", each, flat) for each in (columns, rows))
+            total = g("ScatterElements", zeros, *entries, axis=-1, reduction="add")
+        else:
+            total = g("ReduceSum", rows, [-2], keepdims=0)
         if embed.norm == "mean":
             total = g("Div", total, g("Max", g("ReduceSum", present, [-2], keepdims=0), 1.0))
         elif embed.norm == "l2":

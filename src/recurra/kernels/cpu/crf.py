@@ -51,7 +51,7 @@ class CRFError(RecurraError, ValueError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class CrfLayout:
     """Sizes in floats, and the first row of each block in the table of transitions."""
 
     tags: int
@@ -62,7 +62,7 @@ class Layout:
     """The length of every row: `tags`, padded to whole panels."""
 
     @classmethod
-    def of(cls, tags: int, target: Target) -> "Layout":
+    def of(cls, tags: int, target: Target) -> "CrfLayout":
         vectors = ceiling(tags, target.lanes)
         panels = ceiling(vectors, target.registers - _SPARE_REGISTERS)
         panel = ceiling(vectors, panels) * target.lanes
@@ -113,7 +113,7 @@ def tag_count(transitions: ArrayLike, start: ArrayLike, end: ArrayLike) -> int:
 
 
 def transition_table(
-    layout: Layout, transitions: ArrayLike, start: ArrayLike, end: ArrayLike
+    layout: CrfLayout, transitions: ArrayLike, start: ArrayLike, end: ArrayLike
 ) -> Floats:
     """The scores and their factors in both orientations. Padding stands for forbidden tags."""
     tags = layout.tags
@@ -137,7 +137,7 @@ def aligned(rows: int, width: int) -> Floats:
     return allocate(rows * width)[0].reshape(rows, width)
 
 
-def token_records(layout: Layout, emissions: NDArray[Any]) -> Floats:
+def token_records(layout: CrfLayout, emissions: NDArray[Any]) -> Floats:
     """`[tokens, ROWS, width]`, holding a copy of the emissions. Kernels never see the original."""
     tags = layout.tags
     if not isinstance(emissions, np.ndarray):
@@ -190,7 +190,7 @@ class Passes:
     laid out like the table's scores, the expected moves into faint tags and into the end.
     """
 
-    def __init__(self, module: Module, layout: Layout, *, counting: bool) -> None:
+    def __init__(self, module: Module, layout: CrfLayout, *, counting: bool) -> None:
         self.layout = layout
         self._counting = counting
         with module.function("softmax", *[Pointer] * 5) as self.softmax:

@@ -13,9 +13,9 @@ from recurra.kernels.cpu.crf import (
     MARGINAL,
     SCORE,
     SPARE,
+    CrfLayout,
     Floats,
     Integers,
-    Layout,
     Passes,
     sentence_bounds,
     tag_count,
@@ -54,7 +54,7 @@ class Decoder:
         target: Target | None = None,
     ) -> None:
         target = target or host()
-        self._layout = Layout.of(tag_count(transitions, start, end), target)
+        self._layout = CrfLayout.of(tag_count(transitions, start, end), target)
         self._table = transition_table(self._layout, transitions, start, end)
         self._kernel = _compiled(self._layout, target)
 
@@ -79,11 +79,11 @@ class Decoder:
 
 
 @lru_cache(maxsize=8)  # Each is a megabyte.
-def _compiled(layout: Layout, target: Target) -> Callable[..., None]:
+def _compiled(layout: CrfLayout, target: Target) -> Callable[..., None]:
     return Library(generate(layout, target)).function("decode")
 
 
-def generate(layout: Layout, target: Target) -> Module:
+def generate(layout: CrfLayout, target: Target) -> Module:
     """The module with `decode(table, records, tags, bounds, sentences, with_marginals)`."""
     module = Module(target)
     decode_sentence = decoding_function(module, layout)
@@ -97,7 +97,7 @@ def generate(layout: Layout, target: Target) -> Module:
     return module
 
 
-def decoding_function(module: Module, layout: Layout) -> Code:
+def decoding_function(module: Module, layout: CrfLayout) -> Code:
     """`decode_sentence(table, records, tags, length, with_marginals)`"""
     passes = Passes(module, layout, counting=False)
     with module.function("viterbi", Pointer, Pointer, Int, Pointer) as viterbi:

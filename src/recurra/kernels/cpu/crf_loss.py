@@ -19,9 +19,9 @@ from recurra.kernels.cpu.crf import (
     SCORE,
     SPARE,
     CRFError,
+    CrfLayout,
     Floats,
     Integers,
-    Layout,
     Passes,
     add_to,
     aligned,
@@ -69,7 +69,7 @@ class Likelihood:
         target: Target | None = None,
     ) -> None:
         target = target or host()
-        self._layout = layout = Layout.of(tag_count(transitions, start, end), target)
+        self._layout = layout = CrfLayout.of(tag_count(transitions, start, end), target)
         self._records = token_records(layout, emissions)
         self._tags = _checked_tags(tags, len(emissions), layout.tags)
         bounds = sentence_bounds(lengths, len(emissions))
@@ -125,7 +125,7 @@ def _shares(bounds: list[int], tags: int) -> Integers:
 
 
 @cache
-def _compiled(layout: Layout, target: Target) -> tuple[Callable[..., None], Callable[..., None]]:
+def _compiled(layout: CrfLayout, target: Target) -> tuple[Callable[..., None], Callable[..., None]]:
     library = Library(generate(layout, target))
     return library.function("losses"), library.function("gradients")
 
@@ -133,7 +133,7 @@ def _compiled(layout: Layout, target: Target) -> tuple[Callable[..., None], Call
 class _Share:
     """One thread's run of sentences, read from the job that `Likelihood._run` lays out."""
 
-    def __init__(self, code: Code, layout: Layout) -> None:
+    def __init__(self, code: Code, layout: CrfLayout) -> None:
         job, number = code.arguments
         self._code, self._layout = code, layout
         shares, self._bounds, self.table, self.records, self._tags, self._floats, moves = (
@@ -154,7 +154,7 @@ class _Share:
                 yield records, self._tags.after_integers(first), length, self._floats + sentence
 
 
-def generate(layout: Layout, target: Target) -> Module:
+def generate(layout: CrfLayout, target: Target) -> Module:
     """The module with `losses(job)` and `gradients(job)`, for any number of threads to call."""
     module = Module(target)
     passes = Passes(module, layout, counting=True)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.program import CompiledProgram
-from recurra.program import Program, Recurrent, Value
+from recurra.program import Program, Recurrent, ValueType
 from recurra.tasks.lm.vocabulary import END, Ids
 
 State = TypeVar("State")
@@ -51,7 +51,9 @@ class RecurrentScorer:
     """Runs a network's program in two halves, since reading a prompt needs no softmax."""
 
     def __init__(self, program: Program, size: int) -> None:
-        program.expect({"ids": Value("id", size), "log_probabilities": Value("floats", size)})
+        program.expect(
+            {"ids": ValueType("id", size), "log_probabilities": ValueType("floats", size)}
+        )
         match [each for each in program.operations if isinstance(each, Recurrent)]:
             case [Recurrent("recurrent", "embedded", _, False, "initial", "final") as layer]:
                 self.layer = layer

@@ -12,7 +12,7 @@ from recurra.tasks.slots.data import Dataset, Example
 from recurra.tasks.slots.features import Features, readable, terms
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.regexes import Patterns
-from recurra.tasks.slots.tokenizer import Tokenizer, number_marks
+from recurra.tasks.slots.tokenizer import Tokenizer
 from recurra.text.tokens import TextTooLongError, Tokens, check_length
 
 
@@ -48,7 +48,7 @@ class Corpus:
     def __init__(self, data: Dataset, *, whole_sentence: bool) -> None:
         self.notices: list[str] = []
         check_lengths(data.examples)
-        self.tokenizer = Tokenizer(number_marks(example.text for example in data.examples))
+        self.tokenizer = Tokenizer.learn(data)
         tokenized = [(example, self.tokenizer(example.text)) for example in data.examples]
         blank = [example for example, tokens in tokenized if not tokens.words]
         self._note(blank, "examples have no visible text, and are left out")
@@ -102,11 +102,16 @@ class Corpus:
         return sentences
 
     def _phrase(self, text: str, tokens: Tokens) -> Phrase:
-        return Phrase(tuple(tokens.words), tuple(self.regexes.marks(text, tokens)))
+        return Phrase(
+            tuple(tokens.words),
+            tuple(self.regexes.marks(text, self.tokenizer.simplify(text), tokens)),
+        )
 
     def _phrases(self, values: Iterable[str]) -> list[Phrase]:
         knows = self.word_counts.__contains__
-        phrases = (self._phrase(text, readable(self.tokenizer(text), knows)) for text in values)
+        # `Yahoo!` and `Acme Inc.` are also typed without their last mark.
+        texts = dict.fromkeys(text for value in values for text in (value, value.rstrip(".!?")))
+        phrases = (self._phrase(text, readable(self.tokenizer(text), knows)) for text in texts)
         return list(dict.fromkeys(phrase for phrase in phrases if phrase.words))
 
     def _lists(self) -> dict[str, set[tuple[str, ...]]]:

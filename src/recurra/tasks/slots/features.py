@@ -1,9 +1,12 @@
 """What a slot model is told of each word, and of each sentence.
 
 A feature is a template that names it. Training counts the names and keeps their keys, and from then
-on generated code looks them up, in training and predicting alike. To add one, add a template.
+on generated code looks them up, in training and predicting alike. To add one of a single word, add
+a template to `SPELLINGS`, and for a sentence to `TERMS`. One that looks at a token's neighbours
+needs a table of its own, as the pairs of characters have.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, compress
@@ -52,6 +55,20 @@ _FEWEST_SHARERS = 2
 _CACHED_WORDS, _LONGEST_CACHED_WORD = 16_384, 24
 
 
+_KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
+_UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{6}|^[b-df-hj-np-tv-xz]{5}$|(.)\1{3}|^(..{1,2})\2\2")
+
+
+def _is_mashed(word: str) -> bool:
+    """Whether plain letters cannot be spoken, or mostly run along a row of the keyboard."""
+    if len(word) < 4 or not (word.isascii() and word.isalpha()):
+        return False
+    runs = (word[n : n + 4] for n in range(min(len(word), 24) - 3))
+    along = sum(run in _KEYBOARD_ROWS or run[::-1] in _KEYBOARD_ROWS for run in runs)
+    # `erty` is such a run too, so one alone must be most of the word.
+    return along > 1 or (along == 1 and len(word) < 7) or bool(_UNSPEAKABLE.search(word))
+
+
 class _Kinds(dict[str, int]):
     def __missing__(self, word: str) -> int:
         if word.isdigit():
@@ -63,6 +80,7 @@ class _Kinds(dict[str, int]):
         kind |= WordKind.STARTS_ALPHABETIC * word[0].isalpha()
         kind |= WordKind.STARTS_ALPHANUMERIC * word[0].isalnum()
         kind |= WordKind.PUNCTUATION * is_punctuation(word)
+        kind |= WordKind.MASHED * _is_mashed(word)
         if len(self) < _CACHED_WORDS and len(word) <= _LONGEST_CACHED_WORD:
             self[word] = kind
         return kind

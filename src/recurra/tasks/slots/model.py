@@ -13,24 +13,26 @@ from recurra.errors import RecurraError
 from recurra.kernels.cpu.program import CompiledProgram, Function
 from recurra.modelfile import ModelFile
 from recurra.modelfile.hashing import KeySet
-from recurra.program import Program, Value
+from recurra.program import Program, ValueType
 from recurra.tasks.base import Model
 from recurra.tasks.batching import filled_batches
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
+from recurra.tasks.slots.negation import CUE_WORDS, Negation, blanked
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
 from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.tasks.slots.settings import check_threshold
 from recurra.tasks.slots.synonyms import Synonyms
-from recurra.tasks.slots.tokenizer import EMAIL_WORD, PRIVATE_NUMBER, Tokenizer
+from recurra.tasks.slots.tokenizer import Tokenizer
 from recurra.tasks.slots.values import Resolver, moment
-from recurra.text import tokens as text_tokens
 from recurra.text.tokens import Tokens
 from recurra.text.vectors.table import MAX_WORD, Vectors
 
 TASK = "slots"
 OUT_OF_SCOPE = "out_of_scope"
 
+# How sure the rest of a sentence must be of its intent to stand beside a refusal.
+_STANDS_ALONE = 0.8
 _LISTED = "gazetteer.keys"
 # Enough tokens to share among threads, and few enough to bound the memory of a long list.
 _BATCH_TOKENS = 4096
@@ -66,10 +68,7 @@ class SlotModel(Model):
         self.labels = _labels(file)
         if len(set(self.intents)) < len(self.intents) or len(set(self.labels)) < len(self.labels):
             raise file.invalid("an intent or a slot stands in it twice")
-        self.tokenizer = Tokenizer(
-            file.setting("tokenizer.number_marks", list[str]),
-            file.setting("tokenizer.masks_private", bool),
-        )
+        self.tokenizer = Tokenizer.restore(file)
         try:
             self.regexes = Patterns(file.setting("regexes", dict[str, list[str]]))
         except PatternError as error:
@@ -78,7 +77,7 @@ class SlotModel(Model):
         self.listed = KeySet(file.keys(_LISTED)) if _LISTED in file.tensors else None
         self._knows_mark = lru_cache(256)(self.vocabulary.__contains__)
         self.vectors = Vectors.restore(file)
-        self._synonyms = Synonyms.restore(file)
+        self._synonyms = Synonyms.restore(file, self.tokenizer)
         self._resolver = Resolver.restore(file)
         has_fallback = "fallback" in file.settings
         self.fallback = file.setting("fallback", dict[str, float]) if has_fallback else {}
@@ -86,20 +85,21 @@ class SlotModel(Model):
         if threshold > 1:
             raise file.invalid("its scope threshold should be at most 1")
         self._scope_threshold = float(np.float32(threshold))  # rounded as a familiarity is
+        self._negation = Negation.restore(file)
 
         self.program = Program(file)
-        inputs = {"words": Value("words", 0)}
+        inputs = {"words": ValueType("words", 0)}
         if self.regexes:
-            inputs["marks"] = Value("ids", 2 * len(self.regexes))
+            inputs["marks"] = ValueType("ids", 2 * len(self.regexes))
         if self.vectors:
-            inputs["pieces"] = Value("ids", len(self.vectors))
+            inputs["pieces"] = ValueType("ids", len(self.vectors))
         results = {
-            "slots": Value("spans", len(self.labels)),
-            "familiarity": Value("floats", 1, per_sentence=True),
+            "slots": ValueType("spans", len(self.labels)),
+            "familiarity": ValueType("floats", 1, per_sentence=True),
         }
         if self.intents:
-            results["intents"] = Value("floats", len(self.intents), per_sentence=True)
-        tags = Value("floats", tag_count(len(self.labels)))
+            results["intents"] = ValueType("floats", len(self.intents), per_sentence=True)
+        tags = ValueType("floats", tag_count(len(self.labels)))
         self.program.expect(inputs | results | {"scores": tags, "marginals": tags})
         self.exported = [name for name in ("intents", "slots") if name in results] + ["scores"]
         self._compiled, self.inputs = CompiledProgram(self.program), list(inputs)
@@ -163,7 +163,9 @@ class SlotModel(Model):
         tokens = every = self.tokenizer(text)
         if not "".join(tokens.words).isalnum():
             tokens = readable(every, self._knows_mark)
-        marks = self.regexes.marks(text, tokens) if self.regexes.sources else ()
+        marks: Sequence[tuple[int, ...]] = ()
+        if self.regexes.sources:
+            marks = self.regexes.marks(text, self.tokenizer.simplify(text), tokens)
         return Reading(text, not every.words, tokens, marks)
 
     def function(self, outputs: Sequence[str]) -> Function:
@@ -189,12 +191,8 @@ class SlotModel(Model):
             "intents": self.intents,
             "labels": [label._asdict() for label in self.labels],
             "max_characters": self.max_characters,
-            "token": self.tokenizer.pattern,
-            "email_word": EMAIL_WORD,
-            "private_number": PRIVATE_NUMBER if self.tokenizer.masks_private else None,
-            "replacements": text_tokens.REPLACEMENTS,
-            "punctuation": f"^{text_tokens.PUNCTUATION}$",
-            "unspaced": f"^{text_tokens.UNSPACED}",
+            **self.tokenizer.export_metadata(),
+            "corrections": self._negation and self._negation.export_metadata(),
             "regexes": list(self.regexes.sources.values()),
         }
         if self.vectors:
@@ -208,6 +206,19 @@ class SlotModel(Model):
     def _predict(
         self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
     ) -> list[Prediction]:
+        predictions = self._literally(readings, with_tokens)
+        for number, reading in enumerate(readings):
+            if self._negation and not CUE_WORDS.isdisjoint(reading.tokens.words):
+                predictions[number] = self._negated(
+                    self._negation, predictions[number], with_tokens
+                )
+            if now:
+                self._resolver.resolve(predictions[number].text, predictions[number].slots, now)
+            predictions[number].text = reading.text
+        return predictions
+
+    def _literally(self, readings: Sequence[Reading], with_tokens: bool) -> list[Prediction]:
+        """What the program makes of the sentences."""
         answer = self._answer_with_marginals if with_tokens else self._answer
         results = answer(*self.arguments(readings))
         spans, familiarities = results[0].tolist(), results[1].tolist()
@@ -216,14 +227,34 @@ class SlotModel(Model):
         for reading, (familiarity,), own in zip(readings, familiarities, chances, strict=True):
             stop = first + len(reading.tokens.words)
             slots = self._slots(reading, spans[first:stop])
-            if now:
-                self._resolver.resolve(reading.text, slots, now)
             prediction = self._sentence(reading, own, slots, familiarity >= self._scope_threshold)
             if with_tokens:
                 prediction.tokens = self._token_scores(reading, results[-1][first:stop])
             predictions.append(prediction)
             first = stop
         return predictions
+
+    def _negated(self, negation: Negation, found: Prediction, with_tokens: bool) -> Prediction:
+        """The prediction after corrections, whose text is blank where they took something back."""
+        text, simplify = found.text, self.tokenizer.simplify
+        if corrections := negation.corrections(simplify(text), found.slots):
+            rest = blanked(text, [each for own in corrections for each in own.stretches])
+            (again,) = self._literally([self.read(rest)], with_tokens)
+            kept = [slot for slot in found.slots if rest[slot.start] != " "]
+            needed = {own.replaced for own in corrections} - {None}
+            if not rest.strip():  # All that was said is what is not meant.
+                found.slots = []
+            elif needed <= {slot.slot for slot in again.slots}:
+                found = again
+            elif needed <= {slot.slot for slot in kept}:  # The new value needs the old context.
+                found.slots = kept
+        if found.in_scope and found.intent is not None and self._scope_threshold:
+            text = found.text
+            if clauses := negation.refusals(simplify(text), found.slots, found.intent):
+                parts = blanked(text, clauses), " ".join(text[start:end] for start, end in clauses)
+                rest_alone, refused = self._literally(list(map(self.read, parts)), False)
+                found.in_scope = _stands(rest_alone, refused, found.intent)
+        return found
 
     def _sentence(
         self, reading: Reading, chances: list[float], slots: list[Slot], familiar: bool
@@ -254,6 +285,14 @@ class SlotModel(Model):
             TokenScores(reading.text[start:end], start, end, dict(zip(names, own, strict=True)))
             for _, start, end, own in zip(*reading.tokens, by_label, strict=True)
         ]
+
+
+def _stands(rest: Prediction, refused: Prediction, intent: str) -> bool:
+    """Whether the intent comes from beside a refusal: `Book a seat to Oslo, I don't want a bus`."""
+    by_rest, by_refused = (
+        each.ranking[0].confidence if each.intent == intent else 0.0 for each in (rest, refused)
+    )
+    return rest.in_scope and by_rest >= _STANDS_ALONE and bool(rest.slots or by_rest > by_refused)
 
 
 def _labels(file: ModelFile) -> list[Label]:

@@ -22,7 +22,7 @@ class PatternError(RecurraError):
 
 
 class Patterns:
-    """Named groups of regular expressions, matched without regard to case."""
+    """Named groups of regular expressions, matched as they are written."""
 
     def __init__(self, sources: Mapping[str, Sequence[str]]) -> None:
         self.sources = {name: list(group) for name, group in sources.items()}
@@ -35,12 +35,17 @@ class Patterns:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def marks(self, text: str, tokens: Tokens) -> list[tuple[int, ...]]:
-        """Each token's marks: `2n` where a match of group `n` begins, and `2n + 1` inside it."""
+    def marks(self, text: str, simplified: str, tokens: Tokens) -> list[tuple[int, ...]]:
+        """Each token's marks: `2n` where a match of group `n` begins, and `2n + 1` inside it.
+
+        A pattern may match the text as it was typed, or in `simplified` characters.
+        """
         marks: list[tuple[int, ...]] = [()] * len(tokens.words)
+        texts = dict.fromkeys([text, simplified])
         for number, name, pattern in self._compiled:
             try:
-                spans = [m.span() for m in pattern.finditer(text, timeout=_SECONDS) if m[0]]
+                found = (m for own in texts for m in pattern.finditer(own, timeout=_SECONDS))
+                spans = [match.span() for match in found if match[0]]
             except (TimeoutError, MemoryError):
                 raise PatternError(
                     f"The regex {name!r} was still matching this text after {_SECONDS:g} s. "
@@ -58,7 +63,7 @@ def _compile(name: str, source: str) -> regex.Pattern[str]:
     try:
         if len(source) > _LONGEST or _copies(source) > _MOST_COPIES:
             raise ValueError("it is too long, or its repeat counts are too large")
-        return regex.compile(source, regex.IGNORECASE)
+        return regex.compile(source)
     except (regex.error, LookupError, OverflowError, RecursionError, ValueError) as error:
         raise PatternError(f"The regex {name!r} cannot be used: {error}. Simplify it.") from None
 

@@ -1,61 +1,193 @@
 """Telling sentences like the training data from the rest, with no example of the rest.
 
-A sentence's fit is the best margin of the intents' SVM, less the novelty of its frame: its words
-with each slot reduced to its label. Slots' values are expected to be new, and frames are not. How
-well proper sentences fit is learnt by cross-validating those two parts, which are quick to train.
+A sentence's fit has three parts: the best margin of the intents' SVM; less the novelty of its
+frame, which is its words with each slot reduced to its label; plus the margin of a detector that
+tells the data from a stock of everyday sentences. How well proper sentences fit is learnt by
+cross-validating these parts, which are quick to train.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from itertools import chain, pairwise
 from random import Random
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from recurra.modelfile.hashing import sorted_keys
 from recurra.program import ProgramBuilder, Scope
 from recurra.program.words import fit, frame, is_strange, novelty
+from recurra.tasks.holdout import shuffled_groups
 from recurra.tasks.slots.corpus import Sentence
-from recurra.tasks.slots.features import with_kinds
-from recurra.tasks.slots.intent_svm import IntentSvm
+from recurra.tasks.slots.features import terms, with_kinds
+from recurra.tasks.slots.svm import Svm, Terms
+from recurra.text.tokens import is_punctuation, is_unspaced, split
 
 _FOLDS = 5
 # In a handful of examples, a few share no word with the rest by chance.
 _ACCIDENTS = 3
-_ENOUGH_FITS = 2000
+# With fewer fits no line can be drawn. With fewer than the next, their tail has to be smoothed.
+_FEWEST_FITS, _SMOOTH_FITS, _ENOUGH_FITS = 20, 100, 2000
+
+# A language's stock is used if this share of the sentences are in its script.
+_LEAST_SHARE = 0.02
+# A term in more than this share of the topics says nothing of any.
+_COMMON = 0.2
+# A topic is the bot's own business from the first cosine on, and unrelated below the second.
+_ALIKE, _UNLIKE = 0.35, 0.1
+_DETECTOR_WEIGHT = 1.5
+_DETECTOR_ROUNDS, _MOST_PROPER = 60, 5000
+
+
+class Stock(NamedTuple):
+    """Everyday sentences on the bot's own business, and those on other things."""
+
+    alike: list[Terms]
+    unlike: list[Terms]
 
 
 class ScopeStatistics:
-    """The frames that training saw, and how its own sentences fared when they were held out."""
+    """The frames that training saw, the detector, and how held-out sentences fared.
 
-    def __init__(self, sentences: Sequence[Sentence], intent_count: int) -> None:
+    `svm` is the one for the intents, which each fold repeats.
+    """
+
+    def __init__(self, sentences: Sequence[Sentence], svm: Svm) -> None:
         self._bigrams, self._unigrams = _seen(sentences)
         # A copy on the other side would make a held-out sentence look more familiar than a new one.
+        # So would a sentence from the same template, where the data was made from templates.
         distinct = list({sentence.phrase.words: sentence for sentence in sentences}.values())
         Random(0).shuffle(distinct)
-        size = min(-(-len(distinct) // _FOLDS), _ENOUGH_FITS)
-        self._fits: list[float] = []
-        strange = 0
+        by_frame = shuffled_groups(distinct, lambda s: " ".join(frame(s.phrase.words, s.spans)))
+        if 2 * len(by_frame) < len(distinct):
+            distinct = list(chain.from_iterable(by_frame))
+        stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
+        self._detector, self._prior = _detector(distinct, stock)
+        fits, strange = [], 0
+        size = min(math.ceil(len(distinct) / _FOLDS), _ENOUGH_FITS)
         for first in range(0, min(len(distinct), _ENOUGH_FITS), size):
             held, rest = distinct[first : first + size], distinct[:first] + distinct[first + size :]
-            seen, margins = _seen(rest), IntentSvm(rest, intent_count).margins(held)
-            vocabulary = {word for sentence in rest for word in sentence.phrase.words}
-            for sentence, own in zip(held, margins, strict=True):
+            own = [sentence.terms for sentence in held]
+            margins = intent_svm(rest, svm.weights.shape[1], rounds=svm.rounds).margins(own)
+            detector, prior = _detector(rest, stock)
+            evidence = detector.margins(own)[:, 0].tolist() if detector else [0.0] * len(held)
+            seen, vocabulary = _seen(rest), {w for sentence in rest for w in sentence.phrase.words}
+            for sentence, each, more in zip(held, margins.tolist(), evidence, strict=True):
                 words = sentence.phrase.words
-                self._fits.append(fit(own, novelty(frame(words, sentence.spans), *seen)))
+                fits.append(fit(each, novelty(frame(words, sentence.spans), *seen), more, prior))
                 strange += is_strange(with_kinds(words), vocabulary)
+        self._fits = _smoothed(fits) if _FEWEST_FITS <= len(fits) < _SMOOTH_FITS else fits
         # Answers with people's names can be strange, and then such sentences are in scope.
-        self._strange_share = max(strange - _ACCIDENTS, 0) / len(self._fits)
+        self._strange_share = max(strange - _ACCIDENTS, 0) / len(fits)
 
-    def emit(self, b: ProgramBuilder, features: str, spans: str, margins: str | None) -> str:
-        """Add the operation that gives a sentence's familiarity."""
+    def emit(
+        self, b: ProgramBuilder, words: str, features: str, spans: str, margins: str | None
+    ) -> str:
+        """Add the operations that give a sentence's familiarity."""
+        detector = self._detector
+        evidence = detector.emit(b, words, "scope.terms", "evidence") if detector else None
         bigrams = b.tensor("scope.bigrams", sorted_keys(self._bigrams)[0], np.uint64)
         unigrams = b.tensor("scope.unigrams", sorted_keys(self._unigrams)[0], np.uint64)
-        known = "words.keys", bigrams, unigrams
-        fits = b.tensor("scope.fits", sorted(self._fits))
-        return b(Scope("familiarity", features, spans, margins, *known, fits, self._strange_share))
+        tensors = "words.keys", bigrams, unigrams, b.tensor("scope.fits", sorted(self._fits))
+        values, share = (features, spans, margins), self._strange_share
+        return b(
+            Scope(
+                "familiarity", *values, *tensors, share, evidence, self._prior, knows_mashing=True
+            )
+        )
+
+
+def intent_svm(
+    sentences: Sequence[Sentence],
+    intent_count: int,
+    *,
+    rounds: int | None = None,
+    seconds: float = math.inf,
+) -> Svm:
+    """Over the terms that two sentences have."""
+    labelled = [(s.terms, s.intent) for s in sentences if s.intent is not None and intent_count > 1]
+    return Svm(labelled, intent_count, lambda _, count: count > 1, rounds, seconds)
 
 
 def _seen(sentences: Sequence[Sentence]) -> tuple[set[str], set[str]]:
     """The bigrams and the unigrams of the sentences' frames."""
     pairs = {pair for s in sentences for pair in pairwise(frame(s.phrase.words, s.spans))}
     return set(map(" ".join, pairs)), {word for _, word in pairs}
+
+
+def _smoothed(fits: Sequence[float]) -> list[float]:
+    """Quantiles of a kernel density estimate, since n fits know no share under 1 / (n + 1)."""
+    bandwidth = 1.06 * float(np.std(fits)) * len(fits) ** -0.2  # Silverman's rule
+    offsets = [bandwidth * NormalDist().inv_cdf((n + 0.5) / 20) for n in range(20)]
+    return [each + offset for each in fits for offset in offsets]
+
+
+def _detector(sentences: Sequence[Sentence], stock: Stock) -> tuple[Svm | None, float]:
+    """An SVM whose one margin is higher for the proper sentences, and apart from it its bias."""
+    if not stock.unlike:
+        return None, 0.0
+    proper = [*(sentence.terms for sentence in sentences[:_MOST_PROPER]), *stock.alike]
+    labelled = [(own, 0) for own in proper] + [(own, 1) for own in stock.unlike]
+    # Most of the stock's telling words stand in it only once. Its pairs would triple the table.
+    svm = Svm(labelled, 2, lambda term, count: count > 1 or " " not in term, _DETECTOR_ROUNDS)
+    svm.weights = _DETECTOR_WEIGHT * (svm.weights[:, :1] - svm.weights[:, 1:]) / 2
+    prior = svm.weights[-1].item()
+    svm.weights[-1] = 0
+    return svm, prior
+
+
+def _sorted_stock(sentences: Sequence[Sentence]) -> Stock:
+    """The stock by whether a topic resembles an intent, as the weather does for a weather bot.
+
+    That is the cosine of their TF-IDF vectors. Topics that may or may not are left out.
+    """
+    chinese = sum(any(map(is_unspaced, sentence.phrase.words)) for sentence in sentences)
+    counts = {"zh": chinese, "en": len(sentences) - chinese}
+    by_intent: dict[int | None, list[Terms]] = {}
+    for sentence in sentences:
+        by_intent.setdefault(sentence.intent, []).append(sentence.terms)
+    stock = Stock([], [])
+    for language in (name for name, n in counts.items() if n > _LEAST_SHARE * len(sentences)):
+        topics, frequency = _topics(language)
+        intents = [_vector(own, frequency, len(topics)) for own in by_intent.values()]
+        for topic in topics:
+            own = _vector(topic, frequency, len(topics))
+            cosine = max(
+                sum(own[t] * each[t] for t in sorted(own.keys() & each)) for each in intents
+            )
+            if cosine >= _ALIKE:
+                stock.alike.extend(topic)
+            elif cosine < _UNLIKE:
+                stock.unlike.extend(topic)
+    return stock
+
+
+@cache
+def _topics(language: str) -> tuple[list[list[Terms]], Counter[str]]:
+    """Each topic's sentences, and the number of topics that have each term."""
+    text = (files(__package__) / "everyday" / f"{language}.txt").read_text("utf-8")
+    # Punctuation would tell the stock's writer from the data's, and not one topic from another.
+    topics: list[list[Terms]] = [
+        [terms([w for w in split(line).words if not is_punctuation(w)]) for line in lines]
+        for _, *lines in map(str.splitlines, text.split("\n# ")[1:])
+    ]
+    return topics, Counter(term for topic in topics for term in set().union(*topic))
+
+
+def _vector(group: Iterable[Terms], frequency: Counter[str], topics: int) -> dict[str, float]:
+    counts = Counter(term for own in group for term in own)
+    idf = {t: math.log(_COMMON * topics / (1 + frequency[t])) for t in counts if _is_topical(t)}
+    weights = {term: counts[term] * each for term, each in idf.items() if each > 0}
+    length = math.hypot(*weights.values())
+    return {term: weight / length for term, weight in weights.items()}
+
+
+def _is_topical(term: str) -> bool:
+    """Stems, and words too short for one. In Chinese, also pairs of characters."""
+    if is_unspaced(term):
+        return term == term.strip()
+    return " " not in term and (term.endswith("-") or len(term) < 4)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from recurra.modelfile import ModelFile
-from recurra.modelfile.hashing import key_of
+from recurra.modelfile.hashing import key_of, stored_value, with_capitals
 from recurra.program import ProgramBuilder
-from recurra.tasks.slots.tokenizer import private_parts
+from recurra.tasks.slots.tokenizer import Tokenizer, private_parts
 from recurra.text.tokens import fold
 
 if TYPE_CHECKING:
@@ -23,47 +23,62 @@ class Synonyms:
         left_out: How many synonyms were not kept, because their keys would give them away.
     """
 
-    def __init__(self, values: Mapping[int, str], left_out: int = 0) -> None:
+    def __init__(
+        self, values: Mapping[int, str | list[int]], tokenizer: Tokenizer, left_out: int = 0
+    ) -> None:
+        self._simplify = tokenizer.simplify
         self._values, self.left_out = dict(sorted(values.items())), left_out
 
     @classmethod
-    def of(cls, data: "Dataset") -> Self:
+    def of(cls, data: "Dataset", tokenizer: Tokenizer) -> Self:
         """A slot's own synonyms come before its entity's. In a conflict the commonest wins."""
         spans = [(example.text, span) for example in data.examples for span in example.slots]
-        values = {(_folded(text), ""): value for text, value in data.synonyms.items()}
-        for slot in {span.slot for _, span in spans}:
-            for text, value in data.entity_synonyms.get(data.entity_of(slot), {}).items():
-                values[_folded(text), f"\n{slot}"] = value
+        pairs = [(text, "", value) for text, value in data.synonyms.items()]
+        for slot in sorted({span.slot for _, span in spans}):
+            own = data.entity_synonyms.get(data.entity_of(slot), {})
+            pairs += [(text, f"\n{slot}", value) for text, value in own.items()]
+
+        def folded(text: str) -> str:
+            return _folded(tokenizer.simplify(text))
+
         given = Counter(
-            ((_folded(text[span.start : span.end]), f"\n{span.slot}"), span.value)
+            (folded(text[span.start : span.end]), f"\n{span.slot}", span.value)
             for text, span in spans
             if span.value is not None
         )
-        values |= dict(synonym for synonym, _ in reversed(given.most_common()))
+        pairs += [synonym for synonym, _ in reversed(given.most_common())]
+        # A canonical value is its own synonym, in any case, unless it is another's.
+        values = {(folded(value), slot): value for _, slot, value in pairs}
+        values |= {(folded(text), slot): value for text, slot, value in pairs}
+        # An entry of a list is its own synonym too, but that declares no output.
+        declared = {value for (text, _), value in values.items() if text != folded(value)}
         kept = {
-            key_of(text + slot): value
+            key_of(text + slot): stored_value(value, text)
             for (text, slot), value in values.items()
-            if all(_bare(part) in _bare(value) for part in private_parts(text))
+            if all(value in declared and _bare(p) in _bare(value) for p in private_parts(text))
         }
-        return cls(kept, len(values) - len(kept))
+        lost = [own for (text, slot), own in values.items() if key_of(text + slot) not in kept]
+        return cls(kept, tokenizer, sum(value in declared for value in lost))
 
-    def store(self, b: ProgramBuilder) -> list[str]:
+    def store(self, b: ProgramBuilder) -> list[str | list[int]]:
         """Keep the keys as a tensor, and give the setting `synonyms`: the value of each."""
         b.tensor("synonyms.keys", list(self._values), np.uint64)
         return list(self._values.values())
 
     @classmethod
-    def restore(cls, file: ModelFile) -> Self:
-        values = file.setting("synonyms", list[str])
+    def restore(cls, file: ModelFile, tokenizer: Tokenizer) -> Self:
+        values = file.setting("synonyms", list[str | list[int]])
         keys = file.tensor("synonyms.keys", (len(values),), np.uint64)
-        return cls(dict(zip(keys.tolist(), values, strict=True)))
+        return cls(dict(zip(keys.tolist(), values, strict=True)), tokenizer)
 
     def value(self, slot: str, text: str) -> str:
         """The canonical form of `text` in this slot, or the text itself."""
         if not self._values:
             return text
-        key = key_of(_folded(text))
-        return self._values.get(key_of(f"\n{slot}", key), self._values.get(key, text))
+        folded = _folded(self._simplify(text))
+        key = key_of(folded)
+        value = self._values.get(key_of(f"\n{slot}", key), self._values.get(key, text))
+        return value if isinstance(value, str) else with_capitals(folded, value)
 
 
 def _folded(text: str) -> str:

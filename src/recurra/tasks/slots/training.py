@@ -1,16 +1,19 @@
 """Train a slot model from labelled examples."""
 
+import hashlib
 import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from random import Random
 
 import numpy as np
 from torch import Tensor
 
 from recurra import training
+from recurra.graph.serialisation import to_json
 from recurra.modelfile import ModelFile
 from recurra.program import ProgramBuilder
 from recurra.tasks.holdout import shuffled_groups
@@ -18,12 +21,13 @@ from recurra.tasks.slots.augmentation import Augmenter
 from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, check_lengths
 from recurra.tasks.slots.data import DataError, Dataset, Example
-from recurra.tasks.slots.intent_svm import IntentSvm
 from recurra.tasks.slots.metrics import Evaluation, Outcome, evaluate, outcomes, score
 from recurra.tasks.slots.model import TASK, SlotModel
+from recurra.tasks.slots.negation import Negation
 from recurra.tasks.slots.network import Batch, SlotNetwork
-from recurra.tasks.slots.scope import ScopeStatistics
+from recurra.tasks.slots.scope import ScopeStatistics, intent_svm
 from recurra.tasks.slots.settings import Settings
+from recurra.tasks.slots.svm import Svm
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.values import check_kinds
 from recurra.text import vectors
@@ -38,6 +42,10 @@ _FEWEST_KEPT = 20
 _LARGEST_BATCH = 32
 _FEWEST_BATCHES = 8
 _VALIDATIONS = 8
+# The part of `minutes` for the intents' SVM. Cross-validating it takes one to four times as much.
+_SVM_SHARE = 0.05
+# From this many examples times intents on, fitting it takes long enough to be announced.
+_LONG_FIT = 500_000
 _WEIGHT_DECAY = 0.05
 _TABLE_DECAY = 0.08
 _DIRECT_DECAY = 0.1
@@ -107,6 +115,9 @@ def train(
         pretrained = objective.vectors
         for line in (*(pretrained.notices if pretrained else ()), objective.describe()):
             notify(line)
+        if len(objective.corpus.sentences) * len(objective.corpus.intents) >= _LONG_FIT:
+            notify("Fitting the intents' SVM and the scope.")
+    _ = objective.linear_parts  # Before the loop, which gets the time that is left.
     return training.train_model(objective, objective.options(), run, objective.build_model)
 
 
@@ -165,14 +176,23 @@ class SlotObjective:
         with training.seeded(settings.seed):
             self.network = SlotNetwork(settings, corpus, self.vectors.width if self.vectors else 0)
         self._augmenter = Augmenter(corpus)
-        self._synonyms = Synonyms.of(data)
+        self._synonyms = Synonyms.of(data, corpus.tokenizer)
         if count := self._synonyms.left_out:
             corpus.notices.append(
-                f"{count:,} synonyms have a long number or an e-mail address that their value does "
-                "not, and are left out: a model keeps no trace of those."
+                "A synonym is left out if it has a long number or an e-mail address that its value "
+                f"does not, since a model keeps no trace of those. This data has {count:,}."
             )
-        self._svm = IntentSvm(corpus.sentences, len(corpus.intents))
-        self._scope = ScopeStatistics(corpus.sentences, len(corpus.intents))
+        self._negation = Negation.learn(
+            [(corpus.tokenizer.simplify(e.text), e) for e in data.examples]
+        )
+
+    @cached_property
+    def linear_parts(self) -> tuple[Svm, ScopeStatistics]:
+        """The intents' SVM and the scope, which need no network."""
+        sentences, minutes = self.corpus.sentences, self._settings.minutes
+        seconds = _SVM_SHARE * 60 * minutes if minutes else math.inf
+        svm = intent_svm(sentences, len(self.corpus.intents), seconds=seconds)
+        return svm, ScopeStatistics(sentences, svm)
 
     def describe(self) -> str:
         corpus = self.corpus
@@ -230,17 +250,17 @@ class SlotObjective:
         ]
 
     def identity(self) -> Mapping[str, object]:
-        pretrained = self.vectors.tensors().values() if self.vectors else ()
+        corpus, pretrained = self.corpus, self.vectors.tensors().values() if self.vectors else ()
+        encoder = self.network.encoder
         return {
-            "the data": repr(
-                ([s[:3] for s in self.corpus.sentences], self.corpus.intents, self.corpus.labels)
-            ),
-            "the lists and regexes": [repr(self.corpus.lookups), dict(self._data.regexes)],
-            "the validation data": repr([(e.text, e.intent, e.slots) for e in self._valid]),
+            # As digests, or a checkpoint would show short ones in full.
+            "the data": _digest([s[:3] for s in corpus.sentences], corpus.intents, corpus.labels),
+            "the lists and regexes": _digest(corpus.lookups, dict(self._data.regexes)),
+            "the validation data": _digest([(e.text, e.intent, e.slots) for e in self._valid]),
             "layers": self._settings.layers,
             "hidden": self._settings.hidden,
             "one_way": self._settings.one_way,
-            "the cell": self._file(UNCALIBRATED).settings["cell"],
+            "the cell": [to_json(each.graph) for each in encoder.layouts] if encoder else None,
             "the vectors": [zlib.crc32(tensor.tobytes()) for tensor in pretrained],
         }
 
@@ -256,22 +276,27 @@ class SlotObjective:
 
     def _file(self, calibration: Calibration) -> ModelFile:
         corpus, b = self.corpus, ProgramBuilder()
-        lookup = corpus.features.emit(b)
-        margins = self._svm.emit(b, lookup.words) if corpus.intents else None
+        (svm, scope), lookup = self.linear_parts, corpus.features.emit(b)
+        margins = svm.emit(b, lookup.words, "terms", "margins") if corpus.intents else None
         spans = self.network.emit(b, lookup.name, self.vectors, margins, calibration)
-        self._scope.emit(b, lookup.name, spans, margins)
+        scope.emit(b, lookup.words, lookup.name, spans, margins)
         settings = {
             "intents": corpus.intents,
             "labels": [label._asdict() for label in corpus.labels],
-            "tokenizer": corpus.tokenizer.to_json(),
+            "tokenizer": corpus.tokenizer.store(b),
             "regexes": corpus.regexes.sources,
             "scope_threshold": self._settings.scope_threshold,
+            "negation": self._negation.store(b),
             "synonyms": self._synonyms.store(b),
             "kinds": dict(sorted({**self._data.kinds, **self._settings.kinds}.items())),
         }
         if self._data.fallback:
             settings["fallback"] = dict(self._data.fallback)
         return b.file(TASK, settings)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
 def default_epochs(examples: int) -> int:

@@ -23,7 +23,7 @@ from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, 
 from recurra.kernels.cpu.target import Target, host
 from recurra.kernels.cpu.values import Int, Pointer
 from recurra.modelfile.hashing import code_points
-from recurra.program import Program, Value, Words
+from recurra.program import Program, ValueType, Words
 
 # Room for a token's ids that is nearly always enough.
 _USUAL_IDS = 16
@@ -229,7 +229,9 @@ def _start(numbers: "array[int]") -> int:
 # Each of these checks an input, puts its addresses in its slots, and gives what must stay alive.
 
 
-def _bind_words(table: "array[int]", slot: int, value: Value, given: Words, rows: int) -> object:
+def _bind_words(
+    table: "array[int]", slot: int, value: ValueType, given: Words, rows: int
+) -> object:
     bounds = array("q", accumulate(map(len, given.words), initial=0))
     characters, kinds = array("I", code_points("".join(given.words))), array("B", given.kinds)
     if not len(bounds) - 1 == len(kinds) == rows:
@@ -242,7 +244,7 @@ def _bind_words(table: "array[int]", slot: int, value: Value, given: Words, rows
     return bounds, characters, kinds
 
 
-def _bind_ids(table: "array[int]", slot: int, value: Value, given: Any, rows: int) -> object:
+def _bind_ids(table: "array[int]", slot: int, value: ValueType, given: Any, rows: int) -> object:
     bounds = array("q", accumulate(map(len, given), initial=0))
     ids = array("q", chain.from_iterable(given))
     if len(given) != rows or (ids and not 0 <= min(ids) <= max(ids) < value.size):
@@ -251,7 +253,7 @@ def _bind_ids(table: "array[int]", slot: int, value: Value, given: Any, rows: in
     return bounds, ids
 
 
-def _bind_id(table: "array[int]", slot: int, value: Value, given: Any, rows: int) -> object:
+def _bind_id(table: "array[int]", slot: int, value: ValueType, given: Any, rows: int) -> object:
     ids = np.ascontiguousarray(given, np.int64)
     if ids.shape != (rows,) or (ids.view(np.uint64) >= value.size).any():
         raise _misfit(value, rows)
@@ -259,7 +261,7 @@ def _bind_id(table: "array[int]", slot: int, value: Value, given: Any, rows: int
     return ids
 
 
-def _bind_floats(table: "array[int]", slot: int, value: Value, given: Any, rows: int) -> object:
+def _bind_floats(table: "array[int]", slot: int, value: ValueType, given: Any, rows: int) -> object:
     floats = np.ascontiguousarray(given, np.float32)
     if floats.shape != (rows, value.size):
         raise _misfit(value, rows)
@@ -270,7 +272,7 @@ def _bind_floats(table: "array[int]", slot: int, value: Value, given: Any, rows:
 _BINDERS = {"words": _bind_words, "ids": _bind_ids, "id": _bind_id, "floats": _bind_floats}
 
 
-def _misfit(value: Value, rows: int) -> ValueError:
+def _misfit(value: ValueType, rows: int) -> ValueError:
     return ValueError(f"expected {rows} rows of {value}")
 
 

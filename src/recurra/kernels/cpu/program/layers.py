@@ -35,19 +35,24 @@ def emit_embed(shard: Shard, embed: Embed) -> None:
     code, value = shard.code, shard.program.values[embed.name]
     size, rows, output = value.size, shard.rows(embed.name), shard.floats(embed.name)
     table = shard.tensor(embed.table)
-    scales = shard.tensor(embed.scales) if embed.scales else table
+    scales, columns = (
+        shard.tensor(name) if name else table for name in (embed.scales, embed.columns)
+    )
     norms = shard.scratch(per_row=1)
 
-    with shard.module.function("add_row", *[Pointer] * 4, Int) as add:
-        total, norm, own_table, own_scales, row = add.arguments
+    with shard.module.function("add_row", *[Pointer] * 5, Int) as add:
+        total, norm, own_table, own_scales, own_columns, row = add.arguments
         scale = (own_scales + row).load(1) if embed.scales else add.vector(1, 1)
         norm.store(norm.load(1) + (scale * scale if embed.norm == "l2" else 1))
-        for column, lanes in _columns(add, size):
+        stored = shard.program.tensors[embed.table].shape[1]
+        for column, lanes in add.chunks(stored, 1 if embed.columns else add.target.lanes):
+            entry = row * stored + column
             if embed.dtype == "int8":
-                weights = own_table.load_int8(row * size + column, lanes)
+                weights = own_table.load_int8(entry, lanes)
             else:
-                weights = (own_table + row * size + column).load(lanes)
-            (total + column).store(weights.fma(scale.spread(lanes), (total + column).load(lanes)))
+                weights = (own_table + entry).load(lanes)
+            place = total + (own_columns.unsigned(entry, 32) if embed.columns else column)
+            place.store(weights.fma(scale.spread(lanes), place.load(lanes)))
 
     output.clear(rows * size)
     norms.clear(rows)
@@ -55,7 +60,7 @@ def emit_embed(shard: Shard, embed: Embed) -> None:
 
         def add_row(token: Int, row: Int, *_: Int) -> None:
             item = sentence if value.per_sentence else token
-            code.call(add, output + item * size, norms + item, table, scales, row)
+            code.call(add, output + item * size, norms + item, table, scales, columns, row)
 
         emit_ids(shard, embed.ids, first, stop, add_row)
 
@@ -262,13 +267,13 @@ def _emit_packing(shard: Shard, table: Pointer) -> None:
 
 
 def _transitions(program: Program, target: Target, chain: Crf) -> Floats:
-    layout = crf.Layout.of(program.values[chain.x].size, target)
+    layout = crf.CrfLayout.of(program.values[chain.x].size, target)
     return crf.transition_table(layout, *chain.scores(program))
 
 
 def emit_crf(shard: Shard, chain: Crf) -> None:
     code, size = shard.code, shard.program.values[chain.x].size
-    layout = crf.Layout.of(size, code.target)
+    layout = crf.CrfLayout.of(size, code.target)
     decode, table = decoding_function(shard.module, layout), shard.constant(_transitions, chain)
     records, tags = shard.scratch(per_row=round_up(layout.record, LINE)), shard.scratch(per_row=2)
     x, spans = map(shard.floats, (chain.x, chain.name))
@@ -292,7 +297,7 @@ def emit_crf(shard: Shard, chain: Crf) -> None:
 def _emit_spans(
     shard: Shard,
     chain: Crf,
-    layout: crf.Layout,
+    layout: crf.CrfLayout,
     table: Pointer,
     records: Pointer,
     tags: Pointer,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.values import Int, Pointer
-from recurra.program import Program, Value
+from recurra.program import Program, ValueType
 
 # The argument is a table of int64: these, then `SLOTS` for each value.
 (
@@ -48,7 +48,7 @@ class Scratch(NamedTuple):
     per_row: int = 0
 
 
-def width(value: Value) -> int:
+def width(value: ValueType) -> int:
     """The floats in a row, if it has any."""
     return {"floats": value.size, "spans": 3}.get(value.kind, 0)
 

@@ -241,9 +241,11 @@ def emit_scope(shard: Shard, scope: Scope) -> None:
             with code.loop(0, size) as number:
                 own = (margins + number).load(1)
                 margin.set(number.equals(0).select(own, own.at_least(margin.get())))
-        share = code.variable(
-            _share_below(shard, scope.fits, margin.get() * MARGIN_WEIGHT - novelty)
-        )
+        fit = margin.get() * MARGIN_WEIGHT - novelty
+        if scope.evidence:
+            evidence = (shard.floats(scope.evidence) + sentence).load(1)
+            fit += (evidence * evidence > 0).select(evidence + scope.prior, 0)
+        share = code.variable(_share_below(shard, scope.fits, fit))
         unseen = has_spans | (novelty > 0).scalar()
         with code.when(_is_strange(shard, scope, words, first, stop) & unseen):
             matched = code.variable(code.integer(0))
@@ -309,6 +311,8 @@ def _is_strange(shard: Shard, scope: Scope, words: _Words, first: Int, stop: Int
             known.set(_contains(shard, scope.vocabulary, key).select(code.integer(1), 0))
         own = words.has(token, WordKind.UNSPACED).select(code.integer(1), 2)
         halves.set(halves.get() + words.has(token, WordKind.STARTS_ALPHABETIC).select(own, 0))
+        if scope.knows_mashing:
+            halves.set(halves.get() + words.has(token, WordKind.MASHED).select(code.integer(2), 0))
         mark = words.has(token, WordKind.PUNCTUATION).select(code.integer(1), 0)
         punctuation.set(punctuation.get() + mark)
     return known.get().equals(0) & ((halves.get() > 3) | punctuation.get().equals(stop - first))
