@@ -14,6 +14,8 @@ from recurra.tasks.translate.sentences import join_sentences, split_sentences
         "Он живёт в г. Москва, т. е. дома. |Да.",
         "你好。|“走吧。”她说。|好！",
         "a man sleeps at st. mark . |a sign says &quot; stop . &quot;",
+        "Hello. |how are you? |we met Ann. |then we left! |please call",
+        "Buy pens, ink etc. when we go, incl. the rest, e.g. the bag, vs. the dept. of Yahoo! news",
         "i am here. |you are there",
         "1. Open it. |2. Close it.",
         "A title\n\n|One sentence\nover two lines.",

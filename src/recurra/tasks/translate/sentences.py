@@ -16,6 +16,9 @@ _FULL_STOP = regex.compile(r"(\w[\w'’]*)\.\s+\Z")
 _OPENER = regex.compile(
     r"(?:[Ii]|You|He|She|It|We|They|The|This|That|There|My|What|Where|When|Who|Why|How|But)\b"
 )
+# After a bare stop they open a sentence in small letters too, as people type in a chat.
+_SMALL_OPENER = regex.compile(rf"{_OPENER.pattern}|(?:Then|Please|Thanks?|Can)\b", regex.IGNORECASE)
+_BARE_STOP = regex.compile(r"\w\w[.?!]\s+\Z")
 # The rules of English take these for Maine and for initials.
 _MISSED = regex.compile(rf"(?:\bme|\bTV|\w['’]\w|\b[ap]\.m)\.\s+(?={_OPENER.pattern})|\bme\.\s+")
 # Other languages abbreviate to many English words, such as `car.` and `Tom.`
@@ -66,7 +69,8 @@ def _is_boundary(before: str, after: str, unmarked: bool, languages: Iterable[st
     stop = _FULL_STOP.search(before)
     if _OPENER.match(after):
         return not (stop and stop.start() == 0 and stop[1].isdigit())
-    if after[0].islower() and not unmarked:
+    typed = _BARE_STOP.search(before) and _SMALL_OPENER.match(after)
+    if after[0].islower() and not (unmarked or typed):
         return False
     if not stop:
         return True
