@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import logging
 import multiprocessing
 import os
@@ -35,6 +36,9 @@ MAX_HEAD_BYTES = 2**16
 ARRIVAL_SECONDS = 30.0
 """For a whole request to arrive."""
 
+# At Python's 700, the objects of requests in flight grow old, and bring on a full collection about
+# once a second, which stops every request for 70 ms.
+_YOUNG_OBJECTS = 20_000
 # Within the 30 s after which Kubernetes kills a process.
 _GRACE_SECONDS = 25
 # Longer than the minute for which proxies keep a connection, so that they are the ones to close it.
@@ -98,6 +102,7 @@ def _worker(options: Options, spare: Path | None = None) -> FastAPI:
     app = create_app(options, spare)
     share_one_heap()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_YOUNG_OBJECTS)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     return app
 
