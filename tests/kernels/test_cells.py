@@ -7,13 +7,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_recurrent_dropout
+from recurra.kernels import batches
 from recurra.kernels.buffers import Product
 from recurra.kernels.cpu import jit, kernel, target
 from recurra.kernels.plan import describe, plan_training
 from recurra.nn.backends import cpu, eager
+from recurra.nn.backends.base import Call
 from support.cells import NAMES, graphs, random_cell
-from support.comparison import check_backend
+from support.comparison import TOLERANCE, check_backend, random_operands, results_and_gradients
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -34,7 +37,7 @@ def test_the_comparison_notices_a_missing_result(training):
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 @pytest.mark.parametrize("name", ["elman", "lstm", "gru", "normalised_lstm"])
 def test_every_vector_width(name, lanes, monkeypatch):
-    monkeypatch.setattr(cpu, "host", lambda: target.host().with_lanes(lanes))
+    monkeypatch.setattr(cpu, "host", lambda dtype: target.host(dtype).with_lanes(lanes))
     # One sequence ends at each step, so every height of tile is used.
     check_backend(cpu, graphs(21, 70)[name], list(range(9)))
 
@@ -58,6 +61,29 @@ def test_many_shards_blocks_and_slabs(threads, monkeypatch):
     monkeypatch.setattr(kernel.threads, "available", lambda: threads)
     lengths = torch.randint(0, 12, (101,), generator=torch.Generator().manual_seed(0)).tolist()
     check_backend(cpu, graphs(3, 205)["elman"], lengths)
+
+
+def test_bfloat16_products(monkeypatch):
+    backend = SimpleNamespace(
+        run=lambda call, given: cpu.run(call._replace(dtype="bfloat16"), given)
+    )
+    monkeypatch.setitem(TOLERANCE, torch.float32, 2e-2)
+    # An odd number of tokens, and of rows in the stacked matrices.
+    check_backend(backend, graphs(21, 101)["gru"], [*range(24), 1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_results_are_the_same_packed_or_in_place_and_alone_or_in_teams(dtype, monkeypatch):
+    batch = batches.end_to_end(30, [3, 1, 2] * 5)
+    call = Call(Layout.of(graphs(21, 101)["gru"]), 2, batch, dtype=dtype)
+    monkeypatch.setattr(kernel, "_FEWEST_ROWS", 99)
+    monkeypatch.setattr(kernel, "WORTH_SHARING", 0)
+    found = []
+    for reads, count in ((0, 1), (99, 1), (0, 6), (99, 6)):
+        monkeypatch.setattr(kernel, "_READS_IN_PLACE", reads)
+        monkeypatch.setattr(kernel.threads, "worth_waking", lambda _, count=count: count)
+        found.append(results_and_gradients(cpu.run, call, random_operands(call), torch.float32))
+    assert all(all(map(torch.equal, found[0], other)) for other in found[1:])
 
 
 @pytest.mark.parametrize("backward", [False, True])

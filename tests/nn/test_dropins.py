@@ -181,7 +181,7 @@ def test_autocast_stays_on_the_kernels():
         found = everything(ours, results, x)
     assert ours.last_path == "cpu kernels"
     for actual, expected in zip(found, everything(stock, stock(x.float()), x), strict=True):
-        assert_close(actual, expected, actual.dtype)
+        assert_close(actual, expected, torch.bfloat16)
 
 
 @pytest.mark.parametrize("kind", ["GRU", "LSTM"])

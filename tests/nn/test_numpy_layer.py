@@ -1,5 +1,6 @@
 """The layer for NumPy arrays."""
 
+import copy
 import pickle
 import subprocess
 import sys
@@ -108,3 +109,42 @@ def test_it_runs_on_its_own_threads_without_pytorch():
     )
     assert done.returncode == 0, done.stderr
     np.testing.assert_array_equal(pickle.loads(done.stdout), layer(x)[0])
+
+
+def test_a_stream_takes_blocks_and_can_be_copied():
+    layer, x = LAYERS["projected"]().numpy(), random(6, 2, 3)
+    (expected, last), stream = layer(x), layer.stream()
+    outputs = [stream.step(x[0])[None], stream.step(x[1:4]), stream.step(x[4])[None]]
+    twin, before = copy.copy(stream), stream.state
+    np.testing.assert_array_equal(np.concatenate([*outputs, stream.step(x[5])[None]]), expected)
+    np.testing.assert_array_equal(stream.state[1], last[1])
+    stream.state = before
+    np.testing.assert_array_equal([twin.step(x[5]), stream.step(x[5])], [expected[5]] * 2)
+    with pytest.raises(ValueError, match=r"expected the state h of shape \[2, 1, 2\]"):
+        stream.step(x[0, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("lstm", "int8"), ("mlstm", "int8"), ("gru", "bfloat16")]
+)
+def test_narrow_products_stay_close_for_ten_thousand_steps(name, dtype):
+    torch.manual_seed(0)
+    layer, x = recurra.nn.Recurrent(name, 9, 40), random(10_000, 1, 9)
+    exact, narrow = layer.numpy()(x)[0], layer.numpy(dtype=dtype)(x)[0]
+    first, *_, last = (error.std() for error in np.split(narrow - exact, 10))
+    assert 0 < first < 0.01 * exact.std()
+    assert last < 1.1 * first
+
+
+def test_an_int8_row_does_not_depend_on_its_batch():
+    layer = recurra.nn.Recurrent("lstm", 9, 40, bidirectional=True).numpy(np.int8)
+    x = random(5, 8, 9) * np.float32([1, 0, 1e-30, 1e30, 100, np.nan, 1, 1])[:, None]
+    output = pickle.loads(pickle.dumps(layer))(x)[0]
+    for row in range(8):
+        np.testing.assert_array_equal(output[:, row], layer(x[:, row : row + 1])[0][:, 0])
+    assert np.isnan(output).any((0, 2)).tolist() == [row == 5 for row in range(8)]
+
+
+def test_an_unknown_dtype_is_refused():
+    with pytest.raises(ValueError, match="expected a dtype of float32, bfloat16, int8, got 'int4'"):
+        LAYERS["gru"]().numpy("int4")

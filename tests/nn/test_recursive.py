@@ -224,7 +224,8 @@ def test_autocast_stays_on_the_kernels():
     x = torch.randn(4, 5).bfloat16()
     with torch.autocast("cpu"):
         output, _ = layer(x, chain(3))
-    assert torch.equal(output, layer(x.float(), chain(3))[0])
+    assert (layer.last_path, output.dtype) == ("cpu kernels", torch.float32)
+    assert_close(output, layer(x.float(), chain(3))[0], torch.bfloat16)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,11 @@ class Batch:
     def size(self) -> int:
         return len(self.lengths)
 
+    @property
+    def is_remembered(self) -> bool:
+        """Whether it is small and full, so that later calls are likely to get this same object."""
+        return 0 < self.tokens == self.size * len(self.offsets) <= _REMEMBERED_TOKENS
+
 
 def _checked(lengths: ArrayLike, longest: int) -> list[int]:
     # As a list, because at a batch's size NumPy's cost a call outweighs its speed.

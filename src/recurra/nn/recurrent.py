@@ -39,8 +39,11 @@ class Stack(nn.Module):
     def _directions(self) -> int:
         return 2 if self.bidirectional else 1
 
-    def numpy(self) -> NumpyLayer:
-        """This layer as it is now, without dropout, for NumPy arrays. It needs no PyTorch."""
+    def numpy(self, dtype: Any = "float32") -> NumpyLayer:
+        """This layer as it is now, without dropout, for NumPy arrays. It needs no PyTorch.
+
+        With a `dtype` of "int8" or "bfloat16", matrix products are faster and less exact.
+        """
         weights: dict[str, Any] = {}
         for number, layout in enumerate(self.layouts):
             arrays = [tensor.float().numpy(force=True) for tensor in self._layer_parameters(number)]
@@ -48,9 +51,8 @@ class Stack(nn.Module):
             for suffix, side in zip(suffixes(number, self._directions), sides, strict=True):
                 weights |= {name + suffix: array for name, array in side.items()}
         graphs = [layout.graph for layout in self.layouts]
-        return NumpyLayer(
-            graphs, weights, bidirectional=self.bidirectional, batch_first=self.batch_first
-        )
+        options = {"bidirectional": self.bidirectional, "batch_first": self.batch_first}
+        return NumpyLayer(graphs, weights, **options, dtype=dtype)
 
     def inspect(self, x: Any, state: Any = None, *, lengths: Any = None) -> list[dict[str, Tensor]]:
         """Every gate and state at every step of a padded batch, without dropout or gradients.

@@ -42,6 +42,7 @@ def model_job(model: Model, state: bool) -> Job:
 
 def layer_job(layer: NumpyLayer, lengths: bool, state: bool) -> Job:
     check_size(layer.export()[1])
+    layer = layer if layer.dtype == "float32" else layer.astype("float32")  # as the graph computes
     case = partial(checking.layer_case, layer, lengths, state)
     return Job(layer_graph(layer, lengths, state), partial(checking.check_cases, case=case))
 

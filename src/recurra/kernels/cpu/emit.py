@@ -1,6 +1,6 @@
 """Functions, loops and variables of generated code."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -45,9 +45,8 @@ class Variable(Generic[V]):
 class Code:
     """The body of one function, as it is being written."""
 
-    def __init__(self, function: ir.Function, target: Target) -> None:
-        self.function = function
-        self.target = target
+    def __init__(self, function: ir.Function, module: "Module") -> None:
+        self.function, self.module, self.target = function, module, module.target
         self._slots = ir.IRBuilder(function.append_basic_block())
         self._body = function.append_basic_block()
         self.builder = ir.IRBuilder(self._body)
@@ -68,6 +67,13 @@ class Code:
         slot = self._slots.alloca(kind)
         slot.type = POINTER
         return slot
+
+    def array(self, addresses: Sequence[Pointer]) -> Pointer:
+        """An array of these, which lasts until the function returns."""
+        array = Pointer(self.builder, self.stack_slot(ir.ArrayType(I64, len(addresses))))
+        for number, address in enumerate(addresses):
+            array.set_integer(number, address)
+        return array
 
     def integer(self, number: Int | int) -> Int:
         return number if isinstance(number, Int) else Int(self.builder, I64(number))
@@ -153,11 +159,21 @@ class Code:
         values = [(a if isinstance(a, Pointer) else self.integer(a)).value for a in arguments]
         return Int(self.builder, self.builder.call(function.function, values))
 
-    def call_address(self, address: Int, argument: Pointer) -> None:
-        """Call a function of another module."""
-        signature = ir.FunctionType(ir.VoidType(), [POINTER])
-        callee = self.builder.inttoptr(address.value, ir.PointerType(signature))
-        self.builder.call(callee, [argument.value])
+    def address_of(self, function: "Code") -> Int:
+        return Int(self.builder, self.builder.ptrtoint(function.function, I64))
+
+    def call_address(self, address: Int, *arguments: Pointer | Int) -> None:
+        """Call a function that is known only at run time."""
+        values = [argument.value for argument in arguments]
+        signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        self.builder.call(self.builder.inttoptr(address.value, ir.PointerType(signature)), values)
+
+    def pause(self) -> None:
+        """Tell the processor that this loop only waits."""
+        if self.target.is_x86:
+            intrinsic(self.builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif self.target.is_arm:
+            intrinsic(self.builder, "llvm.aarch64.hint", ir.VoidType(), I32(1))
 
     @contextmanager
     def flushing_denormals(self) -> Iterator[None]:
@@ -194,13 +210,13 @@ class Module:
         self.target = target
         self.ir = ir.Module()
         self.ir.triple = target.triple
-        self._written: dict[Callable[[Module], Code], Code] = {}
+        self._written: dict[Hashable, Code] = {}
 
-    def once(self, write: Callable[["Module"], Code]) -> Code:
-        """The function that `write` adds to this module when it is first asked for."""
-        if write not in self._written:
-            self._written[write] = write(self)
-        return self._written[write]
+    def once(self, write: Callable[..., Code], *arguments: Hashable) -> Code:
+        """The function that `write(module, *arguments)` adds when it is first asked for."""
+        if (write, arguments) not in self._written:
+            self._written[write, arguments] = write(self, *arguments)
+        return self._written[write, arguments]
 
     @contextmanager
     def function(
@@ -211,6 +227,6 @@ class Module:
         signature = ir.FunctionType(I64 if with_result else ir.VoidType(), types)
         function = ir.Function(self.ir, signature, self.ir.get_unique_name(name))
         function.attributes.add("nounwind")
-        code = Code(function, self.target)
+        code = Code(function, self)
         yield code
         code.finish()

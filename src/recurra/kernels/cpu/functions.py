@@ -15,7 +15,7 @@ _TANH_BELOW = (1.0, 0.467173019, 0.0258902068, 0.000329103858, 7.80473059e-07)
 _EXP = (1.0, 0.999999705, 0.499991462, 0.166676401, 0.0418983896, 0.00829022924)
 
 # Adding this rounds a small float32 to an integer, which then stands in the sum's low bits.
-_ROUNDER = 1.5 * 2**23
+ROUNDER = 1.5 * 2**23
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -36,15 +36,15 @@ def _power_of_two(exponent: Int) -> Vector:
 
 def _split_exp(x: Vector) -> tuple[Vector, Int]:
     """exp(x) as a factor near one and a power of two, the latter in an integer's low bits."""
-    shifted = x.fma(1 / math.log(2), _ROUNDER)
-    whole = shifted - _ROUNDER
+    shifted = x.fma(1 / math.log(2), ROUNDER)
+    whole = shifted - ROUNDER
     rest = whole.fma(-_LN2_LOW, whole.fma(-_LN2_HIGH, x))
     return _polynomial(rest, _EXP), shifted.bits()
 
 
 def exp(x: Vector) -> Vector:
     factor, bits = _split_exp(x.at_least(-105).at_most(89))
-    exponent = bits - x.filled(_ROUNDER).bits()
+    exponent = bits - x.filled(ROUNDER).bits()
     # In two halves, because 2^128 overflows although some of its multiples do not.
     half = exponent >> 1
     return factor * _power_of_two(half) * _power_of_two(exponent - half)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,24 +13,33 @@ from recurra.graph.nodes import Graph
 from recurra.graph.stacks import suffixes
 from recurra.kernels.batches import Batch, pack
 from recurra.kernels.buffers import CALLERS, Kind, ceiling
-from recurra.kernels.cpu import gradients, memory, threads
+from recurra.kernels.cpu import gradients, memory, teams, threads
+from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
-from recurra.kernels.cpu.memory import SHARD_ROWS, Floats, Memory, tape_rows
-from recurra.kernels.cpu.packing import emit_packing
-from recurra.kernels.cpu.sweeps import emit_sweep
+from recurra.kernels.cpu.memory import BLOCK_ROWS, READ_COST, SHARD_ROWS, Floats, Memory, tape_rows
+from recurra.kernels.cpu.packing import emit_packing, packing_level, quantised_panels
+from recurra.kernels.cpu.sweeps import WORTH_SHARING, emit_sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.plan import Plan, plan_inference, plan_training
 
-# The address of a library's array, or None unless it is this many contiguous float32 numbers.
-Locate = Callable[[Any, int], int | None]
+# The addresses of a library's arrays, with 0 for any but so many contiguous float32 numbers.
+Locate = Callable[[Sequence[Any], Sequence[int]], list[int]]
 
 _FLOAT32 = np.dtype(np.float32)
+# Reading a matrix in place this many times costs less than packing it.
+_READS_IN_PLACE = 2
+# With fewer rows than this each, threads do better to share the weights than the sequences.
+_FEWEST_ROWS = 6
+_PACKING_COST = 8  # multiplications that take as long as moving a weight
+_MOST_PREPARED = 64
 
 
-def locate_array(values: Floats, size: int) -> int | None:
-    fits = values.size == size and values.dtype == _FLOAT32 and values.flags.c_contiguous
-    return memory.address(values) if fits else None
+def locate_arrays(arrays: Sequence[Floats], sizes: Sequence[int]) -> list[int]:
+    return [
+        memory.address(a) if a.size == size and a.dtype == _FLOAT32 and a.flags.c_contiguous else 0
+        for a, size in zip(arrays, sizes, strict=True)
+    ]
 
 
 class Packed(NamedTuple):
@@ -45,220 +54,268 @@ class Packed(NamedTuple):
 def generate(plan: Plan, target: Target, *, backward: bool) -> Module:
     """The code of one of the plan's passes."""
     sweep, places, module = plan.sweep(backward), Memory(target, plan), Module(target)
-    emit_packing(module, sweep, places, plan.graph.weights)
+    emit_packing(module, sweep, places)
     emit_sweep(module, sweep, places, backward=backward)
     if backward:
-        gradients.emit_gradients(module, plan.gradients, places)
+        gradients.emit_gradients(module, plan, places)
     return module
-
-
-def _run(function: Callable[[int], None], arguments: list[int], thread_count: int) -> None:
-    table = array("q", arguments)
-    threads.run(function, table.buffer_info()[0], thread_count)
-
-
-def _misfit(name: str, values: Any, shape: Sequence[int]) -> ValueError:
-    return ValueError(
-        f"{name} must be contiguous float32 of shape {list(shape)}, "
-        f"got {values.dtype} of shape {list(values.shape)}"
-    )
 
 
 class Kernel:
     """One pass of a plan, for any batch and one or two directions. Threads may share it.
 
-    `buffers` are named as in `recurra.kernels.plan`, with these shapes: INPUT [rows, width],
-    TOKEN [rows, directions, width], SEQUENCE [directions, batch, width]. Rows that belong to no
-    sequence are neither read nor written. Arrays are NumPy's, or whatever `locate` takes.
-
-    With `levels`, each sequence is one step at a node of a tree, and they run a range at a time.
-    A level is finished before the next is asked for, so a generator can fill the buffers of one
-    from the results of others. The levels must cover the batch, which has one tape.
+    Its `buffers` have these shapes: INPUT [rows, width], TOKEN [rows, directions, width], SEQUENCE
+    [directions, batch, width]. Rows that belong to no sequence are neither read nor written.
     """
 
-    def __init__(self, plan: Plan, target: Target, *, backward: bool) -> None:
+    def __init__(self, plan: Plan, target: Target, *, backward: bool = False) -> None:
         sweep, places = plan.sweep(backward), Memory(target, plan)
-        self.buffers = sweep.buffers(*CALLERS)
+        self.target, self.shapes, self.is_backward = target, plan.graph.weights, backward
+        self.buffers = places.callers(sweep)
         self.results = [(b.name, b.width) for b in self.buffers if b.kind is Kind.TOKEN]
-        self._expected = [(b.name, CALLERS.index(b.kind), b.width) for b in self.buffers]
-        self._shapes = plan.graph.weights
-        self._weight_count = sum(map(prod, self._shapes.values()))
-        self._packed_size = places.weights(sweep).size
-        self.scratch_size = places.scratch(sweep).size
-        self._tape_width = places.by_token[Kind.TAPE].size
-        self._gradient_width = places.by_token[Kind.GRADIENT].size
-        self._library = Library(generate(plan, target, backward=backward))
-        self._pack, self.sweep = map(self._library.function, ("pack", "sweep"))
+        self.weights, self.scratch_size = places.weights(sweep), places.scratch(sweep).size
+        self.tape_width = places.by_token[Kind.TAPE].size
+        self.gradient_width = places.by_token[Kind.GRADIENT].size * backward
+        self._products = memory.products(sweep)
+        # The words of each product's weights, by the `packing_level` that covers them.
+        self._words: dict[int, list[int]] = {field.RECURRENT: [], field.ALL: []}
+        for p in self._products:
+            words = p.operand.width * p.target.width // target.per_word
+            self._words[packing_level(p, sweep)].append(words)
+        self._prepared: dict[Any, Prepared] = {}
+        library = Library(generate(plan, target, backward=backward))
+        self.pack_function, self.sweep = map(library.function, ("pack", "sweep"))
+        self.gradients = library.function("gradients") if backward else None
 
-    def pack(
-        self,
-        layout: Layout,
-        parameters: Sequence[Any],
-        directions: int,
-        locate: Locate = locate_array,
-        *,
-        keep: bool = True,
-    ) -> Packed:
-        """Copy the weights out of `parameters`: those of one direction, then of the other.
-
-        Without `keep`, the copy only lasts until this thread packs again.
-        """
-        weights = self._weights(layout, parameters, directions, locate)
-        floats = directions * self._packed_size
-        packed, address = memory.allocate(floats) if keep else memory.borrow("weights", floats)
-        # Moving a weight takes about as long as 30 multiplications.
-        _run(self._pack, [0, directions, address, *weights], threads.worth_waking(30 * floats))
+    def pack(self, layout: Layout, parameters: Sequence[Floats], directions: int) -> Packed:
+        """Copy the weights out of `parameters`: those of one direction, then of the other."""
+        shapes = self.parameter_shapes(layout, directions)
+        addresses = locate_arrays(parameters, [prod(shape) for _, shape in shapes])
+        _check(shapes, parameters, addresses, len(shapes))
+        packed, address = memory.allocate(directions * self.weights.size)
+        table = array("q", [0] * (field.BUFFERS + len(self.buffers)) + addresses)
+        places = field.places(layout)
+        table[field.PLACES], table[field.WEIGHTS] = places.buffer_info()[0], address
+        table[field.DIRECTIONS], table[field.PACKED] = directions, field.ALL
+        self.pack_function(table.buffer_info()[0])
+        if self.target.dtype == "int8":
+            for side, weights in enumerate(layout.weights(parameters, directions)):
+                for names in {product.weights for product in self._products}:
+                    panels = quantised_panels(self.target, np.vstack([weights[n] for n in names]))
+                    start = side * self.weights.size + self.weights.starts[names]
+                    packed[start : start + len(panels)] = panels
         return Packed(self, directions, packed, address)
+
+    def parameter_shapes(
+        self, layout: Layout, directions: int
+    ) -> list[tuple[str, tuple[int, ...]]]:
+        if layout.graph.weights != self.shapes or directions not in (1, 2):
+            raise ValueError("expected a layout of this kernel's weights, in one or two directions")
+        return [*layout.shapes.items()] * directions
 
     def tape_size(self, directions: int, tokens: int) -> int:
         """How many floats a tape needs at least."""
-        return directions * (tokens + 1) * self._tape_width
+        return directions * (tokens + 1) * self.tape_width
 
-    def _weights(
-        self, layout: Layout, parameters: Sequence[Any], directions: int, locate: Locate
-    ) -> list[int]:
-        """The address of each weight in each direction."""
-        if layout.graph.weights != self._shapes or directions not in (1, 2):
-            raise ValueError("expected a layout of this kernel's weights, in one or two directions")
-        starts = []
-        for (name, shape), values in zip(
-            [*layout.shapes.items()] * directions, parameters, strict=True
-        ):
-            address = locate(values, prod(shape))
-            if address is None or values.shape != shape:
-                raise _misfit(name, values, shape)
-            starts.append(address)
-        places = [layout.offsets[name] for name in self._shapes]
-        sides = (0, len(layout.shapes))[:directions]
-        return [starts[side + which] + 4 * offset for side in sides for which, offset in places]
+    def prepare(
+        self, batch: Batch, directions: int, layout: Layout | None = None, shards: int | None = None
+    ) -> "Prepared":
+        """A call with parameters in this `layout`, or without one with `Packed` weights.
 
-    def _tape(self, tape: Any, directions: int, batch: Batch, locate: Locate) -> int:
-        size = max(len(tape), self.tape_size(directions, batch.tokens))
-        address = locate(tape, size)
-        if address is None:
-            raise _misfit("the tape", tape, [size])
-        return address
+        A backward pass needs the forward one's `shards` to read its tape.
+        """
+        key = batch, directions, layout, shards, threads.available()
+        prepared = self._prepared.get(key)
+        if prepared is None:
+            prepared = Prepared(self, *key[:-1])
+            if batch.is_remembered:
+                if len(self._prepared) >= _MOST_PREPARED:
+                    self._prepared.clear()
+                self._prepared[key] = prepared
+        return prepared
 
-    def _run_sweep(
+    def work(self, tokens: int, steps: int) -> int:
+        """About as long as how many float32 multiplications one direction takes."""
+        in_steps, outside = map(sum, self._words.values())
+        return in_steps * (tokens + READ_COST * steps) + outside * (tokens + READ_COST)
+
+    def shards(self, size: int, each: int) -> int:
+        """As few as fit the scratch buffers and give `each` threads an equal number."""
+        largest = max(self._words[field.RECURRENT], default=0)
+        if largest * (size + READ_COST) >= WORTH_SHARING:
+            each = max(1, min(each, size // _FEWEST_ROWS))
+        return min(size, each * ceiling(size, each * SHARD_ROWS))
+
+    def parts(self, rows: int, most: int) -> int:
+        """How many of `most` threads should share the products of a shard of so many tokens."""
+        largest = max([0, *self._words[field.RECURRENT], *self._words[field.ALL]])
+        return max(most, 1) if largest * (rows + READ_COST) >= WORTH_SHARING else 1
+
+
+class Prepared:
+    """A kernel's call on one batch, with all worked out but the arrays' addresses."""
+
+    def __init__(
         self,
-        packed: Packed,
+        kernel: Kernel,
         batch: Batch,
-        buffers: Mapping[str, Any],
-        locate: Locate,
-        shards: int,
-        thread_count: int,
-        by_token: tuple[int, int],
-        levels: Iterable[range] | None,
+        directions: int,
+        layout: Layout | None,
+        shards: int | None,
     ) -> None:
-        if packed.kernel is not self:
-            raise ValueError("the weights were packed by another kernel")
-        directions, addresses = packed.directions, []
-        rows = batch.rows, batch.rows * directions, batch.size * directions  # as in CALLERS
-        for name, kind, width in self._expected:
-            address = locate(buffers[name], rows[kind] * width)
-            if address is None:
-                raise _misfit(name, buffers[name], [rows[kind], width])
-            addresses.append(address)
+        self.kernel, self.batch, self.directions = kernel, batch, directions
+        size, tokens, steps = batch.size, batch.tokens, len(batch.offsets)
+        count = threads.worth_waking(directions * kernel.work(tokens, steps))
+        if shards is None:
+            shards = kernel.shards(size, ceiling(count, directions))
+        elif not ceiling(size, SHARD_ROWS) <= shards <= size:
+            raise ValueError(f"{shards} shards cannot be those of {size} sequences")
+        parts = kernel.parts(tokens // shards, count // (shards * directions)) if shards else 1
+        self.shards, self._most_threads = shards, count
+        self._threads = min(count, shards * directions * parts)
+        self._boards = bytes(8 * teams.LINE_INTEGERS * (self._threads + 1) * (parts > 1))
+
+        rows = batch.rows, batch.rows * directions, size * directions  # as in CALLERS
+        self._shapes: list[tuple[str, tuple[int, ...]]] = [
+            (b.name, (rows[CALLERS.index(b.kind)], b.width)) for b in kernel.buffers
+        ]
+        self._table = table = array("q", bytes(8 * field.BUFFERS))
+        table[field.DIRECTIONS], table[field.PARTS] = directions, parts
+        table[field.PACKED], self._packed_size = field.ALL, 0
+        if layout:
+            self._shapes += kernel.parameter_shapes(layout, directions)
+            self._places = field.places(layout)
+            table[field.PLACES] = self._places.buffer_info()[0]
+            blocks = shards * ceiling(tokens, max(shards, 1) * BLOCK_ROWS)
+            table[field.PACKED] = (shards * steps > _READS_IN_PLACE) + (blocks > _READS_IN_PLACE)
+            self._packed_size = directions * kernel.weights.size * (table[field.PACKED] > 0)
+        elif kernel.is_backward:
+            raise ValueError("a backward pass needs the layout of the parameters")
+        if layout and kernel.target.dtype == "int8":
+            raise ValueError("int8 weights must be packed beforehand")
+        self._parameter_shapes = [shape for _, shape in self._shapes[len(kernel.buffers) :]]
+        self.sizes = [prod(shape) for _, shape in self._shapes]
+        self.tape_size = kernel.tape_size(directions, tokens)
+        self._gradients_size = directions * tape_rows(tokens) * kernel.gradient_width
+        self._scratch_size = count * max(
+            kernel.scratch_size, gradients.SCRATCH_FLOATS * kernel.is_backward
+        )
         if shards:
-            thread_count = min(thread_count, shards * directions)
-            _owner, scratch = memory.borrow("scratch", thread_count * self.scratch_size)
-            header = [0, 0, scratch, packed.address, *by_token, directions]
-            if levels is None:
-                _run(self.sweep, header + _packing_fields(batch, shards) + addresses, thread_count)
-            else:
-                self._run_levels(header, batch, addresses, thread_count, levels)
+            table[field.SIZE : field.BUFFERS] = _packing_fields(batch, shards)
 
-    def _run_levels(
+    def locate(self, arrays: Sequence[Any], locate: Locate = locate_arrays) -> list[int]:
+        """The addresses of the buffers and of any parameters, once they are known to fit."""
+        addresses = locate(arrays, self.sizes)
+        shapes = self._parameter_shapes
+        if 0 in addresses or (shapes and [a.shape for a in arrays[-len(shapes) :]] != shapes):
+            _check(self._shapes, arrays, addresses, len(shapes))
+        return addresses
+
+    def __call__(
         self,
-        header: list[int],
-        batch: Batch,
         addresses: list[int],
-        most: int,
-        levels: Iterable[range],
+        packed: Packed | None = None,
+        tape: int = 0,
+        d_parameters: Sequence[int] = (),
+        levels: Iterable[range] | None = None,
     ) -> None:
-        size, (in_order, step_table) = batch.size, _level_tables(batch)
+        """Fill the results, and update the states or their gradients in place.
+
+        `tape` is the address of `tape_size` floats, and `d_parameters` those of arrays like the
+        parameters. With `levels`, each sequence is one step at a node of a tree, and they run a
+        range at a time. A level is finished before the next is asked for, so a generator can fill
+        the buffers of one from the results of others. The levels must cover the batch.
+        """
+        kernel, table = self.kernel, self._table[:]
+        table.fromlist(addresses)
+        _scratch, table[field.SCRATCH] = memory.borrow("scratch", self._scratch_size)
+        if self.tape_size:
+            table[field.TAPE] = tape
+        if self._gradients_size:
+            _gradients, table[field.GRADIENTS] = memory.borrow("gradients", self._gradients_size)
+        if packed:
+            if packed.kernel is not kernel or packed.directions != self.directions:
+                raise ValueError("the weights were packed for another kernel")
+            table[field.WEIGHTS] = packed.address
+        elif not table[field.PLACES]:
+            raise ValueError("expected packed weights")
+        elif self._packed_size or levels:
+            size = self.directions * kernel.weights.size
+            _weights, table[field.WEIGHTS] = memory.borrow("weights", size)
+            table[field.PACKED] = field.ALL if levels else table[field.PACKED]
+            _run(kernel.pack_function, table, threads.worth_waking(_PACKING_COST * size))
+        if levels:
+            self._run_levels(table, levels)
+        elif self.shards:
+            if self._boards:
+                boards = array("q", self._boards)
+                table[field.BOARDS] = (boards.buffer_info()[0] + 63) & -64
+            _run(kernel.sweep, table, self._threads)
+        if d_parameters and kernel.gradients:
+            table.extend(d_parameters)
+            _run(kernel.gradients, table, self._most_threads)
+
+    def bind(self, arrays: Sequence[Floats], packed: Packed) -> Callable[[], None]:
+        """This call on these arrays, which must outlive it. One thread at a time may use it."""
+        addresses, sweep = self.locate(arrays), self.kernel.sweep
+        if self._threads != 1 or self.tape_size or packed.kernel is not self.kernel:
+            return partial(self, addresses, packed)
+        table = self._table + array("q", addresses)
+        table[field.WEIGHTS], start = packed.address, table.buffer_info()[0]
+
+        def call(_alive: object = (self, packed)) -> None:
+            _scratch, table[field.SCRATCH] = memory.borrow("scratch", self._scratch_size)
+            table[field.WORK] = table[field.WORKER] = 0
+            sweep(start)
+
+        return call
+
+    def _run_levels(self, table: "array[int]", levels: Iterable[range]) -> None:
+        size, (in_order, step_table) = self.batch.size, _level_tables(self.batch)
+        table[field.PARTS], work = 1, self.kernel.work(1, 0) // (1 + READ_COST)
         for level in levels:
             if not 0 <= level.start < level.stop <= size:
                 raise ValueError(f"{level} is not among the batch's {size} sequences")
             count = level.stop - level.start
-            thread_count = min(most, threads.worth_waking(count * self._weight_count))
+            thread_count = min(self._most_threads, threads.worth_waking(count * work))
             shards = min(count, thread_count * ceiling(count, thread_count * SHARD_ROWS))
             firsts = array("q", [level.start + count * n // shards for n in range(shards + 1)])
             first = firsts.buffer_info()[0]
             fields = [size, size, shards, first, in_order, step_table, first, in_order]
-            _run(self.sweep, header + fields + addresses, thread_count)
+            table[field.SIZE : field.BUFFERS] = array("q", fields)
+            _run(self.kernel.sweep, table, thread_count)
 
 
-class Forward(Kernel):
-    def __init__(self, plan: Plan, target: Target) -> None:
-        super().__init__(plan, target, backward=False)
-
-    def __call__(
-        self,
-        packed: Packed,
-        batch: Batch,
-        buffers: Mapping[str, Any],
-        tape: Any = None,
-        locate: Locate = locate_array,
-        *,
-        levels: Iterable[range] | None = None,
-    ) -> int:
-        """Fill the outputs, and a training plan's `tape`, and update the states in place.
-
-        Gives the number of shards, which the backward pass needs to read the tape.
-        """
-        thread_count = threads.worth_waking(packed.directions * batch.tokens * self._weight_count)
-        # As few shards as fit the scratch buffers and give each thread an equal number.
-        each, size = ceiling(thread_count, packed.directions), batch.size
-        shards = min(size, each * ceiling(size, each * SHARD_ROWS))
-        taped = self._tape(tape, packed.directions, batch, locate) if self._tape_width else 0
-        self._run_sweep(packed, batch, buffers, locate, shards, thread_count, (taped, 0), levels)
-        return shards
+def _run(function: Callable[[int], None], table: "array[int]", thread_count: int) -> None:
+    table[field.WORK] = table[field.WORKER] = 0
+    threads.run(function, table.buffer_info()[0], thread_count)
 
 
-class Backward(Kernel):
-    def __init__(self, plan: Plan, target: Target) -> None:
-        super().__init__(plan, target, backward=True)
-        self._gradients = self._library.function("gradients")
-
-    def __call__(
-        self,
-        packed: Packed,
-        batch: Batch,
-        buffers: Mapping[str, Any],
-        tape: Any,
-        shards: int,
-        layout: Layout,
-        d_parameters: Sequence[Any],
-        locate: Locate = locate_array,
-        *,
-        levels: Iterable[range] | None = None,
-    ) -> None:
-        """Fill the inputs' gradients and any `d_parameters`; update the states' in place."""
-        if not ceiling(batch.size, SHARD_ROWS) <= shards <= batch.size:
-            raise ValueError(f"{shards} shards cannot be those of {batch.size} sequences")
-        directions = packed.directions
-        thread_count = threads.worth_waking(directions * batch.tokens * self._weight_count)
-        floats = directions * tape_rows(batch.tokens) * self._gradient_width
-        _gradients, stored = memory.borrow("gradients", floats)
-        by_token = self._tape(tape, directions, batch, locate), stored
-        self._run_sweep(packed, batch, buffers, locate, shards, thread_count, by_token, levels)
-        if d_parameters:
-            _scratch, scratch = memory.borrow("scratch", thread_count * gradients.SCRATCH_FLOATS)
-            header = [0, 0, scratch, *by_token, directions, batch.tokens]
-            d_weights = self._weights(layout, d_parameters, directions, locate)
-            _run(self._gradients, header + d_weights, thread_count)
+def _check(
+    shapes: Sequence[tuple[str, tuple[int, ...]]],
+    arrays: Sequence[Any],
+    addresses: Sequence[int],
+    parameters: int,
+) -> None:
+    """The last arrays are `parameters`, with exact shapes. An empty one may have no address."""
+    for number, ((name, shape), values) in enumerate(zip(shapes, arrays, strict=True)):
+        is_missing = not addresses[number] and not (0 in shape and 0 in values.shape)
+        if is_missing or (number >= len(shapes) - parameters and values.shape != shape):
+            raise ValueError(
+                f"{name} must be contiguous float32 of shape {list(shape)}, "
+                f"got {values.dtype} of shape {list(values.shape)}"
+            )
 
 
-def _packing_fields(batch: Batch, shards: int) -> list[int]:
+def _packing_fields(batch: Batch, shards: int) -> "array[int]":
     key = ("cpu", shards)
     if key not in batch.tables:
         p = pack(batch, shards)
         tables = p.first_sequence, p.sequences, p.first_step, p.first_token, p.rows
-        fields = [batch.size, batch.tokens, shards, *(table.ctypes.data for table in tables)]
+        fields = array("q", [batch.size, batch.tokens, shards, *map(memory.address, tables)])
         # Not an assignment: that could free the tables on which another thread is running.
         batch.tables.setdefault(key, (fields, p))
-    found: list[int] = batch.tables[key][0]
+    found: array[int] = batch.tables[key][0]
     return found
 
 
@@ -284,11 +341,12 @@ def pack_layer(
 
 
 @lru_cache(maxsize=64)
-def for_inference(graph: Graph, target: Target) -> Forward:
-    return Forward(plan_inference(graph), target)
+def for_inference(graph: Graph, target: Target) -> Kernel:
+    return Kernel(plan_inference(graph), target)
 
 
 @lru_cache(maxsize=64)
-def for_training(graph: Graph, target: Target, input_gradients: bool) -> tuple[Forward, Backward]:
+def for_training(graph: Graph, target: Target, input_gradients: bool) -> tuple[Kernel, Kernel]:
+    """The forward pass and the backward pass."""
     plan = plan_training(graph, input_gradients=input_gradients)
-    return Forward(plan, target), Backward(plan, target)
+    return Kernel(plan, target), Kernel(plan, target, backward=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -21,21 +22,22 @@ from recurra.graph.stacks import (
 )
 from recurra.kernels import batches
 from recurra.kernels.batches import Batch
-from recurra.kernels.cpu.kernel import Forward, Packed, for_inference, pack_layer
+from recurra.kernels.cpu.kernel import Kernel, Packed, for_inference, pack_layer
 from recurra.kernels.cpu.memory import Floats
-from recurra.kernels.cpu.target import host
+from recurra.kernels.cpu.target import PER_WORD, host
 from recurra.kernels.plan import plan_inference
 
 State = Floats | tuple[Floats, ...]
-# For each layer: the buffers of its inputs and states, its kernel and its weights.
-_Layers = Sequence[tuple[list[str], Forward, Packed]]
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 class NumpyLayer:
     """A deep, bidirectional layer that owns a copy of its weights. Threads may share it.
 
     Get one from any `recurra.nn` layer's `numpy()`. A state is [layers * directions, batch, width],
-    and a cell with several states or inputs takes and gives a tuple of them.
+    and a cell with several states or inputs takes and gives a tuple of them. Both factors of each
+    matrix product are rounded to `dtype`: "float32", "bfloat16" or "int8". All arrays are float32.
     """
 
     def __init__(
@@ -45,8 +47,11 @@ class NumpyLayer:
         *,
         bidirectional: bool = False,
         batch_first: bool = False,
+        dtype: Any = "float32",
     ) -> None:
-        self.graphs = tuple(graphs)
+        # NumPy's and PyTorch's names of a type serve too.
+        self.dtype = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+        self.graphs, self._target = tuple(graphs), host(self.dtype)
         self.bidirectional, self.batch_first = bidirectional, batch_first
         self._directions = 2 if bidirectional else 1
         if not 1 <= len(graphs) <= MAX_LAYERS or any(graph.masks for graph in graphs):
@@ -60,7 +65,7 @@ class NumpyLayer:
             for suffix in suffixes(number, self._directions)
             for name, shape in graph.weights.items()
         }
-        self._layers = self._packed([for_inference(graph, host()) for graph in graphs])
+        self._layers = self._packed([for_inference(graph, self._target) for graph in graphs])
 
     def __call__(
         self, x: Any, state: Any = None, *, lengths: ArrayLike | None = None
@@ -101,18 +106,30 @@ class NumpyLayer:
         ]
 
     def stream(self) -> "Stream":
-        """A stream that takes one input at a time and carries the state."""
+        """A stream that takes one input or a block at a time, and carries the state."""
         if self.bidirectional:
             raise ValueError("a bidirectional layer needs the whole sequence, so it cannot stream")
         return Stream(self)
 
+    def astype(self, dtype: Any) -> "NumpyLayer":
+        """The same layer with products of another type."""
+        return NumpyLayer(
+            self.graphs,
+            self._weights,
+            bidirectional=self.bidirectional,
+            batch_first=self.batch_first,
+            dtype=dtype,
+        )
+
     def export(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         """The layer as JSON data and named arrays."""
-        description = {
+        description: dict[str, Any] = {
             "layers": [serialisation.to_json(graph) for graph in self.graphs],
             "bidirectional": self.bidirectional,
             "batch_first": self.batch_first,
         }
+        if self.dtype != "float32":
+            description["dtype"] = self.dtype
         return description, dict(self._weights)
 
     @classmethod
@@ -121,24 +138,25 @@ class NumpyLayer:
         match description:
             case {"layers": [*layers], "bidirectional": bool(both), "batch_first": bool(first)}:
                 graphs = [serialisation.from_json(layer) for layer in layers]
-                return cls(graphs, weights, bidirectional=both, batch_first=first)
+                dtype = description.get("dtype", "float32")
+                if isinstance(dtype, str) and dtype in PER_WORD:
+                    return cls(graphs, weights, bidirectional=both, batch_first=first, dtype=dtype)
+                raise CellError(f"the stored layer has the unknown dtype {dtype!r}")
         raise CellError("the stored layer needs `layers`, `bidirectional` and `batch_first`")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restore, self.export()
 
-    def _packed(self, kernels: Sequence[Forward]) -> _Layers:
-        layers = []
-        for number, (graph, kernel) in enumerate(zip(self.graphs, kernels, strict=True)):
-            packed = pack_layer(kernel, graph, self._weights, number, self._directions)
-            names = [f"input.{name}" for name, _ in graph.inputs]
-            names += [f"state.{name}" for name, _ in graph.states]
-            layers.append((names, kernel, packed))
-        return layers
+    def _packed(self, kernels: Sequence[Kernel]) -> list[Packed]:
+        return [
+            pack_layer(kernel, graph, self._weights, number, self._directions)
+            for number, (graph, kernel) in enumerate(zip(self.graphs, kernels, strict=True))
+        ]
 
     @cached_property
-    def _watching_layers(self) -> _Layers:
-        return self._packed([Forward(plan_inference(g, watch=True), host()) for g in self.graphs])
+    def _watching_layers(self) -> list[Packed]:
+        plans = (plan_inference(graph, watch=True) for graph in self.graphs)
+        return self._packed([Kernel(plan, self._target) for plan in plans])
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> list[Floats]:
         declared = self.graphs[0].inputs
@@ -164,7 +182,7 @@ class NumpyLayer:
 
     def _run(
         self,
-        layers: _Layers,
+        layers: Sequence[Packed],
         inputs: list[Floats],
         state: Any,
         batch: Batch,
@@ -173,40 +191,86 @@ class NumpyLayer:
         leading, directions = inputs[0].shape[:-1], self._directions
         states = self._states(state, batch.size)
         new = np.empty if batch.tokens == batch.rows else np.zeros
-        for number, (names, kernel, packed) in enumerate(layers):
+        for number, packed in enumerate(layers):
             own = slice(number * directions, (number + 1) * directions)
+            prepared, declared = packed.kernel.prepare(batch, directions), packed.kernel.results
+            results = [new((*leading, directions * width), np.float32) for _, width in declared]
             arrays = inputs + (states if len(layers) == 1 else [item[own] for item in states])
-            buffers = dict(zip(names, arrays, strict=True))
-            for name, width in kernel.results:
-                buffers[name] = new((*leading, directions * width), np.float32)
-            kernel(packed, batch, buffers)
-            inputs = [buffers["output"]]
+            prepared(prepared.locate(arrays + results), packed)
+            inputs = results[:1]
             if after_layer:
-                after_layer(buffers)
+                after_layer(dict(zip(dict(declared), results, strict=True)))
         return inputs[0], bare(states)
 
 
 class Stream:
-    """One input at a time through a one-way layer. Each thread needs its own."""
+    """Inputs through a one-way layer as they arrive. Each thread needs its own stream."""
 
-    def __init__(self, layer: NumpyLayer) -> None:
-        self.layer = layer
-        self.state: State | None = None
+    def __init__(self, layer: NumpyLayer, state: State | None = None) -> None:
+        self.layer, self.state = layer, state
+
+    @property
+    def state(self) -> State | None:
+        """The state after the latest step, or None before the first. It can be set."""
+        return bare([item.copy() for item in self._step.states]) if self._step else self._state
+
+    @state.setter
+    def state(self, state: State | None) -> None:
+        self._state = state
+        self._step: _Step | None = None  # which holds the state instead, once there is one
 
     def step(self, x: Any) -> Floats:
-        """The output [output_size] for `x` [features], or a row of it for each row of a batch."""
-        inputs = list(map(np.asarray, as_tuple("inputs", x, self.layer.graphs[0].inputs)))
+        """The output [output_size] for `x` [features], or a row of it for each row of a batch.
+
+        With three axes, `x` is a block of steps, laid out as the layer takes it.
+        """
+        step = self._step
+        if step and type(x) is np.ndarray and x.shape == step.shape and x.dtype is _FLOAT32:
+            step.inputs[0][...] = x
+            return step.run()
+        inputs = list(map(_floats, as_tuple("inputs", x, self.layer.graphs[0].inputs)))
         shape = inputs[0].shape
+        if len(shape) == 3:
+            output, self.state = self.layer(bare(inputs), self.state)
+            return output
         if len(shape) not in (1, 2):
-            raise ShapeError(f"expected [features] or [batch, features], got {list(shape)}")
-        time_axis = int(self.layer.batch_first)
-        sequences = [np.expand_dims(np.atleast_2d(item), time_axis) for item in inputs]
-        output, self.state = self.layer(bare(sequences), self.state)
-        return output.reshape(*shape[:-1], self.layer.output_size)
+            raise ShapeError(
+                f"expected [features], [batch, features] or a block of steps, got {list(shape)}"
+            )
+        check_inputs(inputs, self.layer.graphs[0].inputs, ("batch",)[: len(shape) - 1])
+        if not step or step.inputs[0].shape != shape:
+            step = self._step = _Step(self.layer, shape[:-1], self.state)
+        for own, given in zip(step.inputs, inputs, strict=True):
+            own[...] = given
+        return step.run()
 
     def reset(self) -> None:
         """Forget everything, as before the first step."""
         self.state = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, (self.layer, self.state)
+
+
+class _Step:
+    """One step of all layers on arrays of its own, so that no address has to be found again."""
+
+    def __init__(self, layer: NumpyLayer, leading: tuple[int, ...], state: Any) -> None:
+        self._batch = batches.padded(1, prod(leading), None, batch_first=False)
+        self.states = layer._states(state, self._batch.size)
+        self.inputs = [np.empty((*leading, w), np.float32) for _, w in layer.graphs[0].inputs]
+        self.shape = self.inputs[0].shape if len(self.inputs) == 1 else None
+        self._outputs = [np.empty((*leading, g.output_width), np.float32) for g in layer.graphs]
+        self._calls, inputs = [], self.inputs
+        for number, (packed, output) in enumerate(zip(layer._layers, self._outputs, strict=True)):
+            arrays = [*inputs, *(item[number] for item in self.states), output]
+            self._calls.append(packed.kernel.prepare(self._batch, 1).bind(arrays, packed))
+            inputs = [output]
+
+    def run(self) -> Floats:
+        for call in self._calls:
+            call()
+        return self._outputs[-1].copy()
 
 
 def _floats(values: ArrayLike) -> Floats:

@@ -5,7 +5,7 @@ A kernel has four blocks of memory of its own. Within each, buffers follow one a
 | Block | One for each | Holds | Lasts |
 |---|---|---|---|
 | weights | direction | packed matrices, then vectors | a pass, or as long as a NumPy layer |
-| scratch | thread | STEP and BLOCK buffers | a pass |
+| scratch | thread | STEP and BLOCK buffers, a rounded operand, a slice of a panel | a pass |
 | tape | direction | TAPE buffers | from forward to backward |
 | gradients | direction | GRADIENT buffers | the backward pass |
 """
@@ -20,9 +20,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recurra.kernels.buffers import Buffer, Kind, Pass, Product, round_up
-from recurra.kernels.cpu.products import LINE, panel_width
+from recurra.kernels.buffers import CALLERS, Buffer, Kind, Pass, Product, round_up
+from recurra.kernels.cpu.products import SLICE, WIDEST_PANEL, Panels, panel_width
+from recurra.kernels.cpu.rounding import rounded_stride
 from recurra.kernels.cpu.target import Target
+from recurra.kernels.cpu.values import LINE
 from recurra.kernels.plan import Plan
 
 Floats = NDArray[np.float32]
@@ -31,6 +33,8 @@ Floats = NDArray[np.float32]
 # that is fetched, and few enough that the scratch buffers stay in the cache.
 SHARD_ROWS = 48
 BLOCK_ROWS = 144
+# Fetching a weight from the outer caches takes about as long as multiplying this many rows by it.
+READ_COST = 3
 
 _MOST_KEPT = 2**22  # 16 MB for each purpose; larger blocks get huge pages
 _this_thread = threading.local()
@@ -85,7 +89,8 @@ class Memory:
     """The layout of the passes of one plan."""
 
     def __init__(self, target: Target, plan: Plan) -> None:
-        self.target = target
+        self.target, self.shapes, self._graph = target, plan.graph.weights, plan.graph
+        self._forward = plan.forward
         passes = [sweep for sweep in (plan.forward, plan.backward) if sweep]
         self._targets = {p.target.buffer for sweep in passes for p in products(sweep)}
         # For these two, starts and size count floats for each token.
@@ -106,14 +111,34 @@ class Memory:
 
     def scratch(self, sweep: Pass) -> Block:
         rows = {Kind.STEP: SHARD_ROWS, Kind.BLOCK: BLOCK_ROWS}
-        return Block.of((b, rows[b.kind] * self.stride(b)) for b in sweep.buffers(*rows))
+        sizes = [(b, rows[b.kind] * self.stride(b)) for b in sweep.buffers(*rows)]
+        deepest = max((p.operand.width for p in products(sweep)), default=0)
+        rounded = BLOCK_ROWS * rounded_stride(self.target, deepest)
+        return Block.of([*sizes, ("rounded", rounded), ("spare", SLICE * WIDEST_PANEL)])
+
+    def callers(self, sweep: Pass) -> list[Buffer]:
+        """The caller's buffers in the order in which it passes them, whether used or not.
+
+        Forward: inputs, states, masks, the output and what is watched. Backward: the gradients of
+        the states, masks, the output's gradient and the inputs'.
+        """
+        graph, states = self._graph, [outside for outside, _ in sweep.carried]
+        masks = [Buffer(f"mask.{name}", Kind.SEQUENCE, width) for name, width in graph.masks]
+        if sweep is self._forward:
+            inputs = [Buffer(f"input.{name}", Kind.INPUT, width) for name, width in graph.inputs]
+            first = [*inputs, *states, *masks, Buffer("output", Kind.TOKEN, graph.output_width)]
+        else:
+            inputs = [Buffer(f"d_input.{name}", Kind.TOKEN, width) for name, width in graph.inputs]
+            first = [*states, *masks, Buffer("d_output", Kind.TOKEN, graph.output_width)]
+            first += [buffer for buffer in inputs if buffer in sweep.buffers(Kind.TOKEN)]
+        return list(dict.fromkeys(first + sweep.buffers(*CALLERS)))
 
     def weights(self, sweep: Pass) -> Block:
         """Matrices by their tuple of names, vectors by their buffer."""
-        sizes: list[tuple[Hashable, int]] = [
-            (p.weights, p.operand.width * self.packed_columns(p.target.width))
-            for p in products(sweep)
-        ]
+        sizes: list[tuple[Hashable, int]] = []
+        for product in products(sweep):
+            panels = Panels.of(self.target, product.operand.width, product.target.width)
+            sizes.append((product.weights, panels.number * panels.size))
         return Block.of(sizes + [(b, b.width) for b in sweep.buffers(Kind.VECTOR)])
 
 

@@ -2,103 +2,208 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
+import numpy as np
+
+from recurra.errors import ShapeError
 from recurra.kernels.buffers import Kind, Pass, Product, ceiling
+from recurra.kernels.cpu import table as field
+from recurra.kernels.cpu.dots import dot_for
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.memory import Memory, products
-from recurra.kernels.cpu.products import panel_width
-from recurra.kernels.cpu.values import Int, Pointer, Vector
-
-# The argument is a table of int64: these, then each direction's addresses of the weights.
-WORK, DIRECTIONS, PACKED, WEIGHTS = range(4)
+from recurra.kernels.cpu.memory import Floats, Memory, allocate, products
+from recurra.kernels.cpu.products import SLICE, Panels
+from recurra.kernels.cpu.rounding import across, along
+from recurra.kernels.cpu.table import Parameters
+from recurra.kernels.cpu.target import Target
+from recurra.kernels.cpu.values import LINE, Int, Pointer, Vector
+from recurra.modelfile.quantisation import quantise
 
 # Each thread takes a share of every matrix.
 _SHARES = 8
+_DEEPEST_INT8 = 2**31 // 127**2
+PP = 1
 
 
-def emit_packing(
-    module: Module, sweep: Pass, memory: Memory, shapes: Mapping[str, tuple[int, ...]]
-) -> None:
-    """`pack(table)`, for the weights in the order of `shapes`."""
+class Stack(NamedTuple):
+    """A product's matrices: the rows of each, how long all rows are, and its `transposed`."""
+
+    heights: tuple[int, ...]
+    length: int
+    transposed: bool
+
+    @classmethod
+    def of(cls, product: Product, shapes: Mapping[str, tuple[int, ...]]) -> "Stack":
+        heights = tuple(shapes[name][0] for name in product.weights)
+        return cls(heights, shapes[product.weights[0]][1], product.transposed)
+
+    def panels(self, target: Target) -> Panels:
+        sizes = sum(self.heights), self.length
+        return Panels.of(target, *(sizes if self.transposed else sizes[::-1]))
+
+    def row(self, matrices: Sequence[Pointer], row: Int) -> Pointer:
+        """Past the last row, which pads a panel, it is the last again."""
+        *firsts, end = accumulate(self.heights, initial=0)
+        row, origin = row.at_most(end - 1), matrices[0]
+        for matrix, first in zip(matrices[1:], firsts[1:], strict=True):
+            origin = (row < first).select(origin, matrix + -first * self.length)
+        return origin + row * self.length
+
+
+def packing_level(product: Product, sweep: Pass) -> int:
+    """The least value of the field `PACKED` at which this product's weights are packed."""
+    stepwise = any(isinstance(s, Product) and s.weights == product.weights for s in sweep.step)
+    return field.RECURRENT if stepwise else field.ALL
+
+
+def emit_packing(module: Module, sweep: Pass, memory: Memory) -> None:
+    """`pack(table)`, which any number of threads may run together."""
     block = memory.weights(sweep)
     with module.function("pack", Pointer) as code:
         (table,) = code.arguments
-        with code.tickets(table, WORK, table.integer(DIRECTIONS) * _SHARES) as item:
+        parameters = Parameters(table, len(memory.callers(sweep)), memory.shapes)
+        with code.tickets(table, field.WORK, table.integer(field.DIRECTIONS) * _SHARES) as item:
             direction, share = item // _SHARES, item % _SHARES
-            packed = table.pointer(PACKED) + direction * block.size
-            first = direction * len(shapes) + WEIGHTS
-            weights = {name: table.pointer(first + n) for n, name in enumerate(shapes)}
+            packed = table.pointer(field.WEIGHTS) + direction * block.size
             for product in {p.weights: p for p in products(sweep)}.values():
-                stack = [(weights[name], shapes[name][0]) for name in product.weights]
-                pack = _pack_as_stored if product.transposed else _pack_transposing
-                pack(code, product, stack, packed + block.starts[product.weights], share)
+                if module.target.dtype == "int8":  # which `quantised_panels` packs
+                    break
+                with code.when(table.integer(field.PACKED) > packing_level(product, sweep) - 1):
+                    matrices = code.array(
+                        [parameters.weight(w, direction) for w in product.weights]
+                    )
+                    stack = Stack.of(product, memory.shapes)
+                    _pack_share(
+                        code, stack, matrices, packed + block.starts[product.weights], share
+                    )
             with code.when(share.equals(0)):
                 for buffer in sweep.buffers(Kind.VECTOR):
-                    source = weights[buffer.name.removeprefix("vector.")]
+                    source = parameters.weight(buffer.name.removeprefix("vector."), direction)
                     for column, lanes in code.chunks(buffer.width, code.target.lanes):
                         (packed + block.starts[buffer] + column).store(
                             (source + column).load(lanes)
                         )
 
 
-def _row(stack: Sequence[tuple[Pointer, int]], row: Int, width: int) -> Pointer:
-    """A row of stacked matrices. Past their end, which pads a panel, it is the last row."""
-    *firsts, end = accumulate((rows for _, rows in stack), initial=0)
-    row = row.at_most(end - 1)
-    origin = stack[0][0]
-    for (matrix, _), first in zip(stack[1:], firsts[1:], strict=True):
-        origin = (row < first).select(origin, matrix + -first * width)
-    return origin + row * width
+def _pack_share(code: Code, stack: Stack, matrices: Pointer, packed: Pointer, share: Int) -> None:
+    """The slices go in the order in which their numbers lie in the matrices."""
+    panels = stack.panels(code.target)
+    slices = ceiling(panels.words, SLICE)
+    first, stop = ((share + n) * (panels.number * slices) // _SHARES for n in (0, 1))
+    with code.loop(first, stop) as number:
+        if stack.transposed:
+            panel, start = number % panels.number, number // panels.number * SLICE
+        else:
+            panel, start = number // slices, number % slices * SLICE
+        place = packed + (panel * panels.size + start * panels.width)
+        code.call(code.module.once(slice_function, stack), place, matrices, panel, start)
 
 
-def _share(count: int, share: Int) -> tuple[Int, Int]:
-    return share * count // _SHARES, (share + 1) * count // _SHARES
+def slice_function(module: Module, stack: Stack) -> Code:
+    """`pack_slice(packed, matrices, panel, start)` packs a panel's words of depth from `start`."""
+    with module.function("pack_slice", Pointer, Pointer, Int, Int) as code:
+        packed, addresses, panel, start = code.arguments
+        panels = stack.panels(module.target)
+        matrices = [addresses.pointer(n) for n in range(len(stack.heights))]
+        pack = _pack_as_stored if stack.transposed else _pack_transposing
+        origin = packed + start * -panels.width
+        pack(code, stack, matrices, origin, panel, start, (start + SLICE).at_most(panels.words))
+    return code
 
 
 def _pack_as_stored(
-    code: Code, product: Product, stack: Sequence[tuple[Pointer, int]], packed: Pointer, share: Int
+    code: Code,
+    stack: Stack,
+    matrices: Sequence[Pointer],
+    packed: Pointer,
+    panel: Int,
+    start: Int,
+    stop: Int,
 ) -> None:
-    """For `operand @ M`: a panel's rows are pieces of the matrix's rows."""
-    depth, columns = product.operand.width, product.target.width
-    width = panel_width(code.target, columns)
-    # A few rows at a time, so that each panel gets a run of writes rather than a single line.
-    run = 8
-    with code.loop(*_share(ceiling(depth, run), share)) as group:
-        ks = [(group * run + r).at_most(depth - 1) for r in range(run)]
-        rows = [_row(stack, k, columns) for k in ks]
-        for column, lanes in code.chunks(columns, width):
-            for k, row in zip(ks, rows, strict=True):
-                piece = (row + column).load(lanes)
-                padded = piece.shuffle([min(lane, lanes - 1) for lane in range(width)])
-                (packed + (column * depth + k * width)).store(padded)
+    """For `operand @ M`: a panel's lines are pieces of the matrix's rows."""
+    target, depth = code.target, sum(stack.heights)
+    width, lanes = stack.panels(target).width, target.lanes
+    widths = sorted({min(width, stack.length), stack.length % width or width})
+    for columns in code.cases((stack.length - panel * width).at_most(width), widths):
+        with code.loop(start, stop) as k:
+            numbers = [k * target.per_word + n for n in range(target.per_word)]
+            rows = [stack.row(matrices, number) + panel * width for number in numbers]
+            for column in range(0, width, lanes):
+                count = min(columns - column, lanes)
+                pieces = [(r + column).load(count) for r in rows if count > 0]
+                if column % LINE == 0 and PP:
+                    for row in rows:
+                        (row + (column + width)).prefetch()
+                if len(pieces) > 1 and depth % 2:
+                    pieces[1] = (numbers[1] < depth).select(pieces[1], 0)
+                words = across(target, pieces, lanes) if pieces else code.vector(0, lanes)
+                (packed + (k * width + column)).store(words)
 
 
 def _pack_transposing(
-    code: Code, product: Product, stack: Sequence[tuple[Pointer, int]], packed: Pointer, share: Int
+    code: Code,
+    stack: Stack,
+    matrices: Sequence[Pointer],
+    packed: Pointer,
+    panel: Int,
+    start: Int,
+    stop: Int,
 ) -> None:
     """For `operand @ M.T`: a panel's columns are the matrix's rows."""
-    depth, columns = product.operand.width, product.target.width
-    width, side = panel_width(code.target, columns), min(code.target.lanes, 8)
-    first, stop = _share(ceiling(columns, width), share)
-    with code.loop(first, stop) as panel, code.loop(0, width, side) as column:
-        rows = [_row(stack, panel * width + column + r, depth) for r in range(side)]
-        corner = packed + (panel * (depth * width) + column)
-        for k, lanes in code.chunks(depth, side):
-            padding = [min(lane, lanes - 1) for lane in range(side)]
-            square = _transposed([(row + k).load(lanes).shuffle(padding) for row in rows])
-            for line in range(lanes):
-                (corner + (k + line) * width).store(square[line])
+    target, side = code.target, code.target.lanes
+    width = stack.panels(target).width
+    whole, rest = divmod(stack.length, side * target.per_word)
+
+    def square(rows: Sequence[Pointer], corner: Pointer, k: Int, count: int) -> None:
+        for row in rows if PP else ():
+            for line in range(0, count, LINE):
+                (row + (k + SLICE * PP) * target.per_word + line).prefetch()
+        lines = _transposed([along(target, row + k * target.per_word, count) for row in rows])
+        for line in range(ceiling(count, target.per_word)):
+            (corner + (k + line) * width).store(lines[line])
+
+    with code.loop(0, width, side) as column:
+        first = panel * width + column
+        if any(height % side for height in stack.heights):
+            rows = [stack.row(matrices, first + r) for r in range(side)]
+        else:
+            top = stack.row(matrices, first.at_most(sum(stack.heights) - side))
+            rows = [top + r * stack.length for r in range(side)]
+        if whole:
+            with code.loop(start, stop.at_most(whole * side), side) as k:
+                square(rows, packed + column, k, side * target.per_word)
+        if rest:
+            with code.when(stop > whole * side):
+                square(rows, packed + column, code.integer(whole * side), rest)
 
 
 def _transposed(rows: list[Vector]) -> list[Vector]:
-    """Swap each bit of the row's number with the same bit of the lane's, one bit a round."""
-    side, bit = len(rows), 1
-    while bit < side:
-        low = [side + lane - bit if lane & bit else lane for lane in range(side)]
-        high = [side + lane if lane & bit else lane + bit for lane in range(side)]
-        rows = [
-            rows[r - bit].shuffle(high, rows[r]) if r & bit else rows[r].shuffle(low, rows[r + bit])
-            for r in range(side)
-        ]
-        bit *= 2
+    """Squares of four lanes first, and then the order of the squares: each round is one shuffle."""
+    side = len(rows)
+    zips = [[n // 4 * 4 + half + n % 4 // 2 + n % 2 * side for n in range(side)] for half in (0, 2)]
+    for _ in range(2):
+        pairs = [(rows[r], rows[r + 2]) for r in range(side) if r % 4 < 2]
+        rows = [first.shuffle(order, second) for first, second in pairs for order in zips]
+    unzips = [[n // 4 * 8 + odd + n % 4 for n in range(side)] for odd in (0, 4)]
+    for _ in range(side // 8):
+        pairs = [(rows[r], rows[r + 4]) for r in range(side) if r % 8 < 4]
+        rows = [first.shuffle(order, second) for order in unzips for first, second in pairs]
     return rows
+
+
+def quantised_panels(target: Target, matrix: Floats) -> Floats:
+    """The int8 panels for `operand @ matrix.T`. Each row of the matrix has its own scale."""
+    columns, depth = matrix.shape
+    if depth > _DEEPEST_INT8:
+        raise ShapeError(f"int8 takes products of up to {_DEEPEST_INT8:,} inputs, got {depth:,}")
+    panels = Panels.of(target, depth, columns)
+    with np.errstate(invalid="ignore"):  # a weight that is not finite makes its row's scale so
+        integers, scales = quantise(matrix, (1,))
+    lines = np.zeros((panels.number * panels.width, panels.words + 2), np.int32)
+    lines[:columns, 0] = -dot_for(target).offset * integers.sum(1)
+    lines[:columns, 1:].view(np.int8)[:, :depth] = integers
+    lines[:columns, -1:] = scales.view(np.int32)
+    packed, _ = allocate(lines.size)
+    by_panel = lines.reshape(panels.number, panels.width, -1).swapaxes(1, 2)
+    packed.view(np.int32).reshape(by_panel.shape)[:] = by_panel
+    return packed

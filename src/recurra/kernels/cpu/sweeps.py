@@ -2,49 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import Any
 
 from recurra.graph.nodes import Node
-from recurra.kernels.buffers import CALLERS, Buffer, Kind, Pass, Product, Region, Stage, View, views
+from recurra.kernels.buffers import Buffer, Kind, Pass, Product, Region, Stage, View, views
+from recurra.kernels.cpu import table as field
+from recurra.kernels.cpu import teams
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.memory import BLOCK_ROWS, Memory, tape_rows
-from recurra.kernels.cpu.products import Shape, product_function
+from recurra.kernels.cpu.memory import BLOCK_ROWS, READ_COST, Memory, products, tape_rows
+from recurra.kernels.cpu.packing import Stack, packing_level, slice_function
+from recurra.kernels.cpu.products import IN_PLACE, LAST_FIRST, Shape, product_function
 from recurra.kernels.cpu.regions import emit_reduction, emit_region
+from recurra.kernels.cpu.rounding import rounding_function
+from recurra.kernels.cpu.table import Parameters
 from recurra.kernels.cpu.values import Int, Pointer
 
-# The argument is a table of int64: these, then the address of each of the caller's buffers.
-(
-    WORK,  # counts the shards taken
-    WORKER,  # counts the threads that have come
-    SCRATCH,
-    WEIGHTS,
-    TAPE,
-    GRADIENTS,
-    DIRECTIONS,
-    SIZE,
-    TOKENS,
-    SHARDS,  # from here on, the fields of `Packing`
-    FIRST_SEQUENCE,
-    SEQUENCES,
-    FIRST_STEP,
-    FIRST_TOKEN,
-    ROWS,
-    BUFFERS,
-) = range(16)
+# A team shares a product of this many words of weights for each row, about a microsecond's work.
+WORTH_SHARING = 200_000
 
 
 def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool) -> None:
     """`sweep(table)`, which any number of threads may run together."""
-    with module.function("shard", Pointer, Pointer, Int, Int) as shard:
-        _Shard(module, shard, sweep, memory).emit(backward)
+    with module.function("shard", Pointer, Pointer, Pointer, Int, Int) as shard:
+        _Shard(shard, sweep, memory).emit(backward)
     with module.function("sweep", Pointer) as code:
         (table,) = code.arguments
-        scratch = table.pointer(SCRATCH) + table.take_ticket(WORKER) * memory.scratch(sweep).size
-        shards = table.integer(SHARDS)
-        items = shards * table.integer(DIRECTIONS)
-        with code.flushing_denormals(), code.tickets(table, WORK, items) as item:
-            code.call(shard, table, scratch, item // shards, item % shards)
+        block, worker = memory.scratch(sweep), table.take_ticket(field.WORKER)
+        scratch = table.pointer(field.SCRATCH) + worker * block.size
+        shards, parts = table.integer(field.SHARDS), table.integer(field.PARTS)
+        items = shards * table.integer(field.DIRECTIONS)
+        with code.flushing_denormals():
+            ticket = code.variable(table.take_ticket(field.WORK))
+            with code.while_(lambda: ticket.get() < items * parts):
+                item, part = ticket.get() % items, ticket.get() // items
+                board = teams.board_of(table.pointer(field.BOARDS), item, parts)
+                with code.when(part.equals(0)):
+                    code.call(shard, table, scratch, board, item // shards, item % shards)
+                    teams.close(code, board, parts)
+                teams.assist(code, board, scratch + block.starts["spare"], part, parts)
+                ticket.set(table.take_ticket(field.WORK))
 
 
 @dataclass(frozen=True)
@@ -54,42 +50,63 @@ class _Rows:
     first: Int
     count: Int
     block: Int
+    turn: Int | int = 0  # the number of the step or block
 
 
 class _Shard:
-    """Writes `shard(table, scratch, direction, shard)`."""
+    """Writes `shard(table, scratch, board, direction, shard)`."""
 
-    def __init__(self, module: Module, code: Code, sweep: Pass, memory: Memory) -> None:
+    def __init__(self, code: Code, sweep: Pass, memory: Memory) -> None:
         self.code, self.sweep, self.memory = code, sweep, memory
-        self.product = cache(partial(product_function, module))
-        table, scratch, direction, shard = code.arguments
-        tokens = table.integer(TOKENS)
-        self.directions = table.integer(DIRECTIONS)
+        table, scratch, self.board, direction, shard = code.arguments
+        self.parts, self.packed = table.integer(field.PARTS), table.integer(field.PACKED)
+        tokens = table.integer(field.TOKENS)
+        self.directions = table.integer(field.DIRECTIONS)
 
-        first_sequence, first_step = table.pointer(FIRST_SEQUENCE), table.pointer(FIRST_STEP)
+        first_sequence, first_step = (
+            table.pointer(field.FIRST_SEQUENCE),
+            table.pointer(field.FIRST_STEP),
+        )
         self.size = first_sequence.integer(shard + 1) - first_sequence.integer(shard)
         self.steps = first_step.integer(shard + 1) - first_step.integer(shard)
-        self.sequences = table.pointer(SEQUENCES).after_integers(first_sequence.integer(shard))
-        self.first_token = table.pointer(FIRST_TOKEN).after_integers(first_step.integer(shard))
-        self.token_rows = table.pointer(ROWS).after_integers(direction * tokens)
+        self.sequences = table.pointer(field.SEQUENCES).after_integers(
+            first_sequence.integer(shard)
+        )
+        self.first_token = table.pointer(field.FIRST_TOKEN).after_integers(
+            first_step.integer(shard)
+        )
+        self.token_rows = table.pointer(field.ROWS).after_integers(direction * tokens)
 
         weights = memory.weights(sweep)
-        packed = table.pointer(WEIGHTS) + direction * weights.size
+        packed = table.pointer(field.WEIGHTS) + direction * weights.size
         self.bases: dict[Any, Pointer] = {
             **{key: packed + start for key, start in weights.starts.items()},
             **{buffer: scratch + start for buffer, start in memory.scratch(sweep).starts.items()},
             **token_buffers(
-                memory, table.pointer(TAPE), table.pointer(GRADIENTS), direction, tokens
+                memory, table.pointer(field.TAPE), table.pointer(field.GRADIENTS), direction, tokens
             ),
         }
         rows_before = {
             Kind.INPUT: 0,
             Kind.TOKEN: direction,
-            Kind.SEQUENCE: direction * table.integer(SIZE),
+            Kind.SEQUENCE: direction * table.integer(field.SIZE),
         }
-        for number, buffer in enumerate(sweep.buffers(*CALLERS)):
+        callers = memory.callers(sweep)
+        for number, buffer in enumerate(callers):
             start = rows_before[buffer.kind] * buffer.width
-            self.bases[buffer] = table.pointer(BUFFERS + number) + start
+            self.bases[buffer] = table.pointer(field.BUFFERS + number) + start
+
+        # For weights that are read in place, a vector's address or an array of the matrices'.
+        parameters = Parameters(table, len(callers), memory.shapes)
+        levels = {p.weights: packing_level(p, sweep) for p in products(sweep)}
+        for key in weights.starts if code.target.dtype != "int8" else ():
+            base = code.variable(self.bases[key])
+            with code.when(self.packed < levels.get(key, field.RECURRENT)):
+                if isinstance(key, Buffer):
+                    base.set(parameters.weight(key.name.removeprefix("vector."), direction))
+                else:
+                    base.set(code.array([parameters.weight(name, direction) for name in key]))
+            self.bases[key] = base.get()
 
     def emit(self, backward: bool) -> None:
         code, sweep = self.code, self.sweep
@@ -102,12 +119,12 @@ class _Shard:
             start = (blocks - 1 - count if backward else count) * block_steps
             stop = (start + block_steps).at_most(self.steps)
             first = self.first_token.integer(start)
-            block = _Rows(first, self.first_token.integer(stop) - first, first)
+            block = _Rows(first, self.first_token.integer(stop) - first, first, count)
             self.run(sweep.before, block)
             with code.loop(stop - 1, start - 1, -1) if backward else code.loop(start, stop) as step:
                 first = self.first_token.integer(step)
                 running = self.first_token.integer(step + 1) - first
-                self.run(sweep.step, replace(block, first=first, count=running))
+                self.run(sweep.step, replace(block, first=first, count=running, turn=step))
             self.run(sweep.after, block)
 
         self.run([_copy(inside, outside) for outside, inside in sweep.carried], every_sequence)
@@ -116,11 +133,7 @@ class _Shard:
         code = self.code
         for stage in stages:
             if isinstance(stage, Product):
-                target, operand = stage.target, stage.operand
-                strides = map(self.memory.stride, (operand.buffer, target.buffer))
-                function = self.product(Shape(operand.width, target.width, *strides))
-                corners = [self.address(view, rows, code.integer(0)) for view in (target, operand)]
-                code.call(function, *corners, self.bases[stage.weights], rows.count)
+                self.multiply(stage, rows)
                 continue
             with code.loop(0, rows.count) as row:
                 addresses = {view: self.address(view, rows, row) for view in views(stage)}
@@ -128,6 +141,29 @@ class _Shard:
                     emit_region(code, stage, addresses)
                 else:
                     emit_reduction(code, stage, addresses)
+
+    def multiply(self, product: Product, rows: _Rows) -> None:
+        code, once = self.code, self.code.module.once
+        sides = product.operand, product.target
+        shape = Shape(*(v.width for v in sides), *(self.memory.stride(v.buffer) for v in sides))
+        operand, target = (self.address(view, rows, code.integer(0)) for view in sides)
+        if code.target.per_word > 1:
+            round_rows = once(rounding_function, shape.depth, shape.operand_stride)
+            code.call(round_rows, self.bases["rounded"], operand, rows.count)
+            operand = self.bases["rounded"]
+        pack_slice, mode = None, code.integer(rows.turn) & LAST_FIRST
+        if code.target.dtype != "int8":
+            pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
+            mode = (self.packed < packing_level(product, self.sweep)).select(mode + IN_PLACE, mode)
+        work = (rows.count + READ_COST) * (shape.depth * shape.columns // code.target.per_word)
+        teams.share(
+            code,
+            self.board,
+            once(product_function, shape, pack_slice),
+            [target, operand, self.bases[product.weights], rows.count, mode],
+            self.bases["spare"],
+            (work < WORTH_SHARING).select(1, self.parts),
+        )
 
     def address(self, view: View, rows: _Rows, row: Int) -> Pointer:
         """Where `view` starts in the `row`-th of `rows`."""

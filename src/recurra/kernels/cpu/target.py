@@ -1,16 +1,20 @@
-"""The processor that code is generated for."""
+"""The processor that code is generated for, and the numbers that its products multiply."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import llvmlite.binding as llvm
+
+PER_WORD = {"float32": 1, "bfloat16": 2, "int8": 4}
+"""The types of a product's factors, and how many of each fill 32 bits."""
 
 
 @dataclass(frozen=True)
 class Target:
     """A processor, and the vector shape that plans assume of it.
 
-    LLVM splits or widens vectors to fit, so any `lanes` runs on any processor.
+    LLVM splits or widens vectors to fit, so any `lanes` runs on any processor. So does any `dtype`,
+    to which both factors of every matrix product are rounded. All else stays in float32.
     """
 
     triple: str
@@ -18,10 +22,20 @@ class Target:
     features: str
     lanes: int
     registers: int
+    dtype: str = "float32"
 
     def with_lanes(self, lanes: int) -> "Target":
         """This processor, running the plan of a NEON (4), AVX2 (8) or AVX-512 (16) one."""
         return replace(self, lanes=lanes, registers=16 if lanes == 8 else 32)
+
+    @cached_property
+    def extensions(self) -> frozenset[str]:
+        """The optional instruction sets that it has, by LLVM's names."""
+        return frozenset(name[1:] for name in self.features.split(",") if name.startswith("+"))
+
+    @property
+    def per_word(self) -> int:
+        return PER_WORD[self.dtype]
 
     @property
     def is_x86(self) -> bool:
@@ -37,8 +51,10 @@ NEON = Target("aarch64-unknown-linux-gnu", "generic", "+neon", lanes=4, register
 
 
 @cache
-def host() -> Target:
+def host(dtype: str = "float32") -> Target:
     """The processor that this program runs on."""
+    if dtype not in PER_WORD:
+        raise ValueError(f"expected a dtype of {', '.join(PER_WORD)}, got {dtype!r}")
     triple = llvm.get_process_triple()
     try:
         features = llvm.get_host_cpu_features()
@@ -50,4 +66,7 @@ def host() -> Target:
         lanes, registers = 8, 16
     else:
         lanes, registers = 4, 16 if triple.startswith("x86_64") else 32
-    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), lanes, registers)
+    name, listed = llvm.get_host_cpu_name(), features.flatten()
+    if name.startswith("apple-") and not listed:  # every Mac with an Arm processor has this
+        listed = "+dotprod"
+    return Target(triple, name, listed, lanes, registers, dtype)

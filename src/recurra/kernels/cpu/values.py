@@ -7,10 +7,13 @@ from typing import Any, Self
 from llvmlite import ir
 
 I8 = ir.IntType(8)
+I16 = ir.IntType(16)
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 F32 = ir.FloatType()
 POINTER = ir.PointerType()
+
+LINE = 16  # floats in a cache line
 
 
 def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -32,6 +35,12 @@ class Value:
     def operand(self, other: "Value | float") -> ir.Value:
         """`other` as an LLVM value, where a Python number takes this value's type."""
         return other.value if isinstance(other, Value) else ir.Constant(self.value.type, other)
+
+    def shuffle(self, indices: Sequence[int], other: Self | None = None) -> Self:
+        """A vector's lanes at `indices`, where those of `other` are numbered after its own."""
+        mask = ir.Constant(ir.VectorType(I32, len(indices)), list(indices))
+        second = self if other is None else other
+        return self.like(self.builder.shuffle_vector(self.value, second.value, mask))
 
     def __bool__(self) -> bool:
         raise TypeError("known only at run time: use Code.when or Condition.select")
@@ -60,7 +69,7 @@ class Condition(Value):
 
 
 class Int(Value):
-    """A signed 64-bit integer, or a vector of 32-bit ones."""
+    """A signed 64-bit integer, or a vector of narrower ones."""
 
     def __add__(self, other: "Int | int") -> "Int":
         return self.like(self.builder.add(self.value, self.operand(other)))
@@ -117,6 +126,23 @@ class Int(Value):
         least: Int = (self < other).select(self, other)
         return least
 
+    def at_least(self, other: "Int | int") -> "Int":
+        most: Int = (self > other).select(self, other)
+        return most
+
+    def max(self) -> "Int":
+        """The largest of the lanes, whose number is a power of two, as a vector of one."""
+        half = self.value.type.count // 2
+        if not half:
+            return self
+        return self.shuffle(range(half)).at_least(self.shuffle(range(half, 2 * half))).max()
+
+    def resized(self, kind: ir.IntType) -> "Int":
+        """Each lane with its sign extended, or its lowest bits."""
+        wider = kind.width > self.value.type.element.width
+        cast = self.builder.sext if wider else self.builder.trunc
+        return self.like(cast(self.value, ir.VectorType(kind, self.value.type.count)))
+
     def to_float(self) -> "Vector":
         value = self.value
         if value.type == I64:
@@ -126,7 +152,7 @@ class Int(Value):
         )
 
     def bits_as_float(self) -> "Vector":
-        floats = ir.VectorType(F32, self.value.type.count)
+        floats = ir.VectorType(F32, self.value.type.count * self.value.type.element.width // 32)
         return Vector(self.builder, self.builder.bitcast(self.value, floats))
 
 
@@ -208,18 +234,14 @@ class Vector(Value):
         most: Vector = (self < limit).select(limit, self)
         return most
 
-    def shuffle(self, indices: Sequence[int], other: "Vector | None" = None) -> "Vector":
-        """The lanes at `indices`, where those of `other` are numbered after this vector's."""
-        mask = ir.Constant(ir.VectorType(I32, len(indices)), list(indices))
-        second = self if other is None else other
-        return self.like(self.builder.shuffle_vector(self.value, second.value, mask))
-
     def spread(self, lanes: int) -> "Vector":
         """The first lane, `lanes` times."""
         return self.shuffle([0] * lanes)
 
     def widened(self, lanes: int, fill: float) -> "Vector":
         """These lanes, and `fill` in the rest of `lanes`."""
+        if lanes == self.lanes:
+            return self
         return self.shuffle([min(lane, self.lanes) for lane in range(lanes)], self.filled(fill))
 
     def max(self) -> "Vector":
@@ -242,8 +264,10 @@ class Vector(Value):
         total = (self.shuffle(range(half)) + self.shuffle(range(half, 2 * half))).sum()
         return total + self.shuffle([2 * half]) if self.lanes % 2 else total
 
-    def bits(self) -> Int:
-        return Int(self.builder, self.builder.bitcast(self.value, ir.VectorType(I32, self.lanes)))
+    def bits(self, kind: ir.Type = I32) -> Int:
+        """The same bits, as lanes of another type."""
+        lanes = ir.VectorType(kind, self.lanes * 32 // kind.width)
+        return Int(self.builder, self.builder.bitcast(self.value, lanes))
 
 
 class Pointer(Value):
@@ -312,3 +336,19 @@ class Pointer(Value):
         """Atomically add one to the int64 at `index`, and give its old value."""
         old = self.builder.atomic_rmw("add", self._element(index, I64), I64(1), "monotonic")
         return Int(self.builder, old)
+
+    def raise_to(self, index: Int | int, least: Int) -> Int:
+        """Atomically make the int64 at `index` at least this, and give its old value."""
+        old = self.builder.atomic_rmw("max", self._element(index, I64), least.value, "acquire")
+        return Int(self.builder, old)
+
+    def publish(self, index: Int | int, value: Int) -> None:
+        """Set an int64. A thread that sees it `published` also sees all that was written before."""
+        address = self._element(index, I64)
+        self.builder._insert(
+            ir.StoreAtomicInstr(self.builder.block, value.value, address, "release", 8)
+        )
+
+    def published(self, index: Int | int) -> Int:
+        value = self.builder.load_atomic(self._element(index, I64), "acquire", 8, typ=I64)
+        return Int(self.builder, value)

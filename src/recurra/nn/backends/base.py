@@ -54,6 +54,7 @@ class Call(NamedTuple):
     directions: int
     batch: Batch
     levels: Levels | None = None
+    dtype: str = "float32"  # to which the CPU kernels round the factors of products
 
     @property
     def inputs(self) -> Sequence[tuple[str, int]]:

@@ -12,20 +12,20 @@ from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.kernels.batches import Levels
 from recurra.kernels.cpu import memory
+from recurra.kernels.cpu.dots import dot_for
 from recurra.kernels.cpu.kernel import (
-    Backward,
-    Forward,
     Kernel,
-    Packed,
+    Prepared,
     for_inference,
     for_training,
 )
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.target import Target, host
 from recurra.nn.backends import autograd
-from recurra.nn.backends.base import Call, Operands, Request, named, plain
+from recurra.nn.backends.base import Call, Operands, Request, plain
 
 NAME = "cpu kernels"
+HAS_BFLOAT16 = dot_for(host("bfloat16")).extension is not None
 
 
 def obstacle(request: Request) -> str | None:
@@ -37,28 +37,33 @@ def obstacle(request: Request) -> str | None:
 
 
 def run(call: Call, operands: Operands) -> Sequence[Tensor]:
-    return autograd.run(_PASSES, call, without_autocast(operands))
+    if torch.is_autocast_enabled("cpu"):
+        # Autocast hands on half-precision activations, which the kernels take as float32.
+        call, operands = call._replace(dtype=product_dtype()), operands.to(torch.float32)
+    return autograd.run(_PASSES, call, operands)
 
 
-def without_autocast(operands: Operands) -> Operands:
-    """Autocast hands on half-precision activations, which the kernels take as float32."""
-    return operands.to(torch.float32) if torch.is_autocast_enabled("cpu") else operands
+def product_dtype() -> str:
+    """What products are rounded to just now. Without an instruction, bfloat16 would be slower."""
+    asked = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") is torch.bfloat16
+    return "bfloat16" if asked and HAS_BFLOAT16 else "float32"
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
-    return _forward(_inference_kernel(call.layout, host()), call, operands, None)[0]
+    kernel = _inference_kernel(call.layout, host(call.dtype))
+    return _forward(kernel.prepare(call.batch, call.directions, call.layout), call, operands, 0)
 
 
 def forward(
     call: Call, operands: Operands, input_gradients: bool, tape: Tensor | None = None
 ) -> tuple[list[Tensor], list[Tensor]]:
     kernel, _ = _for_training(call, input_gradients)
+    prepared = kernel.prepare(call.batch, call.directions, call.layout)
     if tape is None:
         # NumPy asks for huge pages, which spares a large tape most of its page faults.
-        size = kernel.tape_size(call.directions, call.batch.tokens)
-        tape = torch.from_numpy(memory.allocate(size)[0])
-    results, shards = _forward(kernel, call, operands, tape)
-    return results, [tape, torch.from_numpy(np.array(shards))]
+        tape = torch.from_numpy(memory.allocate(prepared.tape_size)[0])
+    results = _forward(prepared, call, operands, _tape_address(prepared, tape))
+    return results, [tape, _count(prepared.shards)]
 
 
 def backward(
@@ -68,24 +73,24 @@ def backward(
     saved: Sequence[Tensor],
     d_results: Sequence[Tensor],
 ) -> Operands:
-    graph, (tape, shards) = call.layout.graph, saved
+    (tape, shards), (d_output, *d_finals) = saved, d_results
     _, kernel = _for_training(call, input_gradients)
+    prepared = kernel.prepare(call.batch, call.directions, call.layout, int(shards))
     inputs = call.inputs if input_gradients or call.levels else ()
-    d_inputs = [_per_token(call, d_results[0], width) for _, width in inputs]
-    learning = any(parameter.requires_grad for parameter in operands.parameters)
-    d_parameters = [tape.new_empty(*p.shape) for p in operands.parameters] if learning else []
+    d_inputs = [_per_token(call, d_output, width) for _, width in inputs]
     if call.levels is None:
-        d_states, levels = [_copy(gradient) for gradient in d_results[1:]], None
-        buffers = named("d_state.", graph.states, d_states)
+        d_states, levels = [_copy(gradient) for gradient in d_finals], None
+        arrays = [*d_states, *operands.masks, d_output, *d_inputs]
     else:
-        tables = _TreeTables(graph, call.levels, d_results[1:])
+        tables = _TreeTables(call.layout.graph, call.levels, d_finals)
         d_states, levels = tables.states(call.levels.leaves), tables.top_down()
-        buffers = tables.buffers("d_state.", "d_input.")
-    buffers["d_output"] = plain(d_results[0])
-    buffers |= named("d_input.", inputs, d_inputs)
-    buffers |= named("mask.", graph.masks, operands.masks)
-    setting = _packed(kernel, call, operands), call.batch, buffers, tape, int(shards)
-    kernel(*setting, call.layout, d_parameters, _locate, levels=levels)
+        arrays = [*tables.joins(), d_output, *tables.with_rights(d_inputs)]
+    arrays += operands.parameters
+    addresses = _addresses(prepared, arrays)
+    learning = any(parameter.requires_grad for parameter in operands.parameters)
+    d_parameters = [torch.empty_like(p) for p in arrays[len(kernel.buffers) :] if learning]
+    d_addresses = [gradient.data_ptr() for gradient in d_parameters]
+    prepared(addresses, None, _tape_address(prepared, tape), d_addresses, levels)
     if call.directions == 2:
         d_inputs = [torch.add(*both.chunk(2, dim=-1)) for both in d_inputs]
     return Operands(d_inputs, d_states, (), d_parameters)
@@ -94,40 +99,37 @@ def backward(
 _PASSES = autograd.Passes(infer, forward, backward)
 
 
-def _for_training(call: Call, input_gradients: bool) -> tuple[Forward, Backward]:
+def _for_training(call: Call, input_gradients: bool) -> tuple[Kernel, Kernel]:
     # A right child is an input of its parent, so trees always need the inputs' gradients.
-    return _training_kernels(call.layout, host(), input_gradients or call.levels is not None)
+    inputs = input_gradients or call.levels is not None
+    return _training_kernels(call.layout, host(call.dtype), inputs)
 
 
 # By layout, which is found by its identity. A graph is hashed and compared node by node.
 @lru_cache(maxsize=64)
-def _inference_kernel(layout: Layout, target: Target) -> Forward:
+def _inference_kernel(layout: Layout, target: Target) -> Kernel:
     return for_inference(layout.graph, target)
 
 
 @lru_cache(maxsize=64)
-def _training_kernels(layout: Layout, target: Target, inputs: bool) -> tuple[Forward, Backward]:
+def _training_kernels(layout: Layout, target: Target, inputs: bool) -> tuple[Kernel, Kernel]:
     return for_training(layout.graph, target, inputs)
 
 
-def _forward(
-    kernel: Forward, call: Call, operands: Operands, tape: Tensor | None
-) -> tuple[list[Tensor], int]:
+def _forward(prepared: Prepared, call: Call, operands: Operands, tape: int) -> list[Tensor]:
     graph = call.layout.graph
     if call.levels is None:
         output = _per_token(call, operands.inputs[0], graph.output_width)
         states, levels = [_copy(state) for state in operands.states], None
-        buffers = named("state.", graph.states, states)
+        arrays = [*operands.inputs, *states, *operands.masks, output, *operands.parameters]
     else:
         output = operands.states[0].new_empty(call.batch.rows, graph.output_width)
         tables = _TreeTables(graph, call.levels, operands.states)
         states, levels = tables.states(call.levels.size), tables.bottom_up()
-        buffers = tables.buffers("state.", "input.")
-    buffers["output"] = output
-    buffers |= named("input.", call.inputs, operands.inputs)
-    buffers |= named("mask.", graph.masks, operands.masks)
-    packed = _packed(kernel, call, operands)
-    return [output, *states], kernel(packed, call.batch, buffers, tape, _locate, levels=levels)
+        inputs = tables.with_rights(operands.inputs)
+        arrays = [*inputs, *tables.joins(), output, *operands.parameters]
+    prepared(_addresses(prepared, arrays), None, tape, (), levels)
+    return [output, *states]
 
 
 class _TreeTables:
@@ -139,7 +141,7 @@ class _TreeTables:
     """
 
     def __init__(self, graph: Graph, levels: Levels, first_rows: Sequence[Tensor]) -> None:
-        self._levels = levels
+        self._levels, self._inputs = levels, graph.inputs
         self._all: dict[str, Floats] = {}  # [rows + 1, width], the last for a missing child
         self._joins: dict[str, Floats] = {}  # the joins' rows of `_all`
         self._rights: dict[str, Floats] = {}  # [joins, width], for the states that are read there
@@ -154,11 +156,15 @@ class _TreeTables:
         """The first rows of each table, as [1, rows, width]."""
         return [torch.from_numpy(table[None, :rows]) for table in self._all.values()]
 
-    def buffers(self, states: str, inputs: str) -> dict[str, Tensor]:
-        """What a kernel takes, with these prefixes."""
-        arrays = {states + name: rows for name, rows in self._joins.items()}
-        arrays |= {inputs + name + RIGHT: rows for name, rows in self._rights.items()}
-        return {name: torch.from_numpy(rows) for name, rows in arrays.items()}
+    def joins(self) -> list[Tensor]:
+        """What a kernel takes as the states."""
+        return [torch.from_numpy(rows) for rows in self._joins.values()]
+
+    def with_rights(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """What a kernel takes as the inputs: these, and the right children's states."""
+        rights = {name + RIGHT: torch.from_numpy(rows) for name, rows in self._rights.items()}
+        given = iter(inputs)
+        return [rights[name] if name in rights else next(given) for name, _ in self._inputs]
 
     def bottom_up(self) -> Iterator[range]:
         """Each level, once it has its children's states."""
@@ -186,16 +192,38 @@ class _TreeTables:
                     self._all[name][children[here]] = total
 
 
-def _locate(tensor: Tensor, size: int) -> int | None:
-    fits = tensor.dtype is torch.float32 and tensor.is_cpu and tensor.is_contiguous()
-    address = tensor.data_ptr() if fits and tensor.numel() == size else None
-    return None if size and not address else address  # a tensor's memory can have been freed
+def _locate(tensors: Sequence[Tensor], sizes: Sequence[int]) -> list[int]:
+    # A tensor whose memory has been freed has the address 0 too.
+    return [
+        t.data_ptr()
+        if t.dtype is torch.float32
+        and t.is_cpu
+        and t.numel() == size
+        and t.is_contiguous()
+        and not t.is_neg()
+        else 0
+        for t, size in zip(tensors, sizes, strict=True)
+    ]
 
 
-def _packed(kernel: Kernel, call: Call, operands: Operands) -> Packed:
-    # On every call, because nothing tells reliably whether a parameter has changed.
-    parameters = [plain(parameter) for parameter in operands.parameters]
-    return kernel.pack(call.layout, parameters, call.directions, _locate, keep=False)
+def _addresses(prepared: Prepared, tensors: list[Tensor]) -> list[int]:
+    """Any of `tensors` that is not `plain` is replaced, so the list must outlive the call."""
+    try:
+        return prepared.locate(tensors, _locate)
+    except ValueError:
+        tensors[:] = map(plain, tensors)
+        return prepared.locate(tensors, _locate)
+
+
+def _tape_address(prepared: Prepared, tape: Tensor) -> int:
+    (address,) = _locate([tape], [max(tape.numel(), prepared.tape_size)])
+    if prepared.tape_size and not address:
+        raise ValueError(f"the tape must be at least {prepared.tape_size} contiguous float32")
+    return address
+
+
+def _count(number: int) -> Tensor:
+    return torch.from_numpy(np.array(number))
 
 
 def _per_token(call: Call, like: Tensor, width: int) -> Tensor:

@@ -15,32 +15,32 @@ from recurra.kernels.cpu.target import host
 from recurra.nn.backends import cpu
 from recurra.nn.backends.base import Arrangement, Call, Operands
 
-# Both take the layout's key, the directions and the fields of `Arrangement` first.
-_SETTING = "str key, int directions, str form, SymInt size, SymInt rows, Tensor? lengths, "
-_SETTING += "Tensor? ranks, Tensor[] operands"
+# Both start with the layout's key, the products' type, the directions and an `Arrangement`.
+_SETTING = "str key, str dtype, int directions, str form, SymInt size, SymInt rows, "
+_SETTING += "Tensor? lengths, Tensor? ranks, Tensor[] operands"
 _OPERATORS = torch.library.Library("recurra", "DEF")
 _OPERATORS.define(f"forward({_SETTING}, bool training) -> Tensor[]")
 _OPERATORS.define(f"backward({_SETTING}, Tensor[] saved, Tensor[] d_results) -> Tensor[]")
 
 
 def run(key: str, directions: int, arrangement: Arrangement, operands: Operands) -> list[Tensor]:
-    tensors = cpu.without_autocast(operands).flat()
+    tensors = operands.to(torch.float32).flat()
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     results: list[Tensor] = torch.ops.recurra.forward(
-        key, directions, *arrangement, tensors, training
+        key, cpu.product_dtype(), directions, *arrangement, tensors, training
     )
     return results[: 1 + len(operands.states)]
 
 
-def _call(key: str, directions: int, *rest: Any) -> tuple[Call, Operands]:
+def _call(key: str, dtype: str, directions: int, *rest: Any) -> tuple[Call, Operands]:
     *arrangement, tensors = rest
-    call = Call(from_key(key), directions, Arrangement(*arrangement).batch())
+    call = Call(from_key(key), directions, Arrangement(*arrangement).batch(), dtype=dtype)
     return call, Operands.from_flat(call.layout, directions, tensors)
 
 
-def _tape_size(key: str, directions: int, rows: int) -> int:
+def _tape_size(key: str, dtype: str, directions: int, rows: int) -> int:
     """Enough if every row is a token: a result's shape may not depend on the lengths."""
-    return for_training(from_key(key).graph, host(), True)[0].tape_size(directions, rows)
+    return for_training(from_key(key).graph, host(dtype), True)[0].tape_size(directions, rows)
 
 
 def _forward(*arguments: Any) -> list[Tensor]:
@@ -48,12 +48,12 @@ def _forward(*arguments: Any) -> list[Tensor]:
     call, operands = _call(*setting)
     if not training:
         return cpu.infer(call, operands)
-    size = _tape_size(call.layout.key, call.directions, call.batch.rows)
+    size = _tape_size(call.layout.key, call.dtype, call.directions, call.batch.rows)
     results, saved = cpu.forward(call, operands, True, tape=operands.inputs[0].new_empty(size))
     return results + saved
 
 
-def _forward_shapes(key: str, directions: int, *rest: Any) -> list[Tensor]:
+def _forward_shapes(key: str, dtype: str, directions: int, *rest: Any) -> list[Tensor]:
     _, _, rows, _, _, tensors, training = rest
     layout = from_key(key)
     (x, *_), states, *_ = Operands.from_flat(layout, directions, tensors)
@@ -61,7 +61,7 @@ def _forward_shapes(key: str, directions: int, *rest: Any) -> list[Tensor]:
     results = [output, *(state.new_empty(state.shape) for state in states)]
     if not training:
         return results
-    tape = x.new_empty(_tape_size(key, directions, rows))
+    tape = x.new_empty(_tape_size(key, dtype, directions, rows))
     return [*results, tape, x.new_empty((), dtype=torch.int64)]
 
 

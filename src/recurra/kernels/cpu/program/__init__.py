@@ -17,11 +17,10 @@ from recurra.kernels.cpu import memory, threads
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.layer import NumpyLayer
-from recurra.kernels.cpu.products import LINE
 from recurra.kernels.cpu.program import layers, shard, words
 from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, Shard, width
 from recurra.kernels.cpu.target import Target, host
-from recurra.kernels.cpu.values import Int, Pointer
+from recurra.kernels.cpu.values import LINE, Int, Pointer
 from recurra.modelfile.hashing import code_points
 from recurra.program import Program, ValueType, Words
 

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from recurra.kernels.buffers import round_up
-from recurra.kernels.cpu import crf, sweeps
+from recurra.kernels.cpu import crf
+from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.crf_decoder import decoding_function
+from recurra.kernels.cpu.dots import TILE_ROWS
 from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.functions import exp, log, sigmoid
 from recurra.kernels.cpu.kernel import for_inference, pack_layer
 from recurra.kernels.cpu.memory import SHARD_ROWS, Floats
-from recurra.kernels.cpu.products import LINE, TILE_ROWS, Shape, panel_width, product_function
+from recurra.kernels.cpu.products import Shape, panel_width, product_function
 from recurra.kernels.cpu.program.shard import OVERFLOW, Shard
 from recurra.kernels.cpu.program.words import emit_ids
 from recurra.kernels.cpu.target import Target
-from recurra.kernels.cpu.values import Int, Pointer, Vector
+from recurra.kernels.cpu.values import LINE, Int, Pointer, Vector
 from recurra.program import Add, Concat, Crf, Embed, Linear, Pool, Program, Recurrent, Softmax
 from recurra.program.operations import SURE
 
@@ -94,10 +96,12 @@ def emit_linear(shard: Shard, linear: Linear) -> None:
     shape = Shape(depth, size, depth, stride)
     # A small product would take longer to compile for tall tiles than it ever saves with them.
     tallest = 1 if values[linear.name].per_sentence else 5
-    product = product_function(shard.module, shape, tallest if depth * size < _LARGE else TILE_ROWS)
+    tallest = tallest if depth * size < _LARGE else TILE_ROWS
+    product = product_function(shard.module, shape, tallest=tallest)
     products, output = shard.scratch(per_row=stride), shard.floats(linear.name)
     with code.when(rows > 0):
-        code.call(product, products, shard.floats(linear.x), shard.constant(_panels, linear), rows)
+        panels = shard.constant(_panels, linear)
+        code.call(product, products, shard.floats(linear.x), panels, rows, 0, products, 0, 1)
     faults = code.variable(code.vector(0, code.target.lanes))
     with code.loop(0, rows) as row:
         for column, lanes in _columns(code, size):
@@ -184,9 +188,9 @@ def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int
 def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     code, graphs, directions = shard.code, layer.graphs(shard.program), layer.directions
     kernels = [for_inference(graph, code.target) for graph in graphs]
-    table = shard.scratch(round_up(2 * (sweeps.BUFFERS + len(graphs[0].states) + 2), LINE))
-    table.set_integer(sweeps.SCRATCH, shard.scratch(max(k.scratch_size for k in kernels)))
-    table.set_integer(sweeps.DIRECTIONS, directions)
+    table = shard.scratch(round_up(2 * (field.BUFFERS + len(graphs[0].states) + 2), LINE))
+    table.set_integer(field.SCRATCH, shard.scratch(max(k.scratch_size for k in kernels)))
+    table.set_integer(field.DIRECTIONS, directions)
     _emit_packing(shard, table)
 
     # A kernel takes each state as [directions, sentences, width], and updates it in place.
@@ -215,12 +219,12 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
         for start, (name, size) in zip(starts, widths.items(), strict=True):
             before = start + number * directions * size
             buffers[f"state.{name}"] = states + shard.sentences * before
-        for place, buffer in enumerate(kernel.buffers, sweeps.BUFFERS):
+        for place, buffer in enumerate(kernel.buffers, field.BUFFERS):
             table.set_integer(place, buffers[buffer.name])
         addresses = shard.constant(_cell_kernel, layer, number)
-        table.set_integer(sweeps.WORK, 0)
-        table.set_integer(sweeps.WORKER, 0)
-        table.set_integer(sweeps.WEIGHTS, addresses.pointer(1))
+        table.set_integer(field.WORK, 0)
+        table.set_integer(field.WORKER, 0)
+        table.set_integer(field.WEIGHTS, addresses.pointer(1))
         code.call_address(addresses.integer(0), table)
         x = y
     if layer.final:
@@ -253,17 +257,19 @@ def _emit_packing(shard: Shard, table: Pointer) -> None:
     for number, end in enumerate((code.integer(0), size, code.integer(0), steps)):
         ends.set_integer(number, end)
     fields: dict[int, Int | Pointer | int] = {
-        sweeps.SIZE: size,
-        sweeps.TOKENS: tokens,
-        sweeps.SHARDS: 1,
-        sweeps.FIRST_SEQUENCE: ends,
-        sweeps.SEQUENCES: sequences,
-        sweeps.FIRST_STEP: ends.after_integers(2),
-        sweeps.FIRST_TOKEN: first_token,
-        sweeps.ROWS: rows,
+        field.PARTS: 1,
+        field.PACKED: field.ALL,
+        field.SIZE: size,
+        field.TOKENS: tokens,
+        field.SHARDS: 1,
+        field.FIRST_SEQUENCE: ends,
+        field.SEQUENCES: sequences,
+        field.FIRST_STEP: ends.after_integers(2),
+        field.FIRST_TOKEN: first_token,
+        field.ROWS: rows,
     }
-    for field, value in fields.items():
-        table.set_integer(field, value)
+    for number, value in fields.items():
+        table.set_integer(number, value)
 
 
 def _transitions(program: Program, target: Target, chain: Crf) -> Floats:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from recurra.kernels.buffers import round_up
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.memory import address
-from recurra.kernels.cpu.products import LINE
 from recurra.kernels.cpu.program.shard import Shard
-from recurra.kernels.cpu.values import Condition, Int, Pointer, Vector
+from recurra.kernels.cpu.values import LINE, Condition, Int, Pointer, Vector
 from recurra.modelfile.hashing import EMPTY, step
 from recurra.program import Gazetteer, Lookup, Program, Scope, Template, WordKind
 from recurra.program.operations import FIRST, INNER, LAST, ONLY
