@@ -77,7 +77,8 @@ def test_a_weather_bot_still_takes_weather_questions():
         (
             "en",
             "Don’t cancel the flight|please do not cancel it|I dont want to cancel my ticket"
-            "|no need to book anything|I have a ticket to Rome, but never cancel it",
+            "|no need to book anything|I have a ticket to Rome, but never cancel it"
+            "|we're not cancelling the flight|keep my ticket, no refund please",
             "book a flight to Rome, I don't want a window|why don't you book me a flight to Oslo"
             "|don't forget to book Oslo to Rome|I don't want the ticket|cancel the flight",
         ),

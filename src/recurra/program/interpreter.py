@@ -206,8 +206,8 @@ def _familiarity(program: Program, scope: op.Scope, values: Values) -> float:
         and (spans or novelty)
     ):
         return scope.strange_share
-    margins = values[scope.margins][0] if scope.margins else ()
+    margin = values[scope.margins][0].max() if scope.margins else 0
     evidence = values[scope.evidence][0, 0] if scope.evidence else 0
-    fit = words.fit(margins, novelty, evidence, scope.prior)
+    fit = words.fit(scope.margin_weight * margin, novelty, evidence, scope.prior)
     fits = program.tensors[scope.fits]
     return float(((fits <= fit + words.SAME_FIT).sum() + 1) / (len(fits) + 1))

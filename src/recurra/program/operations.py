@@ -387,6 +387,7 @@ class Scope(Operation):
     strange_share: float
     evidence: str | None = None
     prior: float = 0.0
+    margin_weight: float = 0.7
     knows_mashing: bool = False
 
     def lookup(self, env: Environment) -> Lookup:
@@ -408,5 +409,5 @@ class Scope(Operation):
             env.keys(keys)
         env.tensor(self.fits, (None,))
         require(0 <= self.strange_share <= 1, "its share should be from 0 to 1")
-        require(abs(self.prior) < 1e20, "its prior is out of range")
+        require(abs(self.prior) + abs(self.margin_weight) < 1e20, "its weights are out of range")
         return {self.name: ValueType("floats", 1, per_sentence=True)}

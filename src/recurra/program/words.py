@@ -118,7 +118,6 @@ def to_tags(spans: Iterable[TokenSpan], length: int) -> list[int]:
 
 # The novelty of a bigram that is new, but leads to a known word. To a new word it is 1.
 NEW_BIGRAM = 0.35
-MARGIN_WEIGHT = 0.7
 # Fits that differ by less are the same fit, rounded in two ways.
 SAME_FIT = 1e-5
 
@@ -140,13 +139,13 @@ def novelty(items: Sequence[str], bigrams: Container[str], unigrams: Container[s
     return float(total / (len(items) - 1) ** 0.5)
 
 
-def fit(margins: Iterable[float], frame_novelty: float, evidence: float, prior: float) -> float:
+def fit(margin: float, frame_novelty: float, evidence: float, prior: float) -> float:
     """How like the training data a sentence is.
 
     A bare name gives no evidence either way, and the detector's `prior` is not held against it.
     """
     detected = evidence + prior if evidence else 0.0
-    return MARGIN_WEIGHT * max(margins, default=0.0) - frame_novelty + detected
+    return margin - frame_novelty + detected
 
 
 def is_strange(sentence: Words, vocabulary: Container[str], knows_mashing: bool = True) -> bool:

@@ -22,38 +22,9 @@ if TYPE_CHECKING:
 
 # A text without one of these words needs no closer look.
 CUE_WORDS = frozenset(
-    [
-        "not",
-        "no",
-        "never",
-        "don",
-        "dont",
-        "won",
-        "wont",
-        "didn",
-        "didnt",
-        "shouldn",
-        "mustn",
-        "instead",
-        "rather",
-        "sorry",
-        "mean",
-        "meant",
-        "actually",
-        "make",
-        "oops",
-        "scratch",
-        "不",
-        "别",
-        "勿",
-        "甭",
-        "没",
-        "无",
-        "错",
-        "改",
-        "换",
-        "说",
-    ]
+    {"not", "no", "never", "don", "dont", "won", "wont", "didn", "didnt", "shouldn", "mustn"}
+    | {"instead", "rather", "sorry", "mean", "meant", "actually", "make", "oops", "scratch"}
+    | {*"不别勿甭没无错改换说"}
 )
 
 _STOP = r"[,.;:!?，。；：！？、…—]"
@@ -61,6 +32,8 @@ _REFUSAL = rf"""
     (?<!\b(?:why|or|that|which|who|what|(?:if|when|unless)(?:\ \w+)?)\ )
     \b(?:
         (?:do|will|should|must|would\ rather|d\ rather|better|let['’]?s|to|please|decided)\ not
+        | (?:am|['’]m|are|['’]re)\ not(?=\ \p{{L}}+ing\b(?<!going|trying|looking|asking))
+        | no(?=\ \p{{L}}+(?:ation|ing|fund)s?\b(?:\ please|\ needed)?(?:{_STOP}|$))
         | (?:don|won|shouldn|mustn)['’]?t | never | no\ need(?:\ for)?
         | (?:not\ (?:going|trying|looking|asking|ready)|no\ longer\ (?:want|need|wish)
            | (?:didn['’]?t|did\ not)\ (?:ask|mean|want|say))(?:\ you)?\ to
@@ -69,7 +42,7 @@ _REFUSAL = rf"""
           |please|go\ and|be))*+
     # These state something or ask for more, as in `don't know` and `don't forget`.
     \ (?!(?:know|mind|care|understand|think|ha(?:ve|s|d)|remember|recall|forget|worry|see|g[eo]t
-          |like|believe|seem|work|recogni[sz]e|been|heard|you|i|we|they)\b)
+          |(?:se|gett|find)e?ing|like|believe|seem|work|recogni[sz]e|been|heard|you|i|we|they)\b)
     (?<verb>\p{{L}}+)
     | (?<!为什么|怎么|如果|要是)
     (?:

@@ -7,8 +7,8 @@ cross-validating these parts, which are quick to train.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import chain, pairwise
@@ -37,9 +37,12 @@ _FEWEST_FITS, _SMOOTH_FITS, _ENOUGH_FITS = 20, 100, 2000
 _LEAST_SHARE = 0.02
 # A term in more than this share of the topics says nothing of any.
 _COMMON = 0.2
-# A topic is the bot's own business from the first cosine on, and unrelated below the second.
-_ALIKE, _UNLIKE = 0.35, 0.1
-_DETECTOR_WEIGHT = 1.5
+# A topic is the bot's own business from the first cosine on. A sentence is unrelated if its topic
+# is below the second, and it is itself below the third.
+_ALIKE, _UNLIKE, _UNLIKE_SENTENCE = 0.35, 0.2, 0.15
+_DETECTOR_WEIGHT, _DETECTOR_COST = 1.2, 0.6
+# The intents' margin says less beside a detector than alone.
+_MARGIN_WEIGHT = 0.3
 _DETECTOR_ROUNDS, _MOST_PROPER = 60, 5000
 
 
@@ -67,6 +70,7 @@ class ScopeStatistics:
             distinct = list(chain.from_iterable(by_frame))
         stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
         self._detector, self._prior = _detector(distinct, stock)
+        self._margin_weight = _MARGIN_WEIGHT if self._detector else Scope.margin_weight
         fits, strange = [], 0
         size = min(math.ceil(len(distinct) / _FOLDS), _ENOUGH_FITS)
         for first in range(0, min(len(distinct), _ENOUGH_FITS), size):
@@ -78,7 +82,8 @@ class ScopeStatistics:
             seen, vocabulary = _seen(rest), {w for sentence in rest for w in sentence.phrase.words}
             for sentence, each, more in zip(held, margins.tolist(), evidence, strict=True):
                 words = sentence.phrase.words
-                fits.append(fit(each, novelty(frame(words, sentence.spans), *seen), more, prior))
+                new = novelty(frame(words, sentence.spans), *seen)
+                fits.append(fit(self._margin_weight * max(each, default=0.0), new, more, prior))
                 strange += is_strange(with_kinds(words), vocabulary)
         self._fits = _smoothed(fits) if _FEWEST_FITS <= len(fits) < _SMOOTH_FITS else fits
         # Answers with people's names can be strange, and then such sentences are in scope.
@@ -96,7 +101,14 @@ class ScopeStatistics:
         values, share = (features, spans, margins), self._strange_share
         return b(
             Scope(
-                "familiarity", *values, *tensors, share, evidence, self._prior, knows_mashing=True
+                "familiarity",
+                *values,
+                *tensors,
+                share,
+                evidence,
+                self._prior,
+                self._margin_weight,
+                knows_mashing=True,
             )
         )
 
@@ -133,7 +145,9 @@ def _detector(sentences: Sequence[Sentence], stock: Stock) -> tuple[Svm | None, 
     proper = [*(sentence.terms for sentence in sentences[:_MOST_PROPER]), *stock.alike]
     labelled = [(own, 0) for own in proper] + [(own, 1) for own in stock.unlike]
     # Most of the stock's telling words stand in it only once. Its pairs would triple the table.
-    svm = Svm(labelled, 2, lambda term, count: count > 1 or " " not in term, _DETECTOR_ROUNDS)
+    svm = Svm(
+        labelled, 2, lambda term, n: n > 1 or " " not in term, _DETECTOR_ROUNDS, cost=_DETECTOR_COST
+    )
     svm.weights = _DETECTOR_WEIGHT * (svm.weights[:, :1] - svm.weights[:, 1:]) / 2
     prior = svm.weights[-1].item()
     svm.weights[-1] = 0
@@ -153,17 +167,31 @@ def _sorted_stock(sentences: Sequence[Sentence]) -> Stock:
     stock = Stock([], [])
     for language in (name for name, n in counts.items() if n > _LEAST_SHARE * len(sentences)):
         topics, frequency = _topics(language)
-        intents = [_vector(own, frequency, len(topics)) for own in by_intent.values()]
+        nearest = _cosine_to_nearest(by_intent.values(), frequency, len(topics))
         for topic in topics:
-            own = _vector(topic, frequency, len(topics))
-            cosine = max(
-                sum(own[t] * each[t] for t in sorted(own.keys() & each)) for each in intents
-            )
-            if cosine >= _ALIKE:
+            if (cosine := nearest(topic)) >= _ALIKE:
                 stock.alike.extend(topic)
             elif cosine < _UNLIKE:
-                stock.unlike.extend(topic)
+                stock.unlike.extend(own for own in topic if nearest([own]) < _UNLIKE_SENTENCE)
     return stock
+
+
+def _cosine_to_nearest(
+    intents: Iterable[Sequence[Terms]], frequency: Counter[str], topics: int
+) -> Callable[[Sequence[Terms]], float]:
+    index: dict[str, list[tuple[int, float]]] = {}
+    for number, intent in enumerate(intents):
+        for term, weight in _vector(intent, frequency, topics).items():
+            index.setdefault(term, []).append((number, weight))
+
+    def cosine(group: Sequence[Terms]) -> float:
+        cosines: defaultdict[int, float] = defaultdict(float)
+        for term, own in _vector(group, frequency, topics).items():
+            for number, weight in index.get(term, ()):
+                cosines[number] += own * weight
+        return max(cosines.values(), default=0.0)
+
+    return cosine
 
 
 @cache

@@ -20,7 +20,6 @@ from recurra.tasks.slots.features import TERMS
 
 Terms = Sequence[str]
 
-_COST = 2.0
 _ROUNDS, _FEWEST_ROUNDS = 150, 5
 # Margins are about 1, where the network's scores differ by several.
 _WEIGHT = 2.0
@@ -44,6 +43,7 @@ class Svm:
         keeps: Callable[[str, int], bool],
         rounds: int | None = None,
         seconds: float = math.inf,
+        cost: float = 2.0,
     ) -> None:
         deadline, sentences = time.monotonic() + seconds, [own for own, _ in labelled]
         counts = Counter(chain.from_iterable(sentences))
@@ -54,7 +54,7 @@ class Svm:
         self.weights, self.rounds = torch.zeros(len(self.terms) + 1, class_count), 0
         if self.terms:
             classes = torch.tensor([own for _, own in labelled])
-            for weights in _approach(self._inputs(sentences), classes, class_count):
+            for weights in _approach(self._inputs(sentences), classes, class_count, cost):
                 self.weights, self.rounds = weights, self.rounds + 1
                 late = self.rounds >= _FEWEST_ROUNDS and time.monotonic() > deadline
                 if late or self.rounds == (rounds or _ROUNDS):
@@ -122,7 +122,7 @@ class _Sparse:
         return _Sparse(self._columns, self._rows, self._values)
 
 
-def _approach(inputs: _Sparse, classes: Tensor, class_count: int) -> Iterator[Tensor]:
+def _approach(inputs: _Sparse, classes: Tensor, class_count: int, cost: float) -> Iterator[Tensor]:
     """Weights `[terms, classes]` ever nearer the least squared hinge loss, by Nesterov's method."""
     # The examples of a small class count for more, halfway to making all classes equal.
     balance = (len(classes) / class_count / classes.bincount(minlength=class_count)).sqrt()
@@ -131,7 +131,7 @@ def _approach(inputs: _Sparse, classes: Tensor, class_count: int) -> Iterator[Te
 
     def costs_of(others: Tensor, of_own: Tensor) -> Tensor:
         """Each term's sum over the sentences. `others` has all columns, and is overwritten."""
-        return transposed @ others.scatter_(1, own, own_costs * of_own).mul_(2 * _COST)
+        return transposed @ others.scatter_(1, own, own_costs * of_own).mul_(2 * cost)
 
     # No input is negative, so the Hessian's row sums bound its curvature and make every step safe.
     sums = inputs @ torch.ones(len(transposed), 1)

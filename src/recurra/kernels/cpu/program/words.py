@@ -14,7 +14,7 @@ from recurra.kernels.cpu.values import LINE, Condition, Int, Pointer, Vector
 from recurra.modelfile.hashing import EMPTY, step
 from recurra.program import Gazetteer, Lookup, Program, Scope, Template, WordKind
 from recurra.program.operations import FIRST, INNER, LAST, ONLY
-from recurra.program.words import MARGIN_WEIGHT, NEW_BIGRAM, SAME_FIT, Field
+from recurra.program.words import NEW_BIGRAM, SAME_FIT, Field
 
 Found = Callable[[Int, Int, Int, Int], None]
 """Writes what to do with a token, its row, and the first token and stop of what matched."""
@@ -240,7 +240,7 @@ def emit_scope(shard: Shard, scope: Scope) -> None:
             with code.loop(0, size) as number:
                 own = (margins + number).load(1)
                 margin.set(number.equals(0).select(own, own.at_least(margin.get())))
-        fit = margin.get() * MARGIN_WEIGHT - novelty
+        fit = margin.get() * scope.margin_weight - novelty
         if scope.evidence:
             evidence = (shard.floats(scope.evidence) + sentence).load(1)
             fit += (evidence * evidence > 0).select(evidence + scope.prior, 0)
