@@ -1,6 +1,6 @@
-"""Recurra's layers beside PyTorch, ONNX Runtime and JAX, as whole public calls.
+"""Recurra's layers beside PyTorch, ONNX Runtime, OpenVINO and JAX, as whole public calls.
 
-    python benchmarks/layers.py [--threads 1 2] [--only TEXT] [--chart FILE.png]
+    python benchmarks/layers.py [--threads 1 2] [--only REGEX] [--chart FILE.png]
     python benchmarks/layers.py --device cuda
 
 Run it on an idle machine, with the `bench` extra installed. It prints Markdown tables.
@@ -8,6 +8,7 @@ Run it on an idle machine, with the `bench` extra installed. It prints Markdown 
 
 import argparse
 import os
+import re
 import statistics
 import sys
 import time
@@ -60,9 +61,19 @@ def drop_in_training(name, x, d_output, lengths):
     return ours, training(ours, x, d_output, lengths), training(stock, x, d_output, lengths)
 
 
+def autocast_training(name, x, d_output, lengths):
+    ours, *runs = drop_in_training(name, x, d_output, lengths)
+    return ours, *map(torch.autocast("cpu", torch.bfloat16), runs)
+
+
+def layer_of(cell, size):
+    if cell in ("LSTM", "GRU"):
+        return getattr(recurra.nn, cell)(size, size)
+    return recurra.nn.Recurrent(cell, size, size)
+
+
 def cell_training(cell, peer, x, d_output, _lengths):
-    size = x.shape[2]
-    ours = recurra.nn.GRU(size, size) if cell == "gru" else recurra.nn.Recurrent(cell, size, size)
+    ours = layer_of(cell, x.shape[2])
     return ours, training(ours, x, d_output), peer(ours, x, d_output)
 
 
@@ -73,26 +84,69 @@ def drop_in_inference(name, x, d_output, lengths):
     return ours, partial(infer, ours), partial(infer, stock)
 
 
-def numpy_inference(name, x, _d_output, lengths):
-    ours, stock = twins(name, x.shape[2], x.shape[2])
-    layer, x = ours.numpy(), x.detach().numpy()
-    rival = peers.onnx_runtime(stock, x, lengths, torch.get_num_threads())
-    return ours, lambda: layer(x, lengths=lengths)[0], rival
+def numpy_inference(cell, dtype, rivals, x, _d_output, lengths):
+    ours, x = layer_of(cell, x.shape[2]), x.detach().numpy()
+    layer, feed = ours.numpy(dtype), {"x": x, "lengths": np.int32(lengths)} if lengths else {"x": x}
+    return ours, lambda: layer(x, lengths=lengths)[0], *(rival(ours, feed) for rival in rivals)
+
+
+def one_sequence(cell, x, _d_output, _lengths):
+    return numpy_inference(cell, "float32", [peers.onnx_runtime], x[:, :1].clone(), None, None)
+
+
+def one_step(cell, x, _d_output, _lengths):
+    """The rival is given a state and returns the next, as a stream on it would have to."""
+    ours, x = layer_of(cell, x.shape[2]), x.detach().numpy()[:1, :1].copy()
+    states = {name: np.zeros_like(x) for name, _ in ours.layouts[0].graph.states}
+    return (
+        ours,
+        partial(ours.numpy().stream().step, x[0, 0]),
+        peers.onnx_runtime(ours, {"x": x} | states),
+    )
 
 
 def contests():
-    """Each row's work and rival, and what makes our layer, our call and the rival's."""
+    """Each row's work and rival, and what makes our layer, our call and those of the rivals."""
     for form in ("padded", "ragged"):
         for name in ("LSTM", "GRU"):
             yield f"{name} training, {form}", f"`nn.{name}`", partial(drop_in_training, name)
+    for name in ("LSTM", "GRU"):
+        yield (
+            f"{name} training, autocast",
+            f"`nn.{name}`, autocast",
+            partial(autocast_training, name),
+        )
     for cell in ("peephole", "mlstm", "jordan"):
         yield f"{cell} training", "PyTorch loop", partial(cell_training, cell, peers.pytorch_loop)
-    for name in ("peephole", "GRU"):
-        yield f"{name} training", "JAX scan", partial(cell_training, name.lower(), peers.jax_scan)
+    for cell in ("LSTM", "GRU", "peephole"):
+        yield f"{cell} training", "JAX scan", partial(cell_training, cell, peers.jax_scan)
     for form in ("padded", "ragged"):
         for name in ("LSTM", "GRU"):
             yield f"{name} inference, {form}", f"`nn.{name}`", partial(drop_in_inference, name)
-            yield f"{name} from NumPy, {form}", "ONNX Runtime", partial(numpy_inference, name)
+            make = partial(numpy_inference, name, "float32", [peers.onnx_runtime])
+            yield f"{name} from NumPy, {form}", "ONNX Runtime", make
+    for name in ("LSTM", "GRU"):
+        yield f"{name} from NumPy, one sequence", "ONNX Runtime", partial(one_sequence, name)
+        yield f"{name} stream, one step", "ONNX Runtime", partial(one_step, name)
+    int8, bfloat16 = (
+        partial(peers.onnx_runtime, int8=True),
+        partial(peers.openvino, precision="bf16"),
+    )
+    yield (
+        "LSTM in bfloat16",
+        "OpenVINO, bfloat16",
+        partial(numpy_inference, "LSTM", "bfloat16", [bfloat16]),
+    )
+    yield "LSTM in int8", "ONNX Runtime, int8", partial(numpy_inference, "LSTM", "int8", [int8])
+    for cell in ("GRU", "peephole", "mlstm"):
+        rivals = [
+            peers.onnx_runtime,
+            int8,
+            lambda ours, feed: peers.jax_scan(ours, torch.tensor(feed["x"])),
+        ]
+        if cell != "peephole":  # OpenVINO would ignore the peepholes
+            rivals += [bfloat16, partial(peers.openvino, precision="f32")]
+        yield f"{cell} in int8", "The fastest peer", partial(numpy_inference, cell, "int8", rivals)
 
 
 def race(*runs):
@@ -111,7 +165,9 @@ def race(*runs):
 
 
 def as_array(output):
-    return output.detach().numpy() if isinstance(output, torch.Tensor) else np.asarray(output)
+    return (
+        output.detach().float().numpy() if isinstance(output, torch.Tensor) else np.asarray(output)
+    )
 
 
 def measure(threads, only):
@@ -122,19 +178,23 @@ def measure(threads, only):
     torch.manual_seed(0)
     peak, rows = fma_peak.gigaflops(threads), {}
     for work, rival, make in contests():
-        if only not in f"{work} {rival}":
+        if not re.search(only, f"{work} {rival}"):
             continue
         print(f"{threads} thread(s): {work}, {rival}", file=sys.stderr)
         for length, batch, hidden in SHAPES:
             lengths = ragged_lengths(length, batch) if "ragged" in work else None
             x, d_output = torch.randn(2, length, batch, hidden)
             layer, *runs = make(x.clone().requires_grad_(), d_output, lengths)
-            np.testing.assert_allclose(*(as_array(run()) for run in runs), atol=1e-4)
-            ours, theirs = race(*runs)
-            tokens = sum(lengths) if lengths else length * batch
+            output, *others = (as_array(run()).ravel() for run in runs)
+            narrow = re.search("int8|bfloat16|autocast", work)
+            for other in others:
+                np.testing.assert_allclose(output, other, atol=0.05 if narrow else 1e-4)
+            ours, *theirs = race(*runs)
+            print(*(f"{seconds * 1e6:8.1f}" for seconds in (ours, *theirs)), "µs", file=sys.stderr)
+            tokens = sum(lengths) if lengths else len(output) // hidden
             products = sum(p.numel() for p in layer.parameters() if p.dim() == 2) * tokens
             gigaflops = 2 * products * (3 if "training" in work else 1) / ours / 1e9
-            rows.setdefault((work, rival), []).append((theirs / ours, gigaflops / peak))
+            rows.setdefault((work, rival), []).append((min(theirs) / ours, gigaflops / peak))
     return peak, rows
 
 
@@ -176,7 +236,7 @@ def draw_chart(path, threads, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--only", default="", help="run the rows that hold this text")
+    parser.add_argument("--only", default="", help="run the rows that match")
     parser.add_argument("--chart", help="draw the last table in this file")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()

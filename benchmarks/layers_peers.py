@@ -3,10 +3,18 @@
 The loops multiply all inputs at once before the first step, and stack their gates' matrices.
 """
 
+import logging
+import sys
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
 import torch
+from onnxruntime.quantization import quantize_dynamic
+
+from recurra.export import to_onnx
 
 
 def stacked(layer):
@@ -23,8 +31,16 @@ def stacked(layer):
         b_rz, b_hn = w["bias_hh"].split(2 * layer.hidden_size)
         b = w["bias_ih"] + torch.cat([b_rz, torch.zeros_like(b_hn)])
         return {"W": w["weight_ih"], "U": w["weight_hh"], "b": b, "b_hn": b_hn}
+    if "weight_ih" in w:
+        return {"W": w["weight_ih"], "U": w["weight_hh"], "b": w["bias_ih"] + w["bias_hh"]}
     gates = {letter: stack(" ".join(f"{letter}_{gate}" for gate in "ifgo")) for letter in "WUb"}
     return gates | {key: w[key] for key in w if key.startswith(("peep", "W_m"))}
+
+
+def lstm_step(xp, w, z, h, c):
+    i, f, g, o = xp.split(z + h @ w["U"].T, 4)
+    c = xp.sigmoid(f) * c + xp.sigmoid(i) * xp.tanh(g)
+    return xp.sigmoid(o) * xp.tanh(c), c
 
 
 def peephole_step(xp, w, z, h, c):
@@ -50,7 +66,13 @@ def gru_step(xp, w, z, h, unused):
     return n + xp.sigmoid(xz + hz) * (h - n), unused
 
 
-STEPS = {"peephole": peephole_step, "mlstm": mlstm_step, "jordan": jordan_step, "gru": gru_step}
+STEPS = {
+    "lstm": lstm_step,
+    "peephole": peephole_step,
+    "mlstm": mlstm_step,
+    "jordan": jordan_step,
+    "gru": gru_step,
+}
 
 
 class Torch:
@@ -82,8 +104,8 @@ def pytorch_loop(layer, x, d_output):
     return run
 
 
-def jax_scan(layer, x, d_output):
-    """Forward and backward as one jitted function. The function gives the output."""
+def jax_scan(layer, x, d_output=None):
+    """Forward, and with `d_output` backward, as one jitted function that gives the output."""
     import jax
     import jax.numpy as jnp
 
@@ -102,49 +124,94 @@ def jax_scan(layer, x, d_output):
             return state, state[0]
 
         zero = jnp.zeros((x.shape[1], layer.hidden_size))
-        return jax.lax.scan(body, (zero, zero), x @ w["W"].T + w["b"])[1]
+        inputs = x @ w["W"].T + w["b"]
+        return jax.lax.scan(
+            body, (zero, zero), (inputs, x @ w["W_mx"].T) if "W_mx" in w else inputs
+        )[1]
 
     @jax.jit
     def both(w, x, d_output):
+        if d_output is None:
+            return (forward(w, x),)
         output, pull_back = jax.vjp(forward, w, x)
         return output, pull_back(d_output)
 
     w = {name: jnp.asarray(value.numpy()) for name, value in stacked(layer).items()}
-    arrays = jnp.asarray(x.detach().numpy()), jnp.asarray(d_output.numpy())
+    arrays = jax.tree.map(lambda tensor: jnp.asarray(tensor.detach().numpy()), (x, d_output))
     return lambda: jax.block_until_ready(both(w, *arrays))[0]
 
 
-def onnx_runtime(stock, x, lengths, threads):
-    """ONNX's own LSTM or GRU operator on constant weights. The function gives the output."""
-    order = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}[stock.mode]
-    w_ih, w_hh, b_ih, b_hh = (
-        np.concatenate([np.split(p.detach().numpy(), len(order))[gate] for gate in order])[None]
-        for p in stock.parameters()
-    )
-    weights = {"W": w_ih, "R": w_hh, "B": np.concatenate([b_ih, b_hh], axis=1)}
-    feed = {"x": x} if lengths is None else {"x": x, "lengths": np.int32(lengths)}
-    results = ["y", "h", "c"] if stock.mode == "LSTM" else ["y", "h"]
-    options = {"linear_before_reset": 1} if stock.mode == "GRU" else {}
-    make = onnx.helper
+def onnx_model(layer, feed):
+    """ONNX's own LSTM or GRU operator on constant weights. Any other cell is exported, as a Scan.
+
+    `feed` has `x`, and may have `lengths` and the states `h` and `c`.
+    """
+    name, make = layer.layouts[0].graph.name, onnx.helper
+    if name not in ("lstm", "peephole", "gru"):
+        with tempfile.TemporaryDirectory() as folder:
+            to_onnx(layer, Path(folder, "layer.onnx"), lengths=False)
+            return onnx.load(Path(folder, "layer.onnx"))
+    w = {key: value.numpy() for key, value in stacked(layer).items()}
+    order = [1, 0, 2] if name == "gru" else [0, 3, 1, 2]
+    weights = {
+        key: np.concatenate([np.split(w[key], len(order))[gate] for gate in order])[None]
+        for key in "WUb"
+    }
+    recurrent_bias = np.zeros_like(weights["b"])
+    recurrent_bias[0, -layer.hidden_size :] = w.get("b_hn", 0)
+    weights["b"] = np.hstack([weights["b"], recurrent_bias])
+    if name == "peephole":
+        weights["P"] = np.concatenate([w[f"peep_{gate}"] for gate in "iof"])[None]
+    known = feed | weights
+    inputs = [k if k in known else "" for k in ("x", "W", "U", "b", "lengths", "h", "c", "P")]
+    results = ["y", "last_h", "last_c"][: len(order) - 1]
     node = make.make_node(
-        stock.mode,
-        ["x", *weights, *list(feed)[1:]],
+        "GRU" if name == "gru" else "LSTM",
+        " ".join(inputs).rstrip().split(" "),
         results,
-        hidden_size=stock.hidden_size,
-        **options,
+        hidden_size=layer.hidden_size,
+        **({"linear_before_reset": 1} if name == "gru" else {}),
     )
     graph = make.make_graph(
         [node],
-        stock.mode,
+        name,
         [
-            make.make_tensor_value_info(name, make.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-            for name, a in feed.items()
+            make.make_tensor_value_info(key, make.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for key, a in feed.items()
         ],
-        [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in results],
-        [onnx.numpy_helper.from_array(value, name) for name, value in weights.items()],
+        [make.make_tensor_value_info(key, onnx.TensorProto.FLOAT, None) for key in results],
+        [onnx.numpy_helper.from_array(value, key) for key, value in weights.items()],
     )
-    model = make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=8)
+    return make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=8)
+
+
+def onnx_runtime(layer, feed, *, int8=False):
+    """The function gives the output."""
+    model = onnx_model(layer, feed)
+    if int8:
+        logging.disable(logging.WARNING)  # it advises preprocessing, which one node does not need
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "int8.onnx")
+            quantize_dynamic(model, path, extra_options={"EnableSubgraph": True})
+            model = onnx.load(path)
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = threads
+    settings.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
-    return lambda: session.run(None, feed)[0][:, 0]
+    return lambda: session.run(None, feed)[0]
+
+
+def openvino(layer, feed, precision):
+    """The function gives the output. Without an instruction for "bf16", OpenVINO takes "f32"."""
+    sys.modules["openvino_telemetry"] = None  # or importing it would report to Intel
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(onnx_model(layer, feed).SerializeToString())
+    model.reshape({key: value.shape for key, value in feed.items()})
+    settings = {
+        "INFERENCE_PRECISION_HINT": precision,
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "ENABLE_CPU_PINNING": False,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]

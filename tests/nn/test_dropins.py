@@ -287,3 +287,17 @@ def test_accelerate_keeps_the_parameters_and_reports():
     assert_close(model["lstm"](x)[0], untouched["lstm"](x)[0])
     assert model["lstm"].last_path == "cpu kernels"
     assert recurra.nn.accelerate(model).swapped == ()
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (2, 4, 3)], ids=["unbatched", "batched"])
+def test_a_small_full_batch_is_one_node_of_autograd(shape):
+    ours, stock = twins("GRU", 3, 4, 2, bidirectional=True, batch_first=True)
+    x, h = torch.randn(shape), torch.randn(4, *shape[:-2], 4, requires_grad=True)
+    assert ours(x, h)[0].grad_fn.name() == "_LayersBackward"
+    for again in (False, True):  # which runs the layers once more, in PyTorch
+        found, expected = (
+            torch.autograd.grad(layer(x, h)[1].sum(), [h, *layer.parameters()], create_graph=again)
+            for layer in (ours, stock)
+        )
+        for pair in zip(found, expected, strict=True):
+            assert_close(*pair)

@@ -37,6 +37,8 @@ class DropIn(Stack, nn.RNNBase):
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """See the `torch.nn` class of the same name."""
+        if results := self._run_prepared(input, hx):
+            return results
         data = input.data if isinstance(input, PackedSequence) else input
         if data.is_cuda and torch.backends.cudnn.enabled:
             self._note_path(cudnn.NAME)

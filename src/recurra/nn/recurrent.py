@@ -1,6 +1,7 @@
 """Any cell as a PyTorch layer, and the stack of layers that the drop-ins share with it."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
-from recurra.nn.backends import dispatch, eager
+from recurra.nn.backends import cpu, dispatch, eager
 from recurra.nn.backends.base import Arrangement, Backend, Call, Operands, Request
 
 # The back end that takes a call, and each layer's parameters.
@@ -73,11 +74,28 @@ class Stack(nn.Module):
 
     def _layer_parameters(self, number: int) -> list[Tensor]:
         # By attribute, which is where pruning, weight norm and `functional_call` put theirs.
-        return [
-            getattr(self, name + suffix)
-            for suffix in suffixes(number, self._directions)
-            for name in self.layouts[number].shapes
-        ]
+        return [getattr(self, name) for name in _names(self.layouts, self._directions, number)]
+
+    def _run_prepared(self, x: Any, state: Any) -> tuple[Tensor, Any] | None:
+        """The results for a full batch, if it can take the short way to the CPU kernels."""
+        if torch.compiler.is_compiling() or type(x) is not Tensor or not x.is_cpu:
+            return None
+        layouts, directions = self.layouts, self._directions
+        if self.training and (self.recurrent_dropout or (self.dropout and len(layouts) > 1)):
+            return None
+        names = _all_names(layouts, directions)
+        try:
+            tensors: list[Any] = [x.contiguous(), *map(self._parameters.__getitem__, names)]
+        except KeyError:  # one is pruned or normalised
+            return None
+        if state is not None:
+            tensors += state if type(state) is tuple and len(state) > 1 else [state]
+        results = dispatch.shortcut(layouts, directions, self.batch_first, tensors)
+        if results is None:
+            return None
+        if self.last_path != cpu.NAME:
+            self.last_path = cpu.NAME
+        return results[0], bare(results[1:])
 
     def _route(self, tensors: Sequence[Tensor]) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
@@ -226,6 +244,9 @@ class Recurrent(Stack):
         With `batch_first`, time and batch change places. Past `lengths` [batch], the input is
         never read and the output is zero. A `PackedSequence` gives a `PackedSequence`.
         """
+        is_full = lengths is None and type(x) is Tensor and x.dim() == 3
+        if is_full and (results := self._run_prepared(x, state)):
+            return results
         _check_recording(x, lengths)
         return self._run_batch(x, state, lengths)
 
@@ -250,6 +271,16 @@ class Recurrent(Stack):
         depth = [f"num_layers={self.num_layers}"] if self.num_layers > 1 else []
         sizes = f"{self.layouts[0].graph.name!r}, {self.input_size}, {self.hidden_size}"
         return ", ".join([sizes, *depth, *chosen])
+
+
+def _names(layouts: Sequence[Layout], directions: int, number: int) -> list[str]:
+    """Those of one layer's parameters."""
+    return [name + side for side in suffixes(number, directions) for name in layouts[number].shapes]
+
+
+@lru_cache(maxsize=64)
+def _all_names(layouts: tuple[Layout, ...], directions: int) -> list[str]:
+    return [name for number in range(len(layouts)) for name in _names(layouts, directions, number)]
 
 
 def check_options(num_layers: int, **dropout_rates: float) -> None:

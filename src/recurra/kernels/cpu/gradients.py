@@ -4,7 +4,7 @@ Threads share the rows of each gradient rather than the tokens, so nothing is ad
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,12 +21,19 @@ from recurra.kernels.cpu.values import LINE, Condition, Int, Pointer, Vector
 from recurra.kernels.plan import Plan
 
 # A panel of this many words fits the first-level cache, and a slab of this many rows the second.
-_DEPTH = 128
+_DEPTH = 96
 _ROWS = 64 * TILE_ROWS
 _PIECE = 8  # one load and one store move a tile's rows; the next piece overwrites the surplus
 _TILE = _DEPTH + 8  # floats for each of a tile's rows in the slab, with room for the last surplus
 _SLAB = _TILE * _ROWS
 SCRATCH_FLOATS = _SLAB + _DEPTH * WIDEST_PANEL
+
+
+class _Rows(NamedTuple):
+    """A row for each token."""
+
+    start: Pointer
+    stride: int
 
 
 class _Shape(NamedTuple):
@@ -103,68 +110,89 @@ def _product_function(module: Module, shape: _Shape) -> Code:
 
     Without `earlier` terms, it replaces what is in `target`.
     """
-    lanes, width = module.target.lanes, panel_width(module.target, shape.columns)
-    per_word = module.target.per_word
     with module.function("add_product", *[Pointer] * 4, Int, Int, Int) as code:
-        target, left, right, slab, rows, tokens, earlier = code.arguments
-        panel = slab + _SLAB
-
-        def words(source: Pointer, stride: int, token: Int, count: int, lanes: int) -> Vector:
-            """Of `count` columns at this token, and in bfloat16 at the next if there is one."""
-            pieces = [(source + token * stride).load(count)]
-            if per_word == 2:
-                following = (source + (token + 1).at_most(tokens - 1) * stride).load(count)
-                pieces.append((token + 1 < tokens).select(following, 0))
-            return across(module.target, pieces, lanes)
-
-        with code.loop(0, tokens, _DEPTH * per_word) as first:
-            depth = ((tokens - first + per_word - 1) // per_word).at_most(_DEPTH)
-            # The slab is [tiles, depth, tile rows]. A short last tile reads on into the next
-            # columns, or the spare line of `allocate`, and its extra sums are dropped.
-            with code.loop(0, depth) as k, code.loop(0, rows, TILE_ROWS) as row:
-                piece = words(left + row, shape.left_stride, first + k * per_word, _PIECE, _PIECE)
-                (slab + row * _TILE + k * TILE_ROWS).store(piece)
-
-            for column, columns in code.chunks(shape.columns, width):
-                vectors = [min(lanes, columns - start) for start in range(0, columns, lanes)]
-                with code.loop(0, depth) as k:
-                    for c, count in enumerate(vectors):
-                        source, token = right + column + c * lanes, first + k * per_word
-                        line = words(source, shape.right_stride, token, count, lanes)
-                        (panel + k * width + c * lanes).store(line)
-                with code.loop(0, rows, TILE_ROWS) as row:
-                    corner = target + (row * shape.columns + column)
-                    factors, adds = (slab + row * _TILE, panel), first + earlier > 0
-                    _add_tile(
-                        code, corner, shape.columns, rows - row, vectors, factors, depth, adds
-                    )
+        _Product(code, shape).emit()
     return code
 
 
-def _add_tile(
-    code: Code,
-    target: Pointer,
-    stride: int,
-    rows: Int,
-    vectors: Sequence[int],
-    factors: tuple[Pointer, Pointer],
-    depth: Int,
-    adds: Condition,
-) -> None:
-    """Add or store one tile, or its first `rows` rows if there are no more."""
-    (left, right), lanes, width = factors, code.target.lanes, panel_width(code.target, stride)
-    for r in range(TILE_ROWS):
-        for line in range(0, sum(vectors), LINE):
-            (target + (r * stride + line)).prefetch()
-    sums = tile(
-        code,
-        [[code.vector(0, lanes)] * len(vectors)] * TILE_ROWS,
-        depth,
-        lambda k, r: (left + k * TILE_ROWS + r).load(1),
-        lambda k, c: (right + k * width + c * lanes).load(lanes),
-    )
-    for r, totals in enumerate(sums):
-        with code.when(rows > r):
-            for c, (total, count) in enumerate(zip(totals, vectors, strict=True)):
-                place = target + (r * stride + c * lanes)
-                place.store(total.shuffle(range(count)) + adds.select(place.load(count), 0))
+class _Product:
+    def __init__(self, code: Code, shape: _Shape) -> None:
+        self.code, self.shape = code, shape
+        self.target, left, right, self.slab, self.rows, self.tokens, self.earlier = code.arguments
+        self.left, self.right = _Rows(left, shape.left_stride), _Rows(right, shape.right_stride)
+        self.panel, self.width = self.slab + _SLAB, panel_width(code.target, shape.columns)
+
+    def emit(self) -> None:
+        code, lanes, per_word = self.code, self.code.target.lanes, self.code.target.per_word
+        with code.loop(0, self.tokens, _DEPTH * per_word) as first:
+            depth = ((self.tokens - first + per_word - 1) // per_word).at_most(_DEPTH)
+            # The slab is [tiles, depth, tile rows]. A short last tile reads on into the next
+            # columns, or the spare line of `allocate`, and its extra sums are dropped.
+            with code.loop(0, depth) as k, code.loop(0, self.rows, TILE_ROWS) as row:
+                piece = self.words(self.left, first + k * per_word, row, _PIECE, _PIECE)
+                (self.slab + row * _TILE + k * TILE_ROWS).store(piece)
+            tiles = code.variable(code.integer(0))
+            for column, columns in code.chunks(self.shape.columns, self.width):
+                vectors = [min(lanes, columns - start) for start in range(0, columns, lanes)]
+                with code.loop(0, depth) as k:
+                    for c, count in enumerate(vectors):
+                        token, start = first + k * per_word, column + c * lanes
+                        line = self.words(self.right, token, start, count, lanes)
+                        (self.panel + k * self.width + c * lanes).store(line)
+                with code.loop(0, self.rows, TILE_ROWS) as row:
+                    ahead = self.fetching(first + _DEPTH * per_word, tiles.get())
+                    self.add_tile(row, column, vectors, depth, first + self.earlier > 0, ahead)
+                    tiles.set(tiles.get() + 1)
+
+    def words(self, rows: _Rows, token: Int, column: Int, count: int, lanes: int) -> Vector:
+        """Of `count` columns at this token, and in bfloat16 at the next if there is one."""
+        pieces = [(rows.start + token * rows.stride + column).load(count)]
+        if self.code.target.per_word == 2:
+            following = (token + 1).at_most(self.tokens - 1)
+            piece = (rows.start + following * rows.stride + column).load(count)
+            pieces.append((following > token).select(piece, 0))
+        return across(self.code.target, pieces, lanes)
+
+    def fetching(self, token: Int, number: Int) -> Callable[[Int], None]:
+        """The first tiles each prefetch one cache line of every token in the next block."""
+        code, per_word, column = self.code, self.code.target.per_word, number * LINE
+        beyond = column - (self.rows + LINE)
+        is_left, is_wanted = beyond < 0, (beyond < self.shape.columns) & (token < self.tokens)
+        stride = is_left.select(code.integer(self.left.stride), self.right.stride)
+        start = is_left.select(self.left.start + column, self.right.start + beyond) + token * stride
+        start, stride = is_wanted.select(start, self.panel), is_wanted.select(stride, 0)
+
+        def prefetch(k: Int) -> None:
+            for n in range(per_word):
+                (start + k * (stride * per_word) + stride * n).prefetch()
+
+        return prefetch
+
+    def add_tile(
+        self,
+        row: Int,
+        column: Int,
+        vectors: Sequence[int],
+        depth: Int,
+        adds: Condition,
+        ahead: Callable[[Int], None],
+    ) -> None:
+        """Add or store one tile, but for any of its rows that are past the last."""
+        code, stride, lanes = self.code, self.shape.columns, self.code.target.lanes
+        corner, left = self.target + (row * stride + column), self.slab + row * _TILE
+        for r in range(TILE_ROWS):
+            for line in range(0, sum(vectors), LINE):
+                (corner + (r * stride + line)).prefetch()
+        sums = tile(
+            code,
+            [[code.vector(0, lanes)] * len(vectors)] * TILE_ROWS,
+            depth,
+            lambda k, r: (left + k * TILE_ROWS + r).load(1),
+            lambda k, c: (self.panel + k * self.width + c * lanes).load(lanes),
+            ahead,
+        )
+        for r, totals in enumerate(sums):
+            with code.when(row + r < self.rows):
+                for c, (total, count) in enumerate(zip(totals, vectors, strict=True)):
+                    place = corner + (r * stride + c * lanes)
+                    place.store(total.shuffle(range(count)) + adds.select(place.load(count), 0))

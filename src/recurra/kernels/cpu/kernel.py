@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -29,8 +29,9 @@ Locate = Callable[[Sequence[Any], Sequence[int]], list[int]]
 _FLOAT32 = np.dtype(np.float32)
 # Reading a matrix in place this many times costs less than packing it.
 _READS_IN_PLACE = 2
-# With fewer rows than this each, threads do better to share the weights than the sequences.
-_FEWEST_ROWS = 6
+# Weights beyond this many words do not stay in a core's cache. Threads then do better to share
+# those than the sequences, unless each gets this many rows.
+_CACHED_WORDS, _FEWEST_ROWS = 200_000, 4
 _PACKING_COST = 8  # multiplications that take as long as moving a weight
 _MOST_PREPARED = 64
 
@@ -71,7 +72,7 @@ class Kernel:
     def __init__(self, plan: Plan, target: Target, *, backward: bool = False) -> None:
         sweep, places = plan.sweep(backward), Memory(target, plan)
         self.target, self.shapes, self.is_backward = target, plan.graph.weights, backward
-        self.buffers = places.callers(sweep)
+        self.buffers, self.trains = places.callers(sweep), plan.backward is not None
         self.results = [(b.name, b.width) for b in self.buffers if b.kind is Kind.TOKEN]
         self.weights, self.scratch_size = places.weights(sweep), places.scratch(sweep).size
         self.tape_width = places.by_token[Kind.TAPE].size
@@ -137,12 +138,12 @@ class Kernel:
     def work(self, tokens: int, steps: int) -> int:
         """About as long as how many float32 multiplications one direction takes."""
         in_steps, outside = map(sum, self._words.values())
-        return in_steps * (tokens + READ_COST * steps) + outside * (tokens + READ_COST)
+        reading = READ_COST * (4 if in_steps + outside > _CACHED_WORDS else 1)
+        return in_steps * (tokens + reading * steps) + outside * (tokens + reading * (steps > 0))
 
     def shards(self, size: int, each: int) -> int:
         """As few as fit the scratch buffers and give `each` threads an equal number."""
-        largest = max(self._words[field.RECURRENT], default=0)
-        if largest * (size + READ_COST) >= WORTH_SHARING:
+        if max(self._words[field.RECURRENT], default=0) > _CACHED_WORDS:
             each = max(1, min(each, size // _FEWEST_ROWS))
         return min(size, each * ceiling(size, each * SHARD_ROWS))
 
@@ -234,7 +235,7 @@ class Prepared:
         if self._gradients_size:
             _gradients, table[field.GRADIENTS] = memory.borrow("gradients", self._gradients_size)
         if packed:
-            if packed.kernel is not kernel or packed.directions != self.directions:
+            if not self._suits(packed):
                 raise ValueError("the weights were packed for another kernel")
             table[field.WEIGHTS] = packed.address
         elif not table[field.PLACES]:
@@ -256,23 +257,27 @@ class Prepared:
             _run(kernel.gradients, table, self._most_threads)
 
     def bind(self, arrays: Sequence[Floats], packed: Packed) -> Callable[[], None]:
-        """This call on these arrays, which must outlive it. One thread at a time may use it."""
+        """This call on these arrays, which it keeps alive. One thread at a time may use it."""
         addresses, sweep = self.locate(arrays), self.kernel.sweep
-        if self._threads != 1 or self.tape_size or packed.kernel is not self.kernel:
-            return partial(self, addresses, packed)
         table = self._table + array("q", addresses)
         table[field.WEIGHTS], start = packed.address, table.buffer_info()[0]
+        is_alone = self._threads == 1 and not self.tape_size and self._suits(packed)
 
-        def call(_alive: object = (self, packed)) -> None:
+        def call(_alive: object = arrays) -> None:
+            if not is_alone:  # prepared anew, since the number of threads may have changed
+                return self.kernel.prepare(self.batch, self.directions)(addresses, packed)
             _scratch, table[field.SCRATCH] = memory.borrow("scratch", self._scratch_size)
             table[field.WORK] = table[field.WORKER] = 0
-            sweep(start)
+            return sweep(start)
 
         return call
 
+    def _suits(self, packed: Packed) -> bool:
+        return packed.kernel is self.kernel and packed.directions == self.directions
+
     def _run_levels(self, table: "array[int]", levels: Iterable[range]) -> None:
         size, (in_order, step_table) = self.batch.size, _level_tables(self.batch)
-        table[field.PARTS], work = 1, self.kernel.work(1, 0) // (1 + READ_COST)
+        table[field.PARTS], work = 1, self.kernel.work(1, 0)
         for level in levels:
             if not 0 <= level.start < level.stop <= size:
                 raise ValueError(f"{level} is not among the batch's {size} sequences")

@@ -30,6 +30,9 @@ from recurra.kernels.plan import plan_inference
 State = Floats | tuple[Floats, ...]
 
 _FLOAT32 = np.dtype(np.float32)
+# Copying this many numbers in and out costs less than finding addresses. A layer keeps arrays for
+# so many such shapes.
+_SMALL, _MOST_BOUND = 2**14, 32
 
 
 class NumpyLayer:
@@ -66,6 +69,7 @@ class NumpyLayer:
             for name, shape in graph.weights.items()
         }
         self._layers = self._packed([for_inference(graph, self._target) for graph in graphs])
+        self._bound: dict[tuple[int, ...], _Bound] = {}  # by the shape of the input
 
     def __call__(
         self, x: Any, state: Any = None, *, lengths: ArrayLike | None = None
@@ -74,8 +78,26 @@ class NumpyLayer:
 
         With `batch_first`, time and batch change places. Outputs past `lengths` [batch] are zero.
         """
-        inputs, batch = self._padded(x, lengths)
-        return self._run(self._layers, inputs, state, batch)
+        is_plain = lengths is None and type(x) is np.ndarray and x.dtype is _FLOAT32
+        # Taken out while it runs, so that no other thread uses its arrays.
+        bound = self._bound.pop(x.shape, None) if is_plain else None
+        if bound is None:
+            inputs, batch = self._padded(x, lengths)
+            size = inputs[0].size + batch.rows * self.output_size
+            if not (is_plain and 0 < size <= _SMALL and len(self._bound) < _MOST_BOUND):
+                return self._run(self._layers, inputs, state, batch)
+            bound = _Bound(self, batch, x.shape[:-1], None)
+        if state is None:
+            for own in bound.states:
+                own.fill(0)
+        else:
+            given = self._given_states(state, bound.states[0].shape[1])
+            for own, item in zip(bound.states, given, strict=True):
+                own[...] = item
+        bound.inputs[0][...] = x
+        results = bound.run(), bare([own.copy() for own in bound.states])
+        self._bound[x.shape] = bound
+        return results
 
     def ragged(
         self, x: Any, lengths: ArrayLike | None = None, state: Any = None
@@ -175,7 +197,11 @@ class NumpyLayer:
         declared, count = self.graphs[0].states, len(self.graphs) * self._directions
         if state is None:
             return [np.zeros((count, size, width), np.float32) for _, width in declared]
-        states = [_floats(item).copy() for item in as_tuple("states", state, declared)]
+        return [item.copy() for item in self._given_states(state, size)]
+
+    def _given_states(self, state: Any, size: int) -> list[Floats]:
+        declared, count = self.graphs[0].states, len(self.graphs) * self._directions
+        states = [_floats(item) for item in as_tuple("states", state, declared)]
         for (name, width), item in zip(declared, states, strict=True):
             check_shape(f"the state {name}", item.shape, (count, size, width))
         return states
@@ -217,7 +243,7 @@ class Stream:
     @state.setter
     def state(self, state: State | None) -> None:
         self._state = state
-        self._step: _Step | None = None  # which holds the state instead, once there is one
+        self._step: _Bound | None = None  # which holds the state instead, once there is one
 
     def step(self, x: Any) -> Floats:
         """The output [output_size] for `x` [features], or a row of it for each row of a batch.
@@ -239,7 +265,8 @@ class Stream:
             )
         check_inputs(inputs, self.layer.graphs[0].inputs, ("batch",)[: len(shape) - 1])
         if not step or step.inputs[0].shape != shape:
-            step = self._step = _Step(self.layer, shape[:-1], self.state)
+            batch = batches.padded(1, prod(shape[:-1]), None, batch_first=False)
+            step = self._step = _Bound(self.layer, batch, shape[:-1], self.state)
         for own, given in zip(step.inputs, inputs, strict=True):
             own[...] = given
         return step.run()
@@ -252,25 +279,29 @@ class Stream:
         return Stream, (self.layer, self.state)
 
 
-class _Step:
-    """One step of all layers on arrays of its own, so that no address has to be found again."""
+class _Bound:
+    """A call of all layers on arrays of its own, so that no address has to be found again."""
 
-    def __init__(self, layer: NumpyLayer, leading: tuple[int, ...], state: Any) -> None:
-        self._batch = batches.padded(1, prod(leading), None, batch_first=False)
-        self.states = layer._states(state, self._batch.size)
+    def __init__(
+        self, layer: NumpyLayer, batch: Batch, leading: tuple[int, ...], state: Any
+    ) -> None:
+        directions = layer._directions
+        self.states = layer._states(state, batch.size)
         self.inputs = [np.empty((*leading, w), np.float32) for _, w in layer.graphs[0].inputs]
         self.shape = self.inputs[0].shape if len(self.inputs) == 1 else None
-        self._outputs = [np.empty((*leading, g.output_width), np.float32) for g in layer.graphs]
         self._calls, inputs = [], self.inputs
-        for number, (packed, output) in enumerate(zip(layer._layers, self._outputs, strict=True)):
-            arrays = [*inputs, *(item[number] for item in self.states), output]
-            self._calls.append(packed.kernel.prepare(self._batch, 1).bind(arrays, packed))
-            inputs = [output]
+        for number, packed in enumerate(layer._layers):
+            width = directions * layer.graphs[number].output_width
+            self._output = np.empty((*leading, width), np.float32)
+            states = [item[number * directions : (number + 1) * directions] for item in self.states]
+            prepared = packed.kernel.prepare(batch, directions)
+            self._calls.append(prepared.bind([*inputs, *states, self._output], packed))
+            inputs = [self._output]
 
     def run(self) -> Floats:
         for call in self._calls:
             call()
-        return self._outputs[-1].copy()
+        return self._output.copy()
 
 
 def _floats(values: ArrayLike) -> Floats:

@@ -42,9 +42,10 @@ _this_thread = threading.local()
 
 def address(array: NDArray[Any]) -> int:
     """Where a contiguous array begins."""
-    if array.size and array.flags.writeable:  # three times as fast, which a short sentence notices
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    return array.ctypes.data
+    try:  # three times as fast, which a short sentence notices
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # it is read-only or empty
+        return array.ctypes.data
 
 
 def allocate(floats: int) -> tuple[Floats, int]:

@@ -8,7 +8,7 @@ more lines: first each column's initial sum, and last its scale.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from recurra.kernels.buffers import ceiling
+from recurra.kernels.buffers import ceiling, round_up
 from recurra.kernels.cpu.dots import TILE_ROWS, dot_for
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.rounding import rounded_stride
@@ -28,8 +28,11 @@ IN_PLACE = 2  # `weights` lists the addresses of the matrices, which are not pac
 
 def panel_width(target: Target, columns: int) -> int:
     """How many of a matrix's `columns` one tile covers. Five vectors go as 3 + 3, not 4 + 4."""
-    vectors = ceiling(columns, target.lanes)
-    return target.lanes * ceiling(vectors, ceiling(vectors, target.registers // 8))
+    vectors, most = ceiling(columns, target.lanes), target.registers // 8
+    if vectors <= most or most < 4:
+        return target.lanes * min(vectors, most)
+    # Three vectors are a little slower than four, so they must save some padding.
+    return target.lanes * (3 if 1.03 * round_up(vectors, 3) < round_up(vectors, 4) else 4)
 
 
 class Panels(NamedTuple):

@@ -1,6 +1,7 @@
 """A back end's forward and backward kernels as one node of PyTorch's autograd."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -46,12 +47,9 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, *d_results: Tensor) -> tuple[Tensor | None, ...]:
         stored = ctx.saved_tensors
         operands = Operands.from_flat(ctx.call.layout, ctx.call.directions, stored[: ctx.count])
-        batched = any(map(torch._C._functorch.is_legacy_batchedtensor, d_results))
-        watched = (
-            torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
-        )
-        if torch.is_grad_enabled() or batched or watched:
-            return None, None, *_through_pytorch(ctx.call, operands, d_results)
+        if needs_pytorch(d_results):
+            run_again = partial(_in_pytorch, ctx.call)
+            return None, None, *through_pytorch(run_again, stored[: ctx.count], d_results)
         saved = stored[ctx.count :]
         gradients = ctx.passes.backward(ctx.call, operands, ctx.input_gradients, saved, d_results)
         return None, None, *_in_operand_order(operands, gradients)
@@ -65,16 +63,31 @@ def _in_operand_order(operands: Operands, gradients: Operands) -> list[Tensor | 
     return ordered
 
 
-def _through_pytorch(
-    call: Call, operands: Operands, d_results: Sequence[Tensor]
+def _in_pytorch(call: Call, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    return eager.run(call, Operands.from_flat(call.layout, call.directions, tensors))
+
+
+def needs_pytorch(d_results: Sequence[Tensor | None]) -> bool:
+    """Whether this backward pass is itself differentiated, batched or watched."""
+    for gradient in d_results:
+        if gradient is not None and torch._C._functorch.is_legacy_batchedtensor(gradient):
+            return True
+    watched = torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
+    return torch.is_grad_enabled() or bool(watched)
+
+
+def through_pytorch(
+    run_again: Callable[[Sequence[Tensor]], Sequence[Tensor]],
+    operands: Sequence[Tensor],
+    d_results: Sequence[Tensor | None],
 ) -> list[Tensor | None]:
     """Gradients that can be differentiated again, or batched, from running the layer once more."""
     again = torch.is_grad_enabled()
-    with torch.enable_grad(), torch.autocast(d_results[0].device.type, enabled=False):
+    with torch.enable_grad(), torch.autocast(operands[0].device.type, enabled=False):
         # Views, so that a tensor that is passed twice gets each share of its gradient once.
-        tensors = [tensor.view_as(tensor) for tensor in operands.flat()]
-        results = eager.run(call, Operands.from_flat(call.layout, call.directions, tensors))
-    pairs = [(r, d) for r, d in zip(results, d_results, strict=True) if r.requires_grad]
+        tensors = [tensor.view_as(tensor) for tensor in operands]
+        results = zip(run_again(tensors), d_results, strict=True)
+    pairs = [(r, d) for r, d in results if r.requires_grad and d is not None]
     if not pairs:
         return [None] * len(tensors)
     outputs, seeds = zip(*pairs, strict=True)

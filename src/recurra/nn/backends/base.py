@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from recurra.cells import RIGHT
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.batches import Batch, Levels
+
+PLAIN_TYPES = frozenset([Tensor, nn.Parameter])
 
 
 class Arrangement(NamedTuple):

@@ -27,6 +27,9 @@ from recurra.nn.backends.base import Call, Operands, Request, plain
 NAME = "cpu kernels"
 HAS_BFLOAT16 = dot_for(host("bfloat16")).extension is not None
 
+_CPU = torch.device("cpu")
+_HUGE_PAGE = 2**19  # floats
+
 
 def obstacle(request: Request) -> str | None:
     lowered = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
@@ -50,20 +53,18 @@ def product_dtype() -> str:
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
-    kernel = _inference_kernel(call.layout, host(call.dtype))
+    kernel = inference_kernel(call)
     return _forward(kernel.prepare(call.batch, call.directions, call.layout), call, operands, 0)
 
 
 def forward(
     call: Call, operands: Operands, input_gradients: bool, tape: Tensor | None = None
 ) -> tuple[list[Tensor], list[Tensor]]:
-    kernel, _ = _for_training(call, input_gradients)
+    kernel, _ = training_kernels(call, input_gradients)
     prepared = kernel.prepare(call.batch, call.directions, call.layout)
-    if tape is None:
-        # NumPy asks for huge pages, which spares a large tape most of its page faults.
-        tape = torch.from_numpy(memory.allocate(prepared.tape_size)[0])
-    results = _forward(prepared, call, operands, _tape_address(prepared, tape))
-    return results, [tape, _count(prepared.shards)]
+    tape = new_tape(prepared) if tape is None else tape
+    results = _forward(prepared, call, operands, tape_address(prepared, tape))
+    return results, [tape, as_tensor(prepared.shards)]
 
 
 def backward(
@@ -74,12 +75,12 @@ def backward(
     d_results: Sequence[Tensor],
 ) -> Operands:
     (tape, shards), (d_output, *d_finals) = saved, d_results
-    _, kernel = _for_training(call, input_gradients)
+    _, kernel = training_kernels(call, input_gradients)
     prepared = kernel.prepare(call.batch, call.directions, call.layout, int(shards))
     inputs = call.inputs if input_gradients or call.levels else ()
     d_inputs = [_per_token(call, d_output, width) for _, width in inputs]
     if call.levels is None:
-        d_states, levels = [_copy(gradient) for gradient in d_finals], None
+        d_states, levels = [copy(gradient) for gradient in d_finals], None
         arrays = [*d_states, *operands.masks, d_output, *d_inputs]
     else:
         tables = _TreeTables(call.layout.graph, call.levels, d_finals)
@@ -90,7 +91,7 @@ def backward(
     learning = any(parameter.requires_grad for parameter in operands.parameters)
     d_parameters = [torch.empty_like(p) for p in arrays[len(kernel.buffers) :] if learning]
     d_addresses = [gradient.data_ptr() for gradient in d_parameters]
-    prepared(addresses, None, _tape_address(prepared, tape), d_addresses, levels)
+    prepared(addresses, None, tape_address(prepared, tape), d_addresses, levels)
     if call.directions == 2:
         d_inputs = [torch.add(*both.chunk(2, dim=-1)) for both in d_inputs]
     return Operands(d_inputs, d_states, (), d_parameters)
@@ -99,7 +100,11 @@ def backward(
 _PASSES = autograd.Passes(infer, forward, backward)
 
 
-def _for_training(call: Call, input_gradients: bool) -> tuple[Kernel, Kernel]:
+def inference_kernel(call: Call) -> Kernel:
+    return _inference_kernel(call.layout, host(call.dtype))
+
+
+def training_kernels(call: Call, input_gradients: bool) -> tuple[Kernel, Kernel]:
     # A right child is an input of its parent, so trees always need the inputs' gradients.
     inputs = input_gradients or call.levels is not None
     return _training_kernels(call.layout, host(call.dtype), inputs)
@@ -120,7 +125,7 @@ def _forward(prepared: Prepared, call: Call, operands: Operands, tape: int) -> l
     graph = call.layout.graph
     if call.levels is None:
         output = _per_token(call, operands.inputs[0], graph.output_width)
-        states, levels = [_copy(state) for state in operands.states], None
+        states, levels = [copy(state) for state in operands.states], None
         arrays = [*operands.inputs, *states, *operands.masks, output, *operands.parameters]
     else:
         output = operands.states[0].new_empty(call.batch.rows, graph.output_width)
@@ -215,15 +220,25 @@ def _addresses(prepared: Prepared, tensors: list[Tensor]) -> list[int]:
         return prepared.locate(tensors, _locate)
 
 
-def _tape_address(prepared: Prepared, tape: Tensor) -> int:
+def new_tape(prepared: Prepared) -> Tensor:
+    # NumPy asks for huge pages, which spares a large tape most of its page faults.
+    if prepared.tape_size > _HUGE_PAGE:
+        return torch.from_numpy(memory.allocate(prepared.tape_size)[0])
+    return torch.empty(prepared.tape_size, dtype=torch.float32, device=_CPU)
+
+
+def tape_address(prepared: Prepared, tape: Tensor) -> int:
     (address,) = _locate([tape], [max(tape.numel(), prepared.tape_size)])
     if prepared.tape_size and not address:
         raise ValueError(f"the tape must be at least {prepared.tape_size} contiguous float32")
     return address
 
 
-def _count(number: int) -> Tensor:
-    return torch.from_numpy(np.array(number))
+@lru_cache(maxsize=64)
+def as_tensor(number: int) -> Tensor:
+    """The number of shards is saved with the tape, since checkpointing may write both again."""
+    with torch.inference_mode(False):
+        return torch.from_numpy(np.array(number))
 
 
 def _per_token(call: Call, like: Tensor, width: int) -> Tensor:
@@ -231,5 +246,5 @@ def _per_token(call: Call, like: Tensor, width: int) -> Tensor:
     return new(*like.shape[:-1], call.directions * width)
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def copy(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)

@@ -50,7 +50,7 @@ def _forward(*arguments: Any) -> list[Tensor]:
         return cpu.infer(call, operands)
     size = _tape_size(call.layout.key, call.dtype, call.directions, call.batch.rows)
     results, saved = cpu.forward(call, operands, True, tape=operands.inputs[0].new_empty(size))
-    return results + saved
+    return [*results, saved[0], saved[1].clone()]
 
 
 def _forward_shapes(key: str, dtype: str, directions: int, *rest: Any) -> list[Tensor]:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from recurra.graph.layouts import Layout
-from recurra.nn.backends import cpu, cudnn, custom_ops, eager, gpu
-from recurra.nn.backends.base import Arrangement, Backend, Call, Operands, Request
+from recurra.nn.backends import cpu, cudnn, custom_ops, eager, gpu, prepared
+from recurra.nn.backends.base import PLAIN_TYPES, Arrangement, Backend, Call, Operands, Request
 
 BACKENDS: dict[str, Sequence[Backend]] = {
     "cpu": [cpu],
@@ -17,7 +17,6 @@ BACKENDS: dict[str, Sequence[Backend]] = {
 }
 """For each type of device, the back ends in the order in which they are asked."""
 
-_PLAIN_TYPES = frozenset([Tensor, nn.Parameter])
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -36,6 +35,16 @@ def choose(request: Request) -> tuple[Backend, str]:
             if reason is None:
                 return backend, backend.NAME
     return eager, f"{eager.NAME}: {reason}"
+
+
+def shortcut(
+    layouts: tuple[Layout, ...], directions: int, batch_first: bool, tensors: list[Tensor]
+) -> Sequence[Tensor] | None:
+    """The results of a `PreparedCall` on these tensors, if one can serve."""
+    if BACKENDS["cpu"][0] is not cpu or _needs_pytorch(()):
+        return None
+    call = prepared.prepare(layouts, directions, batch_first, tensors[0].shape, cpu.product_dtype())
+    return call(tensors) if call else None
 
 
 def notices(network: nn.Module) -> set[str]:
@@ -86,7 +95,7 @@ def _needs_pytorch(tensors: Sequence[Tensor]) -> str | None:
         # Such a mode records or replays operations, and would miss what the kernels write.
         if torch._C._len_torch_dispatch_stack():
             return "a dispatch mode is active"
-        if not _PLAIN_TYPES.issuperset(map(type, tensors)):
+        if not PLAIN_TYPES.issuperset(map(type, tensors)):
             return "a tensor subclass is involved"
     return None
 
