@@ -40,17 +40,24 @@ _COMMON = 0.2
 # A topic is the bot's own business from the first cosine on. A sentence is unrelated if its topic
 # is below the second, and it is itself below the third.
 _ALIKE, _UNLIKE, _UNLIKE_SENTENCE = 0.35, 0.2, 0.15
-_DETECTOR_WEIGHT, _DETECTOR_COST = 1.2, 0.6
-# The intents' margin says less beside a detector than alone.
-_MARGIN_WEIGHT = 0.3
+# The weights of the detector and the intents' margin for a bot to which this share of the stock
+# is foreign, or more.
+_DETECTOR_WEIGHT, _MARGIN_WEIGHT, _NARROW = 1.1, 0.3, 0.85
+_DETECTOR_COST = 0.6
 _DETECTOR_ROUNDS, _MOST_PROPER = 60, 5000
 
 
 class Stock(NamedTuple):
-    """Everyday sentences on the bot's own business, and those on other things."""
+    """Everyday sentences on the bot's own business, and those on other things, of `size`."""
 
     alike: list[Terms]
     unlike: list[Terms]
+    size: int = 1
+
+    @property
+    def trust(self) -> float:
+        """From 0 to 1. What a broad bot lacks is mostly near what it has, and not in the stock."""
+        return min(len(self.unlike) / self.size / _NARROW, 1) ** 2
 
 
 class ScopeStatistics:
@@ -70,7 +77,7 @@ class ScopeStatistics:
             distinct = list(chain.from_iterable(by_frame))
         stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
         self._detector, self._prior = _detector(distinct, stock)
-        self._margin_weight = _MARGIN_WEIGHT if self._detector else Scope.margin_weight
+        self._margin_weight = stock.trust * _MARGIN_WEIGHT + (1 - stock.trust) * Scope.margin_weight
         fits, strange = [], 0
         size = min(math.ceil(len(distinct) / _FOLDS), _ENOUGH_FITS)
         for first in range(0, min(len(distinct), _ENOUGH_FITS), size):
@@ -148,7 +155,7 @@ def _detector(sentences: Sequence[Sentence], stock: Stock) -> tuple[Svm | None, 
     svm = Svm(
         labelled, 2, lambda term, n: n > 1 or " " not in term, _DETECTOR_ROUNDS, cost=_DETECTOR_COST
     )
-    svm.weights = _DETECTOR_WEIGHT * (svm.weights[:, :1] - svm.weights[:, 1:]) / 2
+    svm.weights = stock.trust * _DETECTOR_WEIGHT * (svm.weights[:, :1] - svm.weights[:, 1:]) / 2
     prior = svm.weights[-1].item()
     svm.weights[-1] = 0
     return svm, prior
@@ -164,16 +171,17 @@ def _sorted_stock(sentences: Sequence[Sentence]) -> Stock:
     by_intent: dict[int | None, list[Terms]] = {}
     for sentence in sentences:
         by_intent.setdefault(sentence.intent, []).append(sentence.terms)
-    stock = Stock([], [])
+    stock, size = Stock([], []), 1
     for language in (name for name, n in counts.items() if n > _LEAST_SHARE * len(sentences)):
         topics, frequency = _topics(language)
         nearest = _cosine_to_nearest(by_intent.values(), frequency, len(topics))
         for topic in topics:
+            size += len(topic)
             if (cosine := nearest(topic)) >= _ALIKE:
                 stock.alike.extend(topic)
             elif cosine < _UNLIKE:
                 stock.unlike.extend(own for own in topic if nearest([own]) < _UNLIKE_SENTENCE)
-    return stock
+    return stock._replace(size=size)
 
 
 def _cosine_to_nearest(
