@@ -78,7 +78,6 @@ def test_results_are_the_same_packed_or_in_place_and_alone_or_in_teams(dtype, mo
     call = Call(Layout.of(graphs(21, 101)["gru"]), 2, batch, dtype=dtype)
     monkeypatch.setattr(kernel, "_FEWEST_ROWS", 99)
     monkeypatch.setattr(kernel, "_CACHED_WORDS", 0)
-    monkeypatch.setattr(kernel, "WORTH_SHARING", 0)
     found = []
     for reads, count in ((0, 1), (99, 1), (0, 6), (99, 6)):
         monkeypatch.setattr(kernel, "_READS_IN_PLACE", reads)

@@ -19,7 +19,7 @@ from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.memory import BLOCK_ROWS, READ_COST, SHARD_ROWS, Floats, Memory, tape_rows
 from recurra.kernels.cpu.packing import emit_packing, packing_level, quantised_panels
-from recurra.kernels.cpu.sweeps import WORTH_SHARING, emit_sweep
+from recurra.kernels.cpu.sweeps import emit_sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.plan import Plan, plan_inference, plan_training
 
@@ -27,11 +27,12 @@ from recurra.kernels.plan import Plan, plan_inference, plan_training
 Locate = Callable[[Sequence[Any], Sequence[int]], list[int]]
 
 _FLOAT32 = np.dtype(np.float32)
-# Reading a matrix in place this many times costs less than packing it.
-_READS_IN_PLACE = 2
+# Reading a matrix in place this many times costs less than packing it, or thrice as often if the
+# weights are so many words that a copy would push them out of the last cache.
+_READS_IN_PLACE, _HUGE_WORDS = 2, 3_000_000
 # Weights beyond this many words do not stay in a core's cache. Threads then do better to share
-# those than the sequences, unless each gets this many rows.
-_CACHED_WORDS, _FEWEST_ROWS = 200_000, 4
+# those than the sequences, unless each gets this many sequences and tokens.
+_CACHED_WORDS, _FEWEST_ROWS, _FEWEST_TOKENS = 200_000, 4, 64
 _PACKING_COST = 8  # multiplications that take as long as moving a weight
 _MOST_PREPARED = 64
 
@@ -141,16 +142,19 @@ class Kernel:
         reading = READ_COST * (4 if in_steps + outside > _CACHED_WORDS else 1)
         return in_steps * (tokens + reading * steps) + outside * (tokens + reading * (steps > 0))
 
-    def shards(self, size: int, each: int) -> int:
+    def shards(self, size: int, tokens: int, each: int) -> int:
         """As few as fit the scratch buffers and give `each` threads an equal number."""
         if max(self._words[field.RECURRENT], default=0) > _CACHED_WORDS:
-            each = max(1, min(each, size // _FEWEST_ROWS))
+            each = max(1, min(each, size // _FEWEST_ROWS, tokens // _FEWEST_TOKENS))
         return min(size, each * ceiling(size, each * SHARD_ROWS))
 
-    def parts(self, rows: int, most: int) -> int:
-        """How many of `most` threads should share the products of a shard of so many tokens."""
-        largest = max([0, *self._words[field.RECURRENT], *self._words[field.ALL]])
-        return max(most, 1) if largest * (rows + READ_COST) >= WORTH_SHARING else 1
+    def has_large_products(self, rows: int) -> bool:
+        """Whether threads should share any, in a shard of so many tokens."""
+        return any(
+            teams.is_worth_sharing(n, p.operand.width // self.target.per_word, p.target.width)
+            for p in self._products
+            for n in (1, min(rows, BLOCK_ROWS))
+        )
 
 
 class Prepared:
@@ -168,13 +172,15 @@ class Prepared:
         size, tokens, steps = batch.size, batch.tokens, len(batch.offsets)
         count = threads.worth_waking(directions * kernel.work(tokens, steps))
         if shards is None:
-            shards = kernel.shards(size, ceiling(count, directions))
+            shards = kernel.shards(size, tokens, ceiling(count, directions))
         elif not ceiling(size, SHARD_ROWS) <= shards <= size:
             raise ValueError(f"{shards} shards cannot be those of {size} sequences")
-        parts = kernel.parts(tokens // shards, count // (shards * directions)) if shards else 1
+        items = shards * directions
+        in_teams = 0 < items < count and kernel.has_large_products(tokens // shards)
+        parts = ceiling(count, items) if in_teams else 1
         self.shards, self._most_threads = shards, count
-        self._threads = min(count, shards * directions * parts)
-        self._boards = bytes(8 * teams.LINE_INTEGERS * (self._threads + 1) * (parts > 1))
+        self._threads = min(count, items * parts)
+        self._boards = bytes(8 * teams.LINE_INTEGERS * (items * parts + 1) * (parts > 1))
 
         rows = batch.rows, batch.rows * directions, size * directions  # as in CALLERS
         self._shapes: list[tuple[str, tuple[int, ...]]] = [
@@ -188,7 +194,8 @@ class Prepared:
             self._places = field.places(layout)
             table[field.PLACES] = self._places.buffer_info()[0]
             blocks = shards * ceiling(tokens, max(shards, 1) * BLOCK_ROWS)
-            table[field.PACKED] = (shards * steps > _READS_IN_PLACE) + (blocks > _READS_IN_PLACE)
+            most = _READS_IN_PLACE * (3 if kernel.weights.size > _HUGE_WORDS else 1)
+            table[field.PACKED] = (shards * steps > most) + (blocks > most)
             self._packed_size = directions * kernel.weights.size * (table[field.PACKED] > 0)
         elif kernel.is_backward:
             raise ValueError("a backward pass needs the layout of the parameters")

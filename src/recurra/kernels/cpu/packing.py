@@ -22,7 +22,6 @@ from recurra.modelfile.quantisation import quantise
 # Each thread takes a share of every matrix.
 _SHARES = 8
 _DEEPEST_INT8 = 2**31 // 127**2
-PP = 1
 
 
 class Stack(NamedTuple):
@@ -131,9 +130,6 @@ def _pack_as_stored(
             for column in range(0, width, lanes):
                 count = min(columns - column, lanes)
                 pieces = [(r + column).load(count) for r in rows if count > 0]
-                if column % LINE == 0 and PP:
-                    for row in rows:
-                        (row + (column + width)).prefetch()
                 if len(pieces) > 1 and depth % 2:
                     pieces[1] = (numbers[1] < depth).select(pieces[1], 0)
                 words = across(target, pieces, lanes) if pieces else code.vector(0, lanes)
@@ -155,9 +151,9 @@ def _pack_transposing(
     whole, rest = divmod(stack.length, side * target.per_word)
 
     def square(rows: Sequence[Pointer], corner: Pointer, k: Int, count: int) -> None:
-        for row in rows if PP else ():
+        for row in rows:
             for line in range(0, count, LINE):
-                (row + (k + SLICE * PP) * target.per_word + line).prefetch()
+                (row + (k + SLICE) * target.per_word + line).prefetch()
         lines = _transposed([along(target, row + k * target.per_word, count) for row in rows])
         for line in range(ceiling(count, target.per_word)):
             (corner + (k + line) * width).store(lines[line])

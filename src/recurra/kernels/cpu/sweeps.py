@@ -9,16 +9,13 @@ from recurra.kernels.buffers import Buffer, Kind, Pass, Product, Region, Stage, 
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu import teams
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.memory import BLOCK_ROWS, READ_COST, Memory, products, tape_rows
+from recurra.kernels.cpu.memory import BLOCK_ROWS, Memory, products, tape_rows
 from recurra.kernels.cpu.packing import Stack, packing_level, slice_function
 from recurra.kernels.cpu.products import IN_PLACE, LAST_FIRST, Shape, product_function
 from recurra.kernels.cpu.regions import emit_reduction, emit_region
 from recurra.kernels.cpu.rounding import rounding_function
 from recurra.kernels.cpu.table import Parameters
 from recurra.kernels.cpu.values import Int, Pointer
-
-# A team shares a product of this many words of weights for each row, about a microsecond's work.
-WORTH_SHARING = 200_000
 
 
 def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool) -> None:
@@ -38,8 +35,10 @@ def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool) -
                 board = teams.board_of(table.pointer(field.BOARDS), item, parts)
                 with code.when(part.equals(0)):
                     code.call(shard, table, scratch, board, item // shards, item % shards)
-                    teams.close(code, board, parts)
-                teams.assist(code, board, scratch + block.starts["spare"], part, parts)
+                    with code.when(parts > 1):
+                        teams.close(board)
+                with code.when(part > 0):
+                    teams.assist(code, board, scratch + block.starts["spare"])
                 ticket.set(table.take_ticket(field.WORK))
 
 
@@ -155,14 +154,14 @@ class _Shard:
         if code.target.dtype != "int8":
             pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
             mode = (self.packed < packing_level(product, self.sweep)).select(mode + IN_PLACE, mode)
-        work = (rows.count + READ_COST) * (shape.depth * shape.columns // code.target.per_word)
+        words = shape.depth // code.target.per_word
         teams.share(
             code,
             self.board,
             once(product_function, shape, pack_slice),
             [target, operand, self.bases[product.weights], rows.count, mode],
             self.bases["spare"],
-            (work < WORTH_SHARING).select(1, self.parts),
+            (self.parts > 1) & teams.is_worth_sharing(rows.count, words, shape.columns),
         )
 
     def address(self, view: View, rows: _Rows, row: Int) -> Pointer:

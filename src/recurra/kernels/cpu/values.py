@@ -342,12 +342,14 @@ class Pointer(Value):
         old = self.builder.atomic_rmw("max", self._element(index, I64), least.value, "acquire")
         return Int(self.builder, old)
 
-    def publish(self, index: Int | int, value: Int) -> None:
+    def publish(self, index: Int | int, value: Int | int) -> None:
         """Set an int64. A thread that sees it `published` also sees all that was written before."""
-        address = self._element(index, I64)
-        self.builder._insert(
-            ir.StoreAtomicInstr(self.builder.block, value.value, address, "release", 8)
+        address, stored = (
+            self._element(index, I64),
+            value.value if isinstance(value, Int) else I64(value),
         )
+        # llvmlite's own `store_atomic` refuses opaque pointers.
+        self.builder._insert(ir.StoreAtomicInstr(self.builder.block, stored, address, "release", 8))
 
     def published(self, index: Int | int) -> Int:
         value = self.builder.load_atomic(self._element(index, I64), "acquire", 8, typ=I64)
