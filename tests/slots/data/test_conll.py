@@ -63,12 +63,47 @@ def test_spans_are_aligned_to_the_raw_text(load):
         ("O\tto\nB-city\tOslo\n", None),
         ("to\tO\nOslo\tcity\n", None),
         ("1\tto\tO\t_\n2\tOslo\tB-city\t_\n", None),
+        ("to O _\nOslo B-city _\n", None),
         ("to O\nOslo B-city\ngo\n", "go"),
     ],
-    ids=["conll-2003", "tag-first", "bare", "numbered", "intent-line"],
+    ids=["conll-2003", "tag-first", "bare", "numbered", "trailing", "intent-line"],
 )
 def test_layouts(load, content, intent):
     assert load("a.conll", content).examples == (Example("to Oslo", intent, (Span("city", 3, 7),)),)
+
+
+def test_positions_after_characters_are_dropped(load):
+    digits = " ".join(f"{n % 10}{n}" for n in range(12))
+    content = (
+        columns("在0 广0 州1 10 01 号0", "O B-c I-c O O O") + "\n" + columns(digits, "O " * 12)
+    )
+    assert load("a.conll", content).examples == (
+        Example("在广州10号", None, (Span("c", 1, 3),)),
+        Example("012345678901"),
+    )
+    assert load("a.conll", columns("10 20 30", "O O O")).examples == (Example("10 20 30"),)
+
+
+@pytest.mark.parametrize("gap", ["\t", " "])
+@pytest.mark.parametrize("space", [" ", "<space>", "[SPACE]", "▁"])
+def test_a_file_of_characters_is_joined_in_any_script(load, space, gap):
+    def rows(text, tag):
+        return "".join(f"{space if c == ' ' else c}{gap}{tag}\n" for c in text)
+
+    content = rows("in ", "O") + rows("Le Mans", "I-c") + "\n" + rows("ok", "O")
+    assert load("a.conll", content).examples == (
+        Example("in Le Mans", None, (Span("c", 3, 10),)),
+        Example("ok"),
+    )
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.txt"])
+@pytest.mark.parametrize("middle", ["", "-X- _ ", "NN I-NP "])
+def test_a_hash_may_come_first_and_a_name_may_hold_spaces(load, name, middle):
+    rows = ["# {}O", "7 {}B-Room no", "for {}O", "Al {}B-A b c", "Bo {}I-A b c", "or {}O", "me {}O"]
+    content = "# from the log\n" + "\n".join(row.format(middle) for row in [*rows, "now {}O"])
+    spans = (Span("Room no", 2, 3), Span("A b c", 8, 13))
+    assert load(name, content).examples == (Example("# 7 for Al Bo or me now", None, spans),)
 
 
 def test_one_of_several_tag_columns_can_be_chosen(load):

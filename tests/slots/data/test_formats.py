@@ -95,7 +95,6 @@ def test_an_unknown_format_names_the_known_ones(load, name, content):
     ("name", "content", "advice"),
     [
         ("a.xls", b"\xd0\xcf", "Save it as .xlsx or CSV"),
-        ("a.md", "## intent:greet\n- hi\n", "rasa data convert nlu"),
         ("a.yml", "type: intent\nname: a\nutterances: [hi]\n", "snips-nlu generate-dataset"),
         ("a.json", '{\n"a": 1}', "but the keys are 'a'"),
     ],

@@ -59,6 +59,8 @@ SAMPLES = {
 1\t#\tb\tO
 2\t \tb\tI-c
 """,
+    "rasa.md": "## intent:a\n- [b](c:d) <!-- e -->\n* f\n## regex:r\n- a+\n## lookup:c\n- g\n",
+    "positions.conll": "去0 O\n北0 B-c d\n京1 I-c d\n\n#0 O\n",
     "spaced.txt": "-DOCSTART- O\n\nto O\nNew B-c\nYork E-c\ngo\n\n#a O\nstay\n",
     "markup.csv": 'Title\nid;text;intent\n1;"[a](x) \\\\[b; ""c""";go\n2;[y : 北京] z;\'=a\n',
     "columns.tsv": "text\tlabel\tto\tn\tsplit\nto Oslo 2 3\tgo\tOslo\t2|3\ttest\nhi\ta\t\t-\n",

@@ -31,6 +31,10 @@ def parse(line):
         ('[a]{"entity": "x", "value": "}](", "group": 2}!', "a!",
          [Span("x", 0, 1, "}](", None, "2")]),
         ('[a][{"entity": "x"}]', "a", [Span("x", 0, 1)]),
+        ('[half]{"entity": "n", "value": 0.5}', "half", [Span("n", 0, 4, "0.5")]),
+        ('[yes]{"entity": "ok", "value": true}', "yes", [Span("ok", 0, 3, "true")]),
+        ("[shop](url:https://a.example)", "shop", [Span("url", 0, 4, "https://a.example")]),
+        ("[a](to.city) [b](sky/state)", "a b", [Span("to.city", 0, 1), Span("sky/state", 2, 3)]),
         ('from [Oslo]{"entity":"city","role":"origin"} via [Bern](city)', "from Oslo via Bern",
          [Span("city", 5, 9, role="origin"), Span("city", 14, 18)]),
         ("[CA](state:California) or [CA](country:Canada)", "CA or CA",
@@ -72,7 +76,6 @@ def test_brackets_left_in_the_text_are_noticed(line):
         ('[a]｛"entity": "x"｝', "not valid JSON"),
         ('[a]{"entity": "x"', "not valid JSON"),
         ('[a]{"role": "x"}', 'expected "entity" in the markup to be a string'),
-        ('[a]{"entity": "x", "rol": "y"}', "expected the markup's keys to be among"),
         ('[a][{"entity": "x"}, {"entity": "y"}]', "the same text is marked as 2 entities"),
     ],
 )
@@ -86,3 +89,24 @@ def test_mistakes(line, message):
 )
 def test_very_long_lines_are_parsed(unit, slots):
     assert len(parse(unit * 30_000)[1]) == slots * 30_000
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("https://a.example/b_(c)", 'HTTP://a.example "Title"', "<ftp://a.example>", "www.a.cn"),
+        *("mailto:a@b.example", "tel:+4712", "/help", "../faq", "#top", "a/b.html", "a.org/b"),
+    ],
+)
+def test_a_markdown_link_is_text(address):
+    link = f"[this]({address}) "
+    assert parse(f"{link}[now](time)")[:2] == (
+        f"{link}now",
+        [Span("time", len(link), len(link) + 3)],
+    )
+
+
+def test_a_further_key_is_noticed():
+    _, spans, (notice,) = parse('[a]{"entity": "x", "rol": "y"}')
+    assert spans == [Span("x", 0, 1)]
+    assert notice == "a:1: ignored keys in markup other than entity, value, role, group: 'rol'."

@@ -269,9 +269,91 @@ def test_no_data_in_a_project_is_passed_over_in_silence(project):
     assert "bot/data/more.csv: not Rasa's data, so it is read only if you name it." in (
         read("bot").notices
     )
-    project(**{"data/nlu.md": "## intent:a\n- hi\n"})
-    with pytest.raises(DataError, match=r"nlu\.md: Recurra does not read Rasa's Markdown"):
+
+
+def texts(path):
+    return sorted(example.text for example in read(path).examples)
+
+
+def test_everything_under_data_is_read_as_in_rasa(project):
+    more = {"data/models/nlu.yml": nlu("c"), "data/tests/nlu.md": "## intent:a\n- d\n"}
+    project(**more, **{"data/stories.md": "## happy path\n* a\n  - utter_a\n"})
+    assert texts("bot") == ["b", "c", "d", "to Oslo"]
+
+
+def test_imports_are_followed_from_each_config(project):
+    project(**{
+        "config.yml": "importers:\n- name: MultiProjectImporter\nimports:\n- skills/a\n- c.yml\n",
+        "c.yml": nlu("c"),
+        "skills/a/config.yml": "imports: [../b]\n",
+        "skills/a/data/nlu.yml": nlu("d"),
+        "skills/b/config.yml": "imports: [../a]\n",
+        "skills/b/nlu.yml": nlu("e"),
+        "skills/unused/nlu.yml": nlu("no"),
+    })  # fmt: skip
+    assert texts("bot") == texts("bot/data") == ["b", "c", "d", "e", "to Oslo"]
+    project(**{"config.yml": "importers:\n- name: addons.FromGit\n"})
+    assert "config.yml:2: Recurra does not run the importer 'addons" in read("bot").notices[0]
+    project(**{"config.yml": "imports:\n- gone\n"})
+    with pytest.raises(DataError, match=r"config\.yml:2: expected the import 'gone' to be a"):
         read("bot")
+
+
+def test_a_project_without_a_data_folder(project):
+    server = "nlu:\n  # ours\n  url: http://nlu.example\n"
+    project(**{"endpoints.yml": server, "endpoints-live.yml": server})
+    Path("bot/data").rename("bot/training")
+    assert texts("bot") == ["b", "to Oslo"]
+
+
+MARKDOWN = """\
+# Notes: a bot
+<!-- ## intent:old
+- gone -->
+## intent: go
+- to [Oslo](city:OSL) <!-- a capital -->
+* to [Bern]{"entity": "city", "role": "to"}
+### More
+  +one\\ntwo
+forgot the dash
+---
+##synonym:New York
+- NYC
+## regex:zip
+- \\b\\d{5}\\t
+## lookup:city
+- Rome
+  lists/cities.txt
+"""
+
+
+def test_markdown(project):
+    project(**{"data/nlu/more.md": MARKDOWN, "lists/cities.txt": "Pisa\n\nBari\n"})
+    data = read("bot/data/nlu/more.md")
+    assert data.examples == (
+        Example("to Oslo", "go", (Span("city", 3, 7, "OSL"),)),
+        Example("to Bern", "go", (Span("city", 3, 7, role="to"),)),
+        Example("one\ntwo", "go"),
+    )
+    assert [example.source.rpartition(":")[2] for example in data.examples] == ["5", "6", "8"]
+    assert (data.synonyms, data.regexes) == ({"nyc": "New York"}, {"zip": (r"\b\d{5}\t",)})
+    assert data.lookups == {"city": ("Rome", "Pisa", "Bari")}
+    assert ["more.md:9: skipped a line" in notice for notice in data.notices] == [True]
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("## intnet:b\n- ho", "3: expected `## intent:`, `## synonym:`"),
+        ("## intent:\n- ho", "3: expected `## intent:`"),
+        ("- [a](b", "3: expected ')' to close"),
+        ("<!-- later\n- ho", "3: a comment is never closed"),
+        ("## lookup:c\n../outside.txt", "4: expected the lookup list '../outside.txt' in"),
+    ],
+)
+def test_a_mistake_in_markdown_names_its_line(load, rest, message):
+    with pytest.raises(DataError, match=rf"^a\.md:{re.escape(message)}"):
+        load("a.md", f"## intent:a\n- hi\n{rest}")
 
 
 def test_a_link_back_up_is_followed_once(project):

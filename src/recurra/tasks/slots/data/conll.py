@@ -6,33 +6,29 @@ sentence a line, with the tokens in `seq.in`, the tags in `seq.out` and the inte
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-
-import regex
 
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields, parse_json
 from recurra.tasks.slots.data.table import TEXT_NAMES
+from recurra.tasks.slots.data.tags import (
+    OUTSIDE,
+    are_bare,
+    is_tag,
+    join_tagged,
+    plain_tokens,
+    standard_tag,
+)
 from recurra.text.files import TextFile, quote
 from recurra.text.tables import header_key
-
-# No two schemes give a letter different meanings, so none has to be detected: in BIO, IOB1,
-# BIOES, BILOU and BMES alike, a tag carries on the slot before it or it starts a new one.
-_TAG = re.compile(r"([BIMELSU])[-_](.+)", re.IGNORECASE)
-_CARRIES_ON = "IMEL"
-_ENDS = "ELSU"
-
-# Chinese and Japanese, with their punctuation and full-width forms.
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\u3000-\u303f\uff00-\uff65]")
 
 _SETTING = re.compile(
     r"#(?:[ \xa0]++|(?=text|intent))([\w.-]++)[ \xa0]*+[=:](.*)", re.IGNORECASE | re.DOTALL
 )
-_LETTER_LAST = re.compile(r"(.+)[-_]([BIMELSU])")
 _DETAILS_ADVICE = 'Give one object for each slot, such as [{"role": "to"}, {}].'
 
 _PARTS = ("seq.in", "seq.out", "label")
@@ -57,6 +53,7 @@ class _Columns:
     tag: int
     intent: int | None
     bare: bool  # whether tags are slots' names, with no B- or I-
+    by_character: bool = False
 
 
 # CoNLL columns
@@ -66,14 +63,15 @@ def looks_like_conll(file: TextFile) -> bool:
     """Whether most of the first lines have a tag as their first or last cell."""
     lines = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", file.text) if line[0].strip())
     rows = [cells for line in islice(lines, 200) if len(cells := _cells(line)) > 1]
-    if (
-        rows
-        and not any(map(_is_tag, rows[0]))
-        and TEXT_NAMES.intersection(map(header_key, rows[0]))
-    ):
+    if rows and not any(map(is_tag, rows[0])) and TEXT_NAMES.intersection(map(header_key, rows[0])):
         return False  # a table, though its intents may be named like tags
-    edges = [(row[0], row[-1]) for row in rows if row[0].count(" ") < 4]
-    return 2 * sum(_is_tag(first) or _is_tag(last) for first, last in edges) > len(rows)
+    # Label Studio's lines are `token -X- _ tag`, and the tag may hold spaces.
+    edges = [
+        (row[0], " ".join(row[3:]) if row[1] == "-X-" else row[-1])
+        for row in rows
+        if row[0].count(" ") < 4
+    ]
+    return 2 * sum(is_tag(first) or is_tag(last) for first, last in edges) > len(rows)
 
 
 def read_conll(file: TextFile, collector: Collector) -> None:
@@ -84,15 +82,21 @@ def read_conll(file: TextFile, collector: Collector) -> None:
             sentence.comments["intent"] = sentence.rows.pop()[1][0]
     if sentences:
         columns = _find_columns(sentences, collector)
-        for sentence in sentences:
+        given = [["".join(cells[columns.token :][:1]) for _, cells in s.rows] for s in sentences]
+        plain, by_character = plain_tokens(given)
+        columns = replace(columns, by_character=by_character)
+        for sentence, tokens in zip(sentences, plain, strict=True):
             with collector.recovering():
-                _add_sentence(sentence, columns, collector)
+                _add_sentence(sentence, tokens, columns, collector)
 
 
 def _sentences(file: TextFile) -> Iterator[_Sentence]:
+    lines = [line.removeprefix("\ufeff") for line in file.lines()]
+    rows = [_cells(line) for line in lines if not line.startswith(("#", "-DOCSTART-"))]
+    width = _tagged_width(rows)
+    tag_is_last = width > 1 and any(len(cells) == width or "-X-" in cells for cells in rows)
     sentence = _Sentence()
-    for number, marked in enumerate(file.lines(), 1):
-        line = marked.removeprefix("\ufeff")
+    for number, line in enumerate(lines, 1):
         setting = _SETTING.match(line)
         blank = not line.strip() or line.startswith("-DOCSTART-")
         if sentence.rows and (blank or setting):
@@ -101,18 +105,33 @@ def _sentences(file: TextFile) -> Iterator[_Sentence]:
         if setting:
             sentence.comments[setting[1].lower()] = setting[2].strip()
         elif not blank:
-            cells = _cells(line)
-            # Before a sentence, `#garden O` is a token and `# made in 2020` is not.
+            cells, tabbed = _cells(line), "\t" in line.strip()
+            # The name in the last column's tag may hold spaces, as in `B-First Name`.
+            spaced = tag_is_last and not tabbed and len(cells) > width and not is_tag(cells[-1])
+            if spaced and is_tag(cells[width - 1]) and cells[width - 1] not in OUTSIDE:
+                cells[width - 1 :] = [" ".join(cells[width - 1 :])]
             comment = line.startswith("#") and not sentence.rows
-            if not comment or ("\t" in line.strip() and " " not in cells[0]) or _is_row(cells):
+            if not comment or (tabbed and " " not in cells[0]) or _is_row(cells, width):
                 sentence.rows.append((f"{file.name}:{number}", cells))
     if sentence.rows:
         yield sentence
 
 
-def _is_row(cells: list[str]) -> bool:
+def _tagged_width(rows: Iterable[list[str]]) -> int:
+    """How many columns there usually are up to the last tag."""
+    widths: Counter[int] = Counter()
+    for cells in rows:
+        if width := next((n for n in range(len(cells), 0, -1) if is_tag(cells[n - 1])), 0):
+            widths[width] += 1
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def _is_row(cells: list[str], width: int) -> bool:
+    """Before a sentence, `#garden O` is a token and `# made in 2020` is not."""
+    if len(cells) >= width > 1 and is_tag(cells[width - 1]):
+        return True
     return 1 < len(cells) <= (2 if cells[0] == "#" else 4) and (
-        _is_tag(cells[-1]) or (len(cells) == 2 and cells[0].strip("#") != "")
+        is_tag(cells[-1]) or (len(cells) == 2 and cells[0].strip("#") != "")
     )
 
 
@@ -123,17 +142,13 @@ def _cells(line: str) -> list[str]:
     return ["", *cells] if len(cells) == 1 and line.startswith(" ") else cells
 
 
-def _is_tag(cell: str) -> bool:
-    return cell in ("O", "o") or bool(_TAG.fullmatch(cell) or _LETTER_LAST.fullmatch(cell))
-
-
 def _find_columns(sentences: list[_Sentence], collector: Collector) -> _Columns:
     source = sentences[0].rows[0][0]
     widths = Counter(len(cells) for sentence in sentences for _, cells in sentence.rows)
     width = widths.most_common(1)[0][0]
     whole = [[cells for _, cells in s.rows if len(cells) == width] for s in sentences]
     by_column = list(zip(*(cells for rows in whole for cells in rows), strict=True))
-    scores = [sum(map(_is_tag, column)) for column in by_column]
+    scores = [sum(map(is_tag, column)) for column in by_column]
     if width < 2 or 5 * max(scores) < len(by_column[0]):
         raise DataError(
             f"{source}: expected a token and a tag such as O or B-city on each line, but got "
@@ -150,12 +165,12 @@ def _find_columns(sentences: list[_Sentence], collector: Collector) -> _Columns:
     # xSID repeats the intent on every line, between the token and its tag.
     steady = (width, token, tag) == (4, 1, 3) and 2 not in tagged
     steady = steady and all(len({cells[2] for cells in rows} - {"_", "-"}) == 1 for rows in whole)
-    names = set(by_column[tag]) - {"O", "o"}
-    bare = not any(_is_tag(name) or len(name) < 2 for name in names)
-    return _Columns(width, token, tag, 2 if steady else None, bare)
+    return _Columns(width, token, tag, 2 if steady else None, are_bare(by_column[tag]))
 
 
-def _add_sentence(sentence: _Sentence, columns: _Columns, collector: Collector) -> None:
+def _add_sentence(
+    sentence: _Sentence, tokens: list[str], columns: _Columns, collector: Collector
+) -> None:
     source, comments = sentence.rows[0][0], sentence.comments
     tags = []
     for place, cells in sentence.rows:
@@ -163,7 +178,7 @@ def _add_sentence(sentence: _Sentence, columns: _Columns, collector: Collector) 
             tags.append(_tag(cells, columns, place))
     if len(tags) < len(sentence.rows):
         return
-    text, spans = _join_tagged([cells[columns.token] for _, cells in sentence.rows], tags, source)
+    text, spans = join_tagged(tokens, tags, source, by_character=columns.by_character)
     if raw := comments.get("text"):
         text, spans = collector.onto_raw(text, spans, raw, source)
     if details := comments.get("details"):
@@ -182,14 +197,7 @@ def _tag(cells: list[str], columns: _Columns, source: str) -> str:
             f"{source}: expected {columns.width} columns, as on most lines, but got {len(cells)} "
             f"in {quote(' '.join(cells))}. Give each token a tag, and use tabs if it holds a space."
         )
-    tag = cells[columns.tag]
-    if tag in ("O", "o") or _TAG.fullmatch(tag):
-        return tag
-    if turned := _LETTER_LAST.fullmatch(tag):
-        return f"{turned[2]}-{turned[1]}"
-    if columns.bare:
-        return f"I-{tag}"
-    raise _not_a_tag(tag, cells[columns.token], source)
+    return standard_tag(cells[columns.tag], cells[columns.token], source, bare=columns.bare)
 
 
 def _with_details(spans: list[Span], comment: str, source: str) -> list[Span]:
@@ -257,7 +265,7 @@ def _add_line(row: tuple[_Line, ...], collector: Collector) -> None:
             f"{source} has {len(tokens)} tokens, but {tags_source} has {len(tags)} tags. "
             f"Give one tag to each token of {quote(sentence)}, and part tokens with spaces."
         )
-    text, spans = _join_tagged(tokens, tags, tags_source)
+    text, spans = join_tagged(tokens, tags, tags_source)
     collector.add(text, intent, spans, source)
 
 
@@ -280,62 +288,3 @@ def _numbered_lines(file: TextFile) -> list[_Line]:
     while lines and not lines[-1].strip():
         lines.pop()
     return [(f"{file.name}:{n}", line.removeprefix("\ufeff")) for n, line in enumerate(lines, 1)]
-
-
-# From tags to spans
-
-
-def _join_tagged(tokens: Sequence[str], tags: Sequence[str], source: str) -> tuple[str, list[Span]]:
-    """The sentence that the tokens make, and the spans that the tags mark in it."""
-    text, starts = _join(tokens)
-    spans: list[Span] = []
-    unfinished = None
-    for token, start, tag in zip(tokens, starts, tags, strict=True):
-        if tag in ("O", "o"):
-            unfinished = None
-            continue
-        if not (match := _TAG.fullmatch(tag)):
-            raise _not_a_tag(tag, token, source)
-        end = start + len(token) if token.strip() else start
-        letter, slot = match[1].upper(), match[2]
-        if letter in _CARRIES_ON and slot == unfinished:
-            spans[-1] = replace(spans[-1], end=end)
-        else:
-            spans.append(Span(slot, start, end))
-        unfinished = None if letter in _ENDS else slot
-    return text, [span for given in spans if (span := _without_blanks(given, text))]
-
-
-def _not_a_tag(tag: str, token: str, source: str) -> DataError:
-    return DataError(
-        f"{source}: expected a tag such as O, B-city or I-city for {quote(token)}, but got "
-        f"{quote(tag)}. A slot's name follows one of B-, I-, M-, E-, L-, S- and U-."
-    )
-
-
-def _without_blanks(span: Span, text: str) -> Span | None:
-    """A blank token carries a slot on, but cannot be either end of it."""
-    covered = text[span.start : span.end]
-    start = span.end - len(covered.lstrip())
-    return Span(span.slot, start, start + len(covered.strip())) if covered.strip() else None
-
-
-def _join(tokens: Sequence[str]) -> tuple[str, list[int]]:
-    """Put one space between tokens, but none beside Chinese. Also give each token's offset."""
-    # Chinese cut into single characters has its numbers and Latin words cut up too.
-    by_character = all(len(token) <= 1 for token in tokens) and any(map(_UNSPACED.match, tokens))
-    pieces: list[str] = []
-    starts: list[int] = []
-    length = 0
-    blank = ""  # what a blank token puts before the next one
-    for token in tokens:
-        if not token.strip():
-            starts.append(length)
-            blank = token or " "
-            continue
-        joined = not pieces or by_character or _UNSPACED.search(pieces[-1][-1] + token[0])
-        gap = (pieces and blank) or ("" if joined else " ")
-        starts.append(length + len(gap))
-        pieces.append(gap + token)
-        length, blank = length + len(pieces[-1]), ""
-    return "".join(pieces), starts

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Unpack
 
-from recurra.tasks.slots.data import conll, rasa, records, snips, table
+from recurra.tasks.slots.data import conll, rasa, rasa_project, records, snips, table
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Dataset, ReadOptions, StrPath
 from recurra.tasks.slots.data.documents import JsonDocument
@@ -72,10 +72,10 @@ def _read_path(path: Path, collector: Collector) -> None:
 def _read_folder(folder: Path, collector: Collector) -> None:
     if conll.find_parts(folder):
         conll.read_folder(folder, collector)
-    elif files := rasa.training_files(folder, collector):
+    elif files := rasa_project.training_files(folder, collector):
         for path in files:
             _read_path(path, collector)
-        rasa.read_settings(folder, collector)
+        rasa_project.read_settings(folder, collector)
     else:
         # Reading everything in it would mix test files into the training data.
         inside = [str(part.parent) for part in sorted(folder.glob("*/seq.in"))[:8]]
@@ -167,7 +167,7 @@ _TEXT_FORMATS: tuple[tuple[Callable[[TextFile], bool], Reader], ...] = (
     (_is_json, _read_json),
     (_named(".csv"), table.read_delimited),
     (_has_line("nlu *:"), rasa.read_yaml),
-    (_has_line("## *intent:"), rasa.refuse_markdown),
+    (rasa.is_markdown, rasa.read_markdown),
     (conll.looks_like_conll, conll.read_conll),
 )
 _JSON_FORMATS = (

@@ -15,7 +15,13 @@ from recurra.text.files import quote
 # Chinese input methods type the full-width forms on the same keys.
 _OPEN, _CLOSE = "[［【", "]］】"
 _BRACKET = re.compile(f"[{re.escape(_OPEN + _CLOSE)}]")
-_LABEL_START = re.compile(r"[(（{｛]|\[\s*\{")
+# What stands in a Markdown link's parentheses, and in no slot's.
+_ADDRESS = re.compile(
+    r"\s*+<?(?:[a-z][a-z0-9+.-]{0,30}+://|mailto:|tel:\+|www\.|\.{0,2}/|#\w"
+    r"|[\w./-]{1,200}\.(?:com|org|net|html?|php|md|pdf|png|jpe?g|gif|svg)[)/?#\s])",
+    re.IGNORECASE,
+)
+_LABEL_START = re.compile(rf"[(（](?!(?i:{_ADDRESS.pattern}))|[{{｛]|\[\s*\{{")
 _PLAIN_LABEL = re.compile(r"[(（]([^()（）\[\]]*+)[)）]")
 _COLON = re.compile("[:：]")
 _NOT_IN_NAME = re.compile("""["'`“”‘’{},，=]""")
@@ -40,7 +46,7 @@ _JSON_ADVICE = 'Write [text]{"entity": "slot"}, with straight double quotes and 
 def parse_markup(line: str, source: str, collector: Collector) -> tuple[str, list[Span]]:
     """The sentence without its markup, and its slots, in one pass.
 
-    Brackets with no label after them are part of the sentence, also inside a slot.
+    Markdown links, and brackets with no label after them, are part of the sentence.
     """
     pieces: list[str] = []
     opened: list[tuple[int, int]] = []  # each open bracket's place in `pieces` and in the text
@@ -64,7 +70,7 @@ def parse_markup(line: str, source: str, collector: Collector) -> tuple[str, lis
                 )
             if length == start + 1:
                 raise DataError(f"{source}: a slot has no text. Write [text](slot).")
-            span, after = _label(line, position, start, length - 1, source)
+            span, after = _label(line, position, start, length - 1, source, collector)
             if not (pieces[piece] + bracket[0] + line[position] + line[after - 1]).isascii():
                 collector.note(source, "read full-width brackets as markup", quote(span.slot))
             spans.append(span)
@@ -154,7 +160,8 @@ def survives(example: Example, line: str) -> bool:
 def _write_label(span: Span) -> str:
     fields = zip(_JSON_KEYS, (span.slot, span.value, span.role, span.group), strict=True)
     label = {key: value for key, value in fields if value is not None}
-    if len(label) == 1 and re.fullmatch(r"[\w ./#-]+", span.slot):
+    plain = re.fullmatch(r"[\w ./#-]+", span.slot) and not _ADDRESS.match(f"{span.slot})")
+    if plain and len(label) == 1:
         return f"({span.slot})"
     # Rasa ends the label at the first brace, and a bracket could pass for an escaped one.
     inner = json.dumps(label, ensure_ascii=False)[1:-1]
@@ -176,11 +183,13 @@ def _note_brackets(text: str, source: str, collector: Collector) -> None:
         collector.note(source, what, quote(text))
 
 
-def _label(line: str, position: int, start: int, end: int, source: str) -> tuple[Span, int]:
+def _label(
+    line: str, position: int, start: int, end: int, source: str, collector: Collector
+) -> tuple[Span, int]:
     """The span that the label at `line[position]` describes, and the offset after the label."""
     if line[position] not in "(（":
         record, after = parse_json(line, position, source, _JSON_ADVICE)
-        return _json_span(record, start, end, source), after
+        return _json_span(record, start, end, source, collector), after
     label = _PLAIN_LABEL.match(line, position)
     if not label:
         raise DataError(
@@ -196,7 +205,7 @@ def _label(line: str, position: int, start: int, end: int, source: str) -> tuple
     return Span(slot, start, end, *value), label.end()
 
 
-def _json_span(record: object, start: int, end: int, source: str) -> Span:
+def _json_span(record: object, start: int, end: int, source: str, collector: Collector) -> Span:
     if isinstance(record, list):
         if len(record) > 1:
             raise DataError(
@@ -207,8 +216,12 @@ def _json_span(record: object, start: int, end: int, source: str) -> Span:
     fields = Fields(record, "the markup", source)
     slot = fields.string("entity")
     if unknown := sorted(set(fields.keys()).difference(_JSON_KEYS)):
-        raise DataError(
-            f"{source}: expected the markup's keys to be among {', '.join(_JSON_KEYS)}, but got "
-            f"{quote(unknown[0])}. Correct or remove it."
-        )
-    return Span(slot, start, end, *map(fields.label, _JSON_KEYS[1:]))
+        what = f"ignored keys in markup other than {', '.join(_JSON_KEYS)}"
+        collector.note(source, what, ", ".join(map(quote, unknown[:8])))
+    return Span(slot, start, end, entity_value(fields), fields.label("role"), fields.label("group"))
+
+
+def entity_value(entity: Fields) -> str | None:
+    """Rasa also takes a fraction or a truth value, which becomes its text in JSON."""
+    value = entity.get("value")
+    return json.dumps(value) if isinstance(value, bool | float) else entity.label("value")

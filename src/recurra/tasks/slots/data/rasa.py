@@ -1,6 +1,5 @@
-"""Rasa's training data: its YAML (versions 2 and 3), its older JSON, and a project's folder."""
+"""Rasa's training data: its YAML (versions 2 and 3), and its older Markdown and JSON."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import NamedTuple
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields, JsonDocument, YamlNode, fields_of, parse_yaml
-from recurra.tasks.slots.data.markup import parse_escaped, parse_markup
-from recurra.text.files import MAX_BYTES, TextFile, quote
+from recurra.tasks.slots.data.markup import entity_value, parse_escaped, parse_markup
+from recurra.tasks.slots.data.rasa_project import MARKDOWN_MARK, list_file
+from recurra.text.files import TextFile, quote
 
 NO_INTENT = "no_intent"  # Every example in YAML stands under some intent.
 _BLOCK_KINDS = ("intent", "synonym", "lookup", "regex")
@@ -18,35 +18,9 @@ _BLOCK_KINDS = ("intent", "synonym", "lookup", "regex")
 # The top-level keys of a project's stories, rules, domain and configuration.
 _OTHER_FILES = {"stories", "rules", "responses", "intents", "pipeline", "policies", "flows"}
 
-_NLU_MARKS = {
-    ".yml": rb"""(?im)^(?:\xef\xbb\xbf)?["']?nlu["']? *:|^ *- *intent *:.*+\s*+examples *:""",
-    ".json": rb'(?i)"rasa_nlu_data"',
-    ".md": rb"(?m)^(?:\xef\xbb\xbf)?## *intent:",
-}
-_NLU_MARKS[".yaml"] = _NLU_MARKS[".yml"]
-_OTHER_DATA = (".jsonl", ".csv", ".tsv", ".xlsx", ".conll")
-_NOT_TRAINING = ("tests", "models", "results", "train_test_split", "venv", "node_modules")
-
-_LABEL_THEM = "Recurra finds only slots that the examples mark"
-_COMPONENTS = {
-    "duckling": f"finds dates, numbers and the like with no examples. {_LABEL_THEM}: mark them, "
-    "and train with --kind SLOT=date, time or number",
-    "spacyentityextractor|ner_spacy": f"finds names and places with no examples. {_LABEL_THEM}",
-    "regexentityextractor": f"returns every match of a regex or lookup list. {_LABEL_THEM}, "
-    "and takes the matches as hints",
-    "responseselector": "returns a response. Recurra returns the full intent, such as "
-    "faq/ask_name, and your code picks the response",
-    "fallbackclassifier": "returns nlu_fallback. So does /model/parse, by the same thresholds. "
-    "Other predictions keep the best guess, and set in_scope",
-    r"\.": "is a component of your own, which Recurra does not run",
-}
-# Those of Rasa's default components that matter here, and the defaults of their options.
-_DEFAULT_PIPELINE = ("ResponseSelector", "FallbackClassifier")
-_FALLBACK = {"threshold": 0.3, "ambiguity_threshold": 0.1}
-_CASE_SENSITIVE = {"RegexFeaturizer": "true", "RegexEntityExtractor": "false"}
-
-
-# YAML
+_MARKDOWN_HEADING = re.compile(r"(#++)\s*+([^:：]++)[:：](.*)")
+_MARKDOWN_COMMENT = re.compile(r"<!--.*?(--!*>|\Z)", re.DOTALL)
+_MARKDOWN_ESCAPES = {"\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
 
 class _Entry(NamedTuple):
@@ -56,6 +30,26 @@ class _Entry(NamedTuple):
     escaped: bool = False
     partition: str | None = None
     bare: bool = False
+
+
+def _add(kind: str, name: str, entry: _Entry, collector: Collector) -> None:
+    source, line = entry.source, entry.text
+    if kind == "intent":
+        if entry.escaped:
+            text, spans = parse_escaped(parse_markup, line, source, collector)
+        else:
+            text, spans = parse_markup(line, source, collector)
+        intent = None if entry.bare and name == NO_INTENT else name
+        collector.add(text, intent, spans, source, entry.partition, states_slots=False)
+    elif kind == "lookup":
+        collector.add_lookup(name, line, source)
+    elif line and kind == "regex":
+        collector.add_regex(name, line, source)
+    elif line:
+        collector.add_synonym(line, name, source)
+
+
+# YAML
 
 
 def read_yaml(file: TextFile, collector: Collector) -> None:
@@ -107,25 +101,9 @@ class _YamlReader:
         before = self._collector.items
         for entry in self._examples(fields["examples"]) if "examples" in fields else ():
             with self._collector.recovering():
-                self._add(kind, name, entry)
+                _add(kind, name, entry, self._collector)
         if self._collector.items == before:
             self._collector.note(self._at(item), "skipped a block with no examples", quote(name))
-
-    def _add(self, kind: str, name: str, entry: _Entry) -> None:
-        collector, source, line = self._collector, entry.source, entry.text
-        if kind == "intent":
-            if entry.escaped:
-                text, spans = parse_escaped(parse_markup, line, source, collector)
-            else:
-                text, spans = parse_markup(line, source, collector)
-            intent = None if entry.bare and name == NO_INTENT else name
-            collector.add(text, intent, spans, source, entry.partition, states_slots=False)
-        elif kind == "lookup":
-            collector.add_lookup(name, line, source)
-        elif line and kind == "regex":
-            collector.add_regex(name, line, source)
-        elif line:
-            collector.add_synonym(line, name, source)
 
     def _examples(self, node: YamlNode) -> Iterator[_Entry]:
         """Each example, from a block of `- ` lines or from a list."""
@@ -193,11 +171,54 @@ class _YamlReader:
         return DataError(f"{self._at(node)}: expected {expected}, but got {got}.")
 
 
-def refuse_markdown(file: TextFile, _: Collector) -> None:
-    raise DataError(
-        f"{file.name}: Recurra does not read Rasa's Markdown. Turn it into YAML with "
-        "`rasa data convert nlu -f yaml` in Rasa 2."
-    )
+# Markdown, which Rasa read before version 3
+
+
+def is_markdown(file: TextFile) -> bool:
+    return re.search(MARKDOWN_MARK, file.text) is not None
+
+
+def read_markdown(file: TextFile, collector: Collector) -> None:
+    kind = name = ""
+    for number, padded in enumerate(_without_comments(file).split("\n"), 1):
+        source, line = f"{file.name}:{number}", padded.removeprefix("\ufeff").strip()
+        with collector.recovering():
+            heading = _MARKDOWN_HEADING.match(line)
+            if heading and (heading[1] != "#" or heading[2].strip().lower() in _BLOCK_KINDS):
+                kind, name = heading[2].strip().lower(), heading[3].strip()
+                if kind not in _BLOCK_KINDS or not name:
+                    kind = ""
+                    raise DataError(
+                        f"{source}: expected `## intent:`, `## synonym:`, `## lookup:` or "
+                        f"`## regex:` and then a name, but got {quote(line)}. Correct it."
+                    )
+            elif line.strip("-*_ ") and not line.startswith("#"):  # not a rule or a title
+                _markdown_line(kind, name, _Entry(source, line), Path(file.name), collector)
+
+
+def _markdown_line(kind: str, name: str, entry: _Entry, path: Path, collector: Collector) -> None:
+    source, line = entry.source, entry.text
+    if kind and line[0] in "-*+":
+        item = line[1:].strip()
+        if kind != "regex":
+            item = re.sub(r"\\[nrt]", lambda escape: _MARKDOWN_ESCAPES[escape[0]], item)
+        _add(kind, name, _Entry(source, item), collector)
+    elif kind == "lookup":
+        for value in collector.open(list_file(line, path, source)).lines():
+            collector.add_lookup(name, value, source)
+    else:
+        what = "skipped a line that is not a `- ` item under a heading such as `## intent:greet`"
+        collector.note(source, what, quote(line))
+
+
+def _without_comments(file: TextFile) -> str:
+    def line_ends(comment: re.Match[str]) -> str:
+        if not comment[1]:
+            line = file.text.count("\n", 0, comment.start()) + 1
+            raise DataError(f"{file.name}:{line}: a comment is never closed. End it with `-->`.")
+        return "\n" * comment[0].count("\n")
+
+    return _MARKDOWN_COMMENT.sub(line_ends, file.text)
 
 
 # JSON, which stands under `rasa_nlu_data`
@@ -228,7 +249,7 @@ def _example(fields: Fields, _: Path, collector: Collector) -> None:
 
 
 def _span(entity: Fields, text: str, collector: Collector) -> Span:
-    start, end, value = entity.integer("start"), entity.integer("end"), entity.label("value")
+    start, end, value = entity.integer("start"), entity.integer("end"), entity_value(entity)
     covered = text[start:end]
     if (
         value
@@ -246,7 +267,7 @@ def _span(entity: Fields, text: str, collector: Collector) -> Span:
 
 
 def _synonym(fields: Fields, _: Path, collector: Collector) -> None:
-    value = fields.label("value") or fields.string("value")
+    value = entity_value(fields) or fields.string("value")
     for text in fields.strings("synonyms"):
         if text.strip():
             collector.add_synonym(text.strip(), value, fields.source)
@@ -260,23 +281,11 @@ def _regex(fields: Fields, _: Path, collector: Collector) -> None:
 def _lookup(fields: Fields, path: Path, collector: Collector) -> None:
     name, elements = fields.string("name"), fields.get("elements")
     if isinstance(elements, str):
-        values = collector.open(_list_file(elements, path, fields.source)).lines()
+        values = collector.open(list_file(elements, path, fields.source)).lines()
     else:
         values = fields.strings("elements")
     for value in values:
         collector.add_lookup(name, value, fields.source)
-
-
-def _list_file(name: str, data: Path, source: str) -> Path:
-    """Rasa counts from the project's folder. Data must not draw in files from outside its own."""
-    folder = data.resolve().parent
-    for base in (folder, folder.parent) if name.isprintable() and len(name) < 250 else ():
-        if (path := base / name).is_file() and path.resolve().is_relative_to(folder):
-            return path
-    raise DataError(
-        f"{source}: expected the lookup list {quote(name)} in this file's folder or below it. "
-        "Move it there, or remove the entry and use --lookup SLOT=FILE."
-    )
 
 
 _JSON_SECTIONS = {
@@ -287,144 +296,3 @@ _JSON_SECTIONS = {
     "regex_features": ("a regex", _regex),
     "lookup_tables": ("a lookup table", _lookup),
 }
-
-
-# A project: where its training data lies, and what its pipeline does with it
-
-
-def training_files(folder: Path, collector: Collector) -> list[Path]:
-    """The files with Rasa's NLU data in a project, or in a folder of such files."""
-    if _is_project(folder) and (folder / "data").is_dir():
-        folder = folder / "data"
-    elif folder.resolve().name not in ("data", "nlu") and not any(map(_has_nlu, folder.iterdir())):
-        return []
-    paths = list(_walk(folder, set()))
-    found = list(filter(_has_nlu, paths))
-    for path in paths if found else ():
-        if path.suffix.lower() in _OTHER_DATA:
-            collector.note(str(path), "not Rasa's data, so it is read only if you name it")
-    return found
-
-
-class _Component(NamedTuple):
-    path: Path
-    name: str
-    options: YamlNode
-
-    @property
-    def kind(self) -> str:
-        """A component may be named with its module."""
-        return self.name.rpartition(".")[2]
-
-    def is_off(self, option: str, default: str) -> bool:
-        return (self.options.find(option).text or default).lower() == "false"
-
-    def share(self, option: str, default: float) -> float:
-        node = self.options.find(option)
-        try:
-            share = default if node.value == "" else float(node.text)
-        except ValueError:
-            share = math.nan
-        if not 0 <= share <= 1:
-            raise DataError(
-                f"{self.path}:{node.line}: expected the {option} of {self.kind} to be a number "
-                f"from 0 to 1, but got {quote(node.text or None)}."
-            )
-        return share
-
-
-def read_settings(folder: Path, collector: Collector) -> None:
-    """Carry over the settings of the project at or around this folder, and say what will differ."""
-    if not _is_project(folder) and folder.name == "data":
-        folder = folder.parent
-    pipeline: list[_Component] = []
-    try:
-        pipeline = _pipeline(folder, collector)
-        for component in pipeline:
-            _describe_component(component, collector)
-        for path in _settings(folder, "domain"):
-            for root in parse_yaml(collector.open(path)):
-                _describe_entities(root.find("entities"), path, collector)
-    except DataError as error:  # The examples are good without these files.
-        collector.tell(str(folder), f"the settings are not checked. {str(error).rstrip('.')}")
-    if fallback := next((each for each in pipeline if each.kind == "FallbackClassifier"), None):
-        collector.fallback = {name: fallback.share(name, n) for name, n in _FALLBACK.items()}
-    if caseless := {each.kind for each in pipeline if _ignores_case(each)}:
-        # The extractor takes only the regexes that are named after an entity.
-        collector.ignores_case = lambda name: (
-            "RegexFeaturizer" in caseless or name in collector.slot_names()
-        )
-
-
-def _pipeline(folder: Path, collector: Collector) -> list[_Component]:
-    """The components of the first configuration that lists any, or else Rasa's default ones."""
-    default: list[_Component] = []
-    for path in _settings(folder, "config"):
-        for root in parse_yaml(collector.open(path)):
-            node = root.find("pipeline")
-            if node.items:
-                return [_Component(path, item.find("name").text, item) for item in node.items]
-            if not default and node.text in ("", "null", "~"):
-                default = [_Component(path, name, node) for name in _DEFAULT_PIPELINE]
-    return default
-
-
-def _ignores_case(component: _Component) -> bool:
-    return (
-        component.kind in _CASE_SENSITIVE
-        and component.is_off("case_sensitive", _CASE_SENSITIVE[component.kind])
-        and not component.is_off("use_regexes", "true")
-    )
-
-
-def _describe_component(component: _Component, collector: Collector) -> None:
-    path, name, options = component
-    for pattern, difference in _COMPONENTS.items():
-        if re.search(pattern, name, re.IGNORECASE):
-            listed = ", ".join(quote(item.text) for item in options.find("dimensions").items[:20])
-            named = quote(name) + (f" ({listed})" if listed else "")
-            collector.tell(f"{path}:{options.line}", f"in Rasa, {named} {difference}")
-            return
-
-
-def _describe_entities(entities: YamlNode, path: Path, collector: Collector) -> None:
-    # An entity with roles or groups is a mapping under its name.
-    names = [
-        next(iter(item.value), "") if isinstance(item.value, dict) else item.text
-        for item in entities.items
-    ]
-    marked = collector.slot_names()
-    if missing := [quote(name) for name in names if name not in marked]:
-        what = "no example marks these entities, so they cannot be predicted"
-        collector.tell(f"{path}:{entities.line}", f"{what}: {', '.join(missing[:20])}")
-
-
-def _settings(folder: Path, stem: str) -> list[Path]:
-    paths = [folder / f"{stem}.yml", folder / f"{stem}.yaml", *sorted(folder.glob(f"{stem}/*.yml"))]
-    return [path for path in paths if path.is_file()]
-
-
-def _is_project(folder: Path) -> bool:
-    return bool(_settings(folder, "config") or _settings(folder, "domain"))
-
-
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    visited.add(folder.resolve())
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
-            continue
-        if not path.is_dir():
-            yield path
-        elif path.name not in _NOT_TRAINING and path.resolve() not in visited:
-            yield from _walk(path, visited)
-
-
-def _has_nlu(path: Path) -> bool:
-    if not (mark := _NLU_MARKS.get(path.suffix.lower())) or not path.is_file():
-        return False
-    if path.stem.lower() == "readme":
-        return False
-    with path.open("rb") as file:
-        # The marks are ASCII, which UTF-16 pads with zeros.
-        data = file.read(MAX_BYTES).replace(b"\0", b"").lstrip(b"\xff\xfe")
-    return re.search(mark, data) is not None
