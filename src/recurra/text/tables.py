@@ -5,7 +5,6 @@ what a small file may unpack to. Both undo what spreadsheets do to the text in a
 """
 
 import csv
-import datetime
 import io
 import re
 import unicodedata
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from recurra.errors import DataError
+from recurra.text.cell_formats import converted
 from recurra.text.files import TextFile, quote
 
 MAX_UNPACKED = 100 * 2**20  # bytes of XML, and also characters of text, since cells share strings
@@ -43,7 +43,6 @@ _AT_RISK = re.compile(
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|SPILL!|N/A|ERROR!)")
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
-_MONTHS = "January February March April May June July August September October November December"
 
 #: For each column that a reader seeks, the keys of the names that a header may give it.
 HeaderNames = Sequence[Set[str]]
@@ -52,19 +51,20 @@ HeaderNames = Sequence[Set[str]]
 class Row(NamedTuple):
     source: str
     cells: list[str]
+    after_gap: bool = False  # whether an empty row comes before it
 
     def cell(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-class Converted(str):
-    """A cell that the spreadsheet holds as a number, date or time, with ways to have typed it."""
+class Indented(str):
+    """A cell without the white space at its start, which offsets into it have counted."""
 
-    spellings: tuple[str, ...]
+    indent: str
 
-    def __new__(cls, *spellings: str) -> Self:
-        cell = super().__new__(cls, spellings[0])
-        cell.spellings = spellings
+    def __new__(cls, padded: str) -> Self:
+        cell = super().__new__(cls, padded.strip())
+        cell.indent = padded[: padded.index(cell)]
         return cell
 
 
@@ -77,10 +77,12 @@ def guard(text: str) -> str:
     return "'" + text if _AT_RISK.match(text) else text
 
 
-def _unguard(cell: str) -> str:
-    if _SPREADSHEET_ERROR.fullmatch(cell):
+def _clean(padded: str) -> str:
+    if _SPREADSHEET_ERROR.fullmatch(cell := padded.strip()):
         return Broken(cell)
-    return cell[1:] if cell.startswith("'") and _AT_RISK.match(cell) else cell
+    if cell.startswith("'") and _AT_RISK.match(cell):
+        return cell[1:]
+    return Indented(padded) if cell and padded[0].isspace() else cell
 
 
 # Headers
@@ -165,17 +167,21 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 
 def _parse(file: TextFile, separator: str, quoted: bool = True) -> Iterator[Row | DataError]:
+    # Spaces after a separator are layout if the first line has them, or if a quoted cell follows.
+    gap = re.escape(separator + " ")
+    spaced = re.match(f".*{gap}", file.text) or re.search(f'(?:{gap}|^ ) *+"(?!")', file.text, re.M)
     reader = csv.reader(
         io.StringIO(file.text),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=separator != " ",
+        skipinitialspace=bool(spaced) and separator != " ",
         strict=True,
     )
+    after_gap = False
     while True:
         source = f"{file.name}:{reader.line_num + 1}"
         try:
-            cells = [_unguard(cell.strip()) for cell in next(reader)]
+            cells = [_clean(cell) for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
@@ -185,7 +191,8 @@ def _parse(file: TextFile, separator: str, quoted: bool = True) -> Iterator[Row 
             )
         else:
             if any(cells):
-                yield Row(source, cells)
+                yield Row(source, cells, after_gap)
+            after_gap = not any(cells)
 
 
 def were_quoted(cells: Sequence[str]) -> bool:
@@ -277,13 +284,14 @@ def _choose_sheet(
 def _sheet_rows(sheet: Any, path: Path) -> Iterator[tuple[int, Row]]:
     sheet.reset_dimensions()  # The stated size is often wrong, either way.
     title = sheet.title if sheet.title.isprintable() else quote(sheet.title)
-    seen = 0
+    seen = last = 0
     for number, row in enumerate(sheet.iter_rows(), 1):
         seen += len(row) or 1
         _check_size(seen, MAX_CELLS, "cells", path)
         cells = ["" if c.value is None else _cell_text(c.value, c.number_format or "") for c in row]
         if any(cells):
-            yield number, Row(f"{path}[{title}]:{number}", cells)
+            yield number, Row(f"{path}[{title}]:{number}", cells, number > last + 1)
+            last = number
 
 
 def _fill_merged(rows: list[tuple[int, Row]], xml: bytes, path: Path) -> None:
@@ -306,53 +314,7 @@ def _fill_merged(rows: list[tuple[int, Row]], xml: bytes, path: Path) -> None:
 def _cell_text(value: object, style: str) -> str:
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, int | float):
-        return Converted(*_number_spellings(value, style))
-    if isinstance(value, datetime.datetime):
-        if value.time() == datetime.time():
-            return Converted(*_date_spellings(value))
-        times = _time_spellings(value.time())
-        return Converted(*(f"{day} {time}" for day in _date_spellings(value) for time in times))
-    if isinstance(value, datetime.date):
-        return Converted(*_date_spellings(value))
-    if isinstance(value, datetime.time):
-        return Converted(*_time_spellings(value))
-    if isinstance(value, datetime.timedelta):
-        hours, minutes = divmod(int(value.total_seconds()) // 60, 60)
-        return Converted(str(value) if value.seconds % 60 else f"{hours}:{minutes:02}")
-    return _unguard(str(value).replace("_x000D_", "").strip())
-
-
-def _number_spellings(number: float, style: str) -> list[str]:
-    if "%" in style:
-        return [f"{number * 100:.15g}%"]
-    shortest = str(number) if isinstance(number, int) else f"{number:.15g}"
-    padded = shortest.zfill(len(style)) if re.fullmatch("0{2,30}", style) else shortest
-    return [padded, f"{number:,.15g}", f"{number:.2f}", f"{number:,.2f}", f"{number:.1f}"]
-
-
-def _date_spellings(date: datetime.date) -> list[str]:
-    year, month, day = date.year, date.month, date.day
-    name = _MONTHS.split()[month - 1]
-    words = [f"{n} {day}" for n in (name, name[:3])] + [f"{day} {n}" for n in (name, name[:3])]
-    digits = [f"{month}/{day}", f"{day}/{month}", f"{month:02}/{day:02}", f"{day:02}/{month:02}"]
-    return [  # with the year first, so that the longest wins
-        f"{year}-{month:02}-{day:02}",
-        f"{year}/{month}/{day}",
-        f"{year}年{month}月{day}日",
-        *(f"{start}{gap}{year}" for start in words for gap in (" ", ", ")),
-        *(f"{start}/{year}" for start in digits),
-        *words,
-        *digits,
-        f"{month}月{day}日",
-    ]
-
-
-def _time_spellings(time: datetime.time) -> list[str]:
-    rest = f":{time.minute:02}" + (f":{time.second:02}" if time.second else "")
-    hour, half = time.hour % 12 or 12, "am" if time.hour < 12 else "pm"
-    whole = [f"{hour} {half}"] if rest == ":00" else []
-    return [f"{time.hour}{rest}", f"{time.hour:02}{rest}", f"{hour}{rest} {half}", *whole]
+    return converted(value, style) or _clean(str(value).replace("_x000D_", ""))
 
 
 def _check_size(size: int, limit: int, unit: str, path: Path) -> None:

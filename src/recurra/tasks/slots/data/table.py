@@ -5,14 +5,12 @@ have a column each, whose values are then found in the sentence.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
 from recurra.tasks.slots.data.collector import PARTITIONS, Collector, align
-from recurra.tasks.slots.data.dataset import DataError, ReadOptions, Span
+from recurra.tasks.slots.data.dataset import DataError, ReadOptions
 from recurra.tasks.slots.data.markup import (
     COLON_MARK,
     LINK_MARK,
@@ -21,10 +19,11 @@ from recurra.tasks.slots.data.markup import (
     parse_escaped,
     parse_markup,
 )
+from recurra.tasks.slots.data.slot_columns import Sentence, place_slots
+from recurra.text.cell_formats import Converted
 from recurra.text.files import TextFile, quote
 from recurra.text.tables import (
     Broken,
-    Converted,
     HeaderNames,
     Row,
     delimited_rows,
@@ -33,16 +32,11 @@ from recurra.text.tables import (
     header_key,
     workbook_rows,
 )
-from recurra.text.tokens import MAX_CHARACTERS, tokenize
 
 _MAX_COLUMNS = 1000
-_MAX_VALUES = 200
 _SAMPLE = 200  # filled cells that decide whether a column is a slot
 
-_NOTHING = ("n/a", "na", "none", "null", "nan", "无", "無")
 _SPACED_COLON = re.compile(r"\[[\w./#-]++ : ")
-
-_Place = tuple[int, int]
 
 
 def _names(singular: str, others: str) -> frozenset[str]:
@@ -148,7 +142,7 @@ def _add_row(row: Row, columns: _Columns, has_links: bool, collector: Collector)
     if (aligned := align(text, spans, raw := str(row.cell(columns.raw)))) is not None:
         text, spans = raw, aligned
     if cells := [(slot, row.cell(n)) for n, slot in columns.slots.items() if row.cell(n)]:
-        spans = _place_slots(_Sentence(text), spans, cells, source)
+        spans = place_slots(Sentence(text), spans, cells, source)
     confidence = _confidence(row.cell(columns.confidence))
     partition = row.cell(columns.partition)
     collector.add(text, str(intent), spans, source, partition, confidence, states_slots=False)
@@ -300,11 +294,11 @@ class _Table:
         for column in filter(self._header.cell, self.free):
             found = whole = tried = 0
             for row in self._filled[column][:_SAMPLE]:
-                sentence = _Sentence(row.cell(text))
+                sentence = Sentence(row.cell(text))
                 if values := sentence.values(row.cells[column]):
                     tried += 1
                     found += bool(sentence.places(values[0]))
-                    whole += bool(_Sentence(values[0]).places(sentence.text))
+                    whole += bool(Sentence(values[0]).places(sentence.text))
             is_copy = self._is_full(column) and 2 * whole > found
             if found and 2 * found >= tried and not is_copy:
                 slots.append(column)
@@ -323,92 +317,3 @@ class _Table:
             shared = sum(block.size for block in blocks if block.size > 1 or not cell.isascii())
             echoes += shared > 0.8 * len(sentence)
         return 2 * echoes >= len(rows)
-
-
-# Where the values of slot columns stand in the sentence
-
-
-class _Sentence:
-    """A text in which values are found as whole tokens, in any letter case and spacing."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        tokens = tokenize(text[:MAX_CHARACTERS])
-        self._tokens = tokens
-        self._words = [token.word for token in tokens]
-
-    def places(self, value: str) -> list[_Place]:
-        spellings = value.spellings if isinstance(value, Converted) else (value,)
-        found = [place for spelling in dict.fromkeys(spellings) for place in self._find(spelling)]
-        if len(spellings) == 1:
-            return found
-        longest: list[_Place] = []  # `9:30 pm`, not the `9:30` in it
-        for start, end in sorted(found, key=lambda place: (place[0], -place[1])):
-            if not longest or end > longest[-1][1]:
-                longest.append((start, end))
-        return longest
-
-    def values(self, cell: str) -> list[str]:
-        """The values that a cell holds: none, itself, or those of a list."""
-        if not cell.strip("-–—/") or (cell.casefold() in _NOTHING and not self.places(cell)):
-            return []
-        if self.places(cell):
-            return [cell]
-        for separators in ("[|｜\n]", "[;；]", "[,，、]"):
-            parts = [part.strip() for part in re.split(separators, cell)]
-            if 1 < len(parts) <= _MAX_VALUES and all(
-                self.places(part) for part in set(parts) if part
-            ):
-                return [part for part in parts if part]
-        return [cell]
-
-    def _find(self, value: str) -> list[_Place]:
-        words = [token.word for token in tokenize(value[:MAX_CHARACTERS])]
-        return [
-            (self._tokens[first].start, self._tokens[first + len(words) - 1].end)
-            for first, word in enumerate(self._words if words else ())
-            if word == words[0] and self._words[first : first + len(words)] == words
-        ]
-
-
-def _place_slots(
-    sentence: _Sentence, marked: list[Span], cells: Iterable[tuple[str, str]], source: str
-) -> list[Span]:
-    """The marked spans, and one for each value in the `(slot, cell)` pairs. It never guesses."""
-    wanted = Counter((slot, value) for slot, cell in cells for value in sentence.values(cell))
-    if len(wanted) > _MAX_VALUES:
-        raise DataError(f"{source}: the row is over the limit of {_MAX_VALUES} values. Split it.")
-    spans = list(marked)
-    places = {}
-    for slot, value in wanted:
-        if not (found := sentence.places(value)):
-            raise DataError(_missing(slot, value, sentence.text, source))
-        if not any(span.slot == slot and (span.start, span.end) in found for span in marked):
-            places[slot, value] = found
-    # A value with one place settles others: `York` is not the one in `New York`.
-    taken = {offset for span in spans for offset in range(span.start, span.end)}
-    while places:
-        for key, found in places.items():
-            free = [(a, b) for a, b in found if taken.isdisjoint(range(a, b))]
-            if len(free) <= wanted[key]:
-                spans += (Span(key[0], *place) for place in free or found[:1])
-                taken.update(offset for place in free for offset in range(*place))
-                del places[key]
-                break
-        else:
-            slot, value = next(iter(places))
-            raise DataError(
-                f"{source}: {quote(value)}, in the column {quote(slot)}, stands more than once in "
-                f"{quote(sentence.text)}. Mark the right one in the text, as [text](slot)."
-            )
-    return spans
-
-
-def _missing(slot: str, value: str, text: str, source: str) -> str:
-    advice = "Write it as the text does, or name the real slot columns with --slot-column."
-    if isinstance(value, Converted):
-        advice = "The spreadsheet may have rewritten it: format the column as Text, and retype it."
-    return (
-        f"{source}: expected to find {quote(str(value))}, from the column {quote(slot)}, as whole "
-        f"words in {quote(text)}. {advice}"
-    )
