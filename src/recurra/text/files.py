@@ -119,7 +119,8 @@ def quote(value: object) -> str:
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**18):
         return repr(value)
     names = {dict: "an object", list: "a list", int: "a huge number"}
-    return names.get(type(value), f"a {type(value).__name__}")
+    known = (name for kind, name in names.items() if isinstance(value, kind))
+    return next(known, f"a {type(value).__name__}")
 
 
 def printable(text: str) -> str:

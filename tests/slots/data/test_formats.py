@@ -8,7 +8,7 @@ import yaml
 from recurra.tasks.slots.data import DataError, Example, Span, read
 from support.corpora import CORPORA, needs_corpora
 
-KNOWN = "Recurra reads JSON Lines, Rasa YAML and JSON, Snips JSON, CoNLL columns, tables"
+KNOWN = "Recurra reads tables with a header"
 JSON = '{"text": "hi", "intent": "a"}\n'
 YAML = "nlu:\n- intent: a\n  examples: |\n    - hi\n"
 
@@ -95,8 +95,18 @@ def test_an_unknown_format_names_the_known_ones(load, name, content):
     ("name", "content", "advice"),
     [
         ("a.xls", b"\xd0\xcf", "Save it as .xlsx or CSV"),
-        ("a.yml", "type: intent\nname: a\nutterances: [hi]\n", "snips-nlu generate-dataset"),
-        ("a.json", '{\n"a": 1}', "but the keys are 'a'"),
+        ("a.json", '{"interactionModel": {"languageModel": {}}}', "not read Alexa's"),
+        ("a.json", '{"resource": {"intents": [{"sampleUtterances": ["a"]}]}}', "Amazon Lex"),
+        ("a.json", '{"intents": [{"intent": "a", "examples": [{"text": "b"}]}]}', "Watson"),
+        ("en.json", '{"trainingPhrases": [{"parts": [{"text": "a"}]}]}', "Dialogflow CX"),
+        ("a.json", '[{"id": 0, "paragraphs": [{"sentences": []}]}]', "spaCy 2"),
+        ("a.yaml", "intents:\n  On:\n    data:\n      - sentences:\n        - on {a}\n", "hassil"),
+        ("sentences.ini", "[On]\nturn on [the] (lamp | fan){name}\n", "Rhasspy"),
+        ("a.py", 'DATA = [\n  ("Oslo", {"entities": [(0, 4, "city")]}),\n]', "json.dump"),
+        ("a.lu", "# book\n- to {@city=Oslo}\n", "LUIS's .lu"),
+        ("a.parquet", b"PAR1\xff", "to_json"),
+        ("a.json", '{"luis_schema_version": "1.3.0", "utterances": []}', "LUIS's schema 1"),
+        ("a.json", '{\n"a": 1}', "its keys are 'a'"),
     ],
 )
 def test_a_near_format_says_how_to_convert_it(load, name, content, advice):

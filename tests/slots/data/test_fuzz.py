@@ -1,5 +1,6 @@
 """Whatever a file holds, it gives well-formed examples or a `DataError`."""
 
+import copy
 import io
 import json
 import os
@@ -11,6 +12,7 @@ import pytest
 
 from recurra.tasks.slots.data import DataError, Example, Span
 from recurra.tasks.slots.data import check as report
+from support.exports import DOCUMENTS, PHRASES
 
 ROUNDS = int(os.environ.get("RECURRA_FUZZ_ROUNDS", "400"))
 
@@ -51,6 +53,16 @@ SAMPLES = {
     "snips.json": """{"intents": {"a": {"utterances": [{"data": [{"text": "to "},
 {"text": "Oslo", "entity": "c", "slot_name": "to"}]}]}},
 "entities": {"c": {"data": [{"value": "v", "synonyms": ["w"]}]}, "snips/number": {}}}""",
+    "snips.yaml": """type: intent
+name: a
+slots: [{name: to, entity: c}]
+utterances:
+- to [to](Oslo) on [day:snips/date](Friday) or [to]
+---
+type: entity
+name: c
+values: [v, [w, x]]
+""",
     "xsid.conll": """# text = 去北京
 # details = [{"role": "r"}]
 1\t去\ta\tO
@@ -117,6 +129,70 @@ def test_damaged_files(load, load_folder, kind):
             assert refusals[-1] in report("f" if kind == "folder" else kind).errors
     assert 0 < len(refusals) < ROUNDS
     assert all(message.isprintable() and len(message) < 800 for message in refusals)
+
+
+VALUES = [
+    None,
+    True,
+    -1,
+    2,
+    1.5,
+    10**30,
+    "",
+    " ",
+    "O",
+    "\x1b",
+    "\ud800",
+    [],
+    {},
+    [[]],
+    [{}],
+    [None],
+]
+
+
+def parts_of(value):
+    """Each list or object, with each of its keys."""
+    keys = value if isinstance(value, dict) else range(len(value)) if type(value) is list else ()
+    return [part for key in keys for part in ((value, key), *parts_of(value[key]))]
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_exports_with_wrong_parts(load, name):
+    """Damaged bytes are seldom JSON, so these get past the parser and into the readers."""
+    generator = random.Random(0)
+    refusals = []
+    for _ in range(ROUNDS // 8):
+        parts = parts_of(document := json.loads(json.dumps(DOCUMENTS[name])))
+        (owner, key), (other, other_key) = generator.choices(parts, k=2)
+        owner[key] = copy.deepcopy(generator.choice([*VALUES, *[other[other_key]] * 8]))
+        if isinstance(owner, dict) and generator.random() < 0.2:
+            owner[generator.choice(["\x1b", str(other_key)])] = owner.pop(key)
+        try:
+            check(load(name, json.dumps(document, indent=1)))
+        except DataError as error:
+            refusals.append(str(error))
+    assert 0 < len(refusals) < ROUNDS // 8
+    for message in refusals:
+        assert message.startswith((f"{name}:", "Found no examples"))
+        assert message.isprintable()
+        assert "_Object" not in message
+
+
+def test_damaged_zips(load):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("intents/a_usersays_en.json", json.dumps(PHRASES))
+    generator = random.Random(0)
+    refusals = []
+    for _ in range(ROUNDS // 2):
+        data = bytearray(saved.getvalue())
+        data[generator.randrange(len(data))] = generator.randrange(256)
+        try:
+            check(load("a.zip", bytes(data)))
+        except DataError as error:
+            refusals.append(str(error))
+    assert 0 < len(refusals) < ROUNDS // 2
+    assert all(message.isprintable() for message in refusals)
 
 
 def test_damaged_workbooks(load):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 
 import pytest
 
@@ -15,6 +16,7 @@ MARKS = {
     "conll/de.valid.conll": ("^# id = ", r"\tB-[^\t]*$"),
     "conll/zh.valid.conll": ("^# id = ", r"\tB-"),
     "conll/wnut17train.conll": (r"^\t?\n", r"\tB-"),
+    "luis/HomeAutomation.json": ('"text"', '"startPos"'),
     "massive/en-US.jsonl": ('"utt"', " : "),
     "massive/zh-CN.jsonl": ('"utt"', " : "),
     "rasa/demo-rasa.json": ('"text"', '"entity"'),
@@ -36,6 +38,15 @@ def test_no_example_or_slot_is_lost(name):
     examples = read(path).examples
     counts = [len(re.findall(mark, text, re.MULTILINE)) for mark in MARKS[name]]
     assert [len(examples), sum(len(example.slots) for example in examples)] == counts
+
+
+def test_an_agent_loses_no_phrase_or_slot():
+    path = CORPORA / "formats" / "dialogflow" / "BikeShopAgent.zip"
+    with zipfile.ZipFile(path) as archive:
+        text = b"".join(archive.read(name) for name in archive.namelist() if "_usersays" in name)
+    examples = read(path).examples
+    assert len(examples) == text.count(b'"isTemplate"')
+    assert sum(len(example.slots) for example in examples) == text.count(b'"alias"')
 
 
 @pytest.mark.parametrize(("locale", "corpus"), [("en-US", "en"), ("zh-CN", "zh")])

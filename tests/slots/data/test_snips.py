@@ -1,6 +1,8 @@
 import json
 
-from recurra.tasks.slots.data import Example, Span
+import pytest
+
+from recurra.tasks.slots.data import DataError, Example, Span
 
 
 def snips(*utterances, **entities):
@@ -42,3 +44,51 @@ def test_a_snips_benchmark_file(load):
     assert load("a.json", content).examples == (
         Example("play Rain", "Play", (Span("track", 5, 9),)),
     )
+
+
+YAML = """\
+type: intent
+name: Go
+slots:
+  - {name: to, entity: city}
+utterances:
+  - "[from:city](Oslo) to [to](NYC) on [day:snips/date](Friday)"
+  - to [to] on [day]
+  - to [to]
+  - for [stay:snips/duration]
+---
+type: entity
+name: city
+automatically_extensible: no
+values:
+  - Bern
+  - [New York, NYC]
+"""
+
+
+def test_snips_yaml_fills_bare_slots_from_their_entities(load):
+    data = load("a.yaml", YAML)
+    assert data.examples == (
+        Example(
+            "Oslo to NYC on Friday",
+            "Go",
+            (Span("from", 0, 4), Span("to", 8, 11), Span("day", 15, 21)),
+        ),
+        Example("to Bern on Friday", "Go", (Span("to", 3, 7), Span("day", 11, 17))),
+        Example("to New York", "Go", (Span("to", 3, 11),)),
+    )
+    assert (data.entity_of("from"), data.entity_of("to")) == ("city", "city")
+    assert (data.kinds["day"], data.entity_synonyms["city"]["nyc"]) == ("date", "New York")
+    assert any(notice.startswith("a.yaml:9: skipped an utterance") for notice in data.notices)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("to [to](Oslo", r"expected \[slot:entity\]\(text\)"),
+        ("[to]", "expected text, but got a list"),
+    ],
+)
+def test_a_mistake_in_snips_yaml_names_its_line(load, line, message):
+    with pytest.raises(DataError, match=f"^a.yaml:4: {message}"):
+        load("a.yaml", f"type: intent\nname: Go\nutterances:\n- {line}\n")

@@ -23,6 +23,7 @@ from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.text.files import (
     TextFile,
     TextFileError,
+    decode,
     printable,
     quote,
     read_standard_input,
@@ -74,11 +75,13 @@ class Collector:
         self._starts.append(len(self.examples))
         return new
 
-    def open(self, path: Path) -> TextFile:
-        """Read a file's text, and keep what there is to say about its encoding."""
+    def open(self, path: Path, data: bytes | None = None) -> TextFile:
+        """Read a file's text, or decode its `data`, and keep what there is to say about that."""
         encoding = self.options.get("encoding")
         try:
-            if str(path) == "-":
+            if data is not None:
+                file = decode(data, str(path), encoding=encoding)
+            elif str(path) == "-":
                 file = read_standard_input(encoding=encoding)
             else:
                 file = read_text(path, encoding=encoding)
@@ -107,6 +110,10 @@ class Collector:
             notice = f"{source}: {what}" + (f": {detail}" if detail else "")
             self._notes.setdefault(what, []).append(notice)
         self._counts[what] += 1
+
+    def first_skip(self) -> str | None:
+        """The first notice of something skipped, to explain why there are no examples."""
+        return next((f"{n[0]}." for what, n in self._notes.items() if "skipped" in what), None)
 
     def tell(self, source: str, message: str) -> None:
         """Give a notice that is never merged with others."""
@@ -200,6 +207,9 @@ class Collector:
 
     def entity_of(self, slot: str) -> str:
         return self._entities.get(slot, slot)
+
+    def values_of(self, entity: str) -> list[str]:
+        return list(self._lookups.get(entity, ()))
 
     def slot_names(self) -> set[str]:
         return {span.slot for example in self.examples for span in example.slots}

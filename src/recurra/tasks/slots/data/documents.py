@@ -16,7 +16,7 @@ from typing import Any, Self
 import yaml
 
 from recurra.tasks.slots.data.dataset import DataError
-from recurra.text.files import TextFile, quote
+from recurra.text.files import TextFile, printable, quote
 
 _LARGEST = 2**53
 
@@ -48,11 +48,21 @@ class Fields:
         if len(self._fields) < len(value):
             raise DataError(f"{source}: {what} has one key in two spellings. Remove one.")
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
     def keys(self) -> list[str]:
         return list(self._fields)
 
     def get(self, key: str) -> object:
         return self._fields.get(key)
+
+    def has(self, *keys: str) -> bool:
+        return all(self.get(key) is not None for key in keys)
+
+    def has_key(self, key: str) -> bool:
+        """Whether the key is there, even with null."""
+        return key in self._fields
 
     def string(self, key: str) -> str:
         value = self.get(key)
@@ -97,15 +107,22 @@ class Fields:
             raise self._wrong(key, "an object")
         return value or {}
 
+    def part(self, key: str) -> "Fields":
+        """An optional object whose keys are the format's."""
+        return fields_of(self.mapping(key), f'"{printable(key[:60])}"', self.source)
+
+    def objects(self, key: str, what: str) -> "list[Fields]":
+        """An optional list of such objects."""
+        return [fields_of(item, what, self.source) for item in self.items(key)]
+
     def _wrong(self, key: str, expected: str) -> DataError:
         if key in self._fields:
             got = f"got {quote(self.get(key))}"
         else:
             keys = ", ".join(map(quote, self.keys()[:8]))
             got = f"it has no such key, only {keys}" if keys else "it is empty"
-        return DataError(
-            f'{self.source}: expected "{key}" in {self._what} to be {expected}, but {got}.'
-        )
+        where = f'"{printable(key[:60])}" in {self._what}'
+        return DataError(f"{self.source}: expected {where} to be {expected}, but {got}.")
 
 
 def parse_json(line: str, start: int, source: str, advice: str) -> tuple[object, int]:

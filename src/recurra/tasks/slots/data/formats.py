@@ -2,7 +2,7 @@
 
 A reader maps one format onto the `Collector`, which does the checking. To add a format, write its
 reader and give it a row in `_TEXT_FORMATS` or `_JSON_FORMATS` below, or, if it has one object for
-each example, in `records._SHAPES`.
+each example, a layout in `layouts` or a row in `records._SHAPES`.
 """
 
 import os
@@ -11,7 +11,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Unpack
 
-from recurra.tasks.slots.data import conll, rasa, rasa_project, records, snips, table
+from recurra.tasks.slots.data import (
+    archives,
+    conll,
+    dialogflow,
+    luis,
+    rasa,
+    rasa_project,
+    records,
+    snips,
+    table,
+    unread,
+)
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Dataset, ReadOptions, StrPath
 from recurra.tasks.slots.data.documents import JsonDocument
@@ -21,15 +32,16 @@ from recurra.text.files import TextFile, quote
 Reader = Callable[[TextFile, Collector], None]
 
 _KNOWN = (
-    "Recurra reads JSON Lines, Rasa YAML and JSON, Snips JSON, CoNLL columns, tables with a header "
-    "(.csv, .tsv, .xlsx), Rasa projects, and folders with seq.in, seq.out and label."
+    "Recurra reads tables with a header (.csv, .tsv, .xlsx), JSON Lines, CoNLL columns, folders "
+    "with seq.in and seq.out, and the data of Rasa, Snips, LUIS, CLU, Dialogflow, doccano, Label "
+    "Studio, Hugging Face and spaCy."
 )
-_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_NOT_TEXT = (".docx", ".pdf", ".zip", ".gz", ".parquet", ".recurra")
+_NOT_TEXT = (".docx", ".pdf", ".gz", ".recurra")
+_WORKBOOKS = (".xlsx", ".xlsm")
 
-_JSON_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+[{\]])')
-# A first line that is a whole object starts JSON Lines, unless it has a key of `_JSON_FORMATS`.
-_JSON_LINE = re.compile(r'\s*+\{(?![^\n]*"(?:rasa_nlu_data|utterances|data)"\s*+:\s*+[\[{]).*\}')
+_JSON_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{\]]|\[?\s*+"))')
+# A first line that is a whole record, with more after it, starts JSON Lines.
+_JSON_LINES = re.compile(r'\s*+(?:\{.*\}|\[ *+".*\])[ \t]*+\n\s*+[^\s,\]}]')
 
 
 def read(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> Dataset:
@@ -51,7 +63,8 @@ def collect(paths: StrPath | Iterable[StrPath], collector: Collector) -> Dataset
         read_lookups(collector)
     elif not collector.errors:
         where = ", ".join(map(str, given)) or "an empty list of paths"
-        collector.fail(DataError(f"Found no examples in {where}. {_KNOWN}"))
+        why = collector.first_skip() or _KNOWN
+        collector.fail(DataError(f"Found no examples in {where}. {why}"))
     return collector.finish()
 
 
@@ -76,7 +89,10 @@ def _read_folder(folder: Path, collector: Collector) -> None:
         for path in files:
             _read_path(path, collector)
         rasa_project.read_settings(folder, collector)
+    elif dialogflow.is_agent(files := dialogflow.files_of(folder)):
+        dialogflow.read_agent(filter(collector.first_visit, files), collector.open, collector)
     else:
+        unread.refuse_by_members(folder, folder.glob("intents/*/*/*.json"))
         # Reading everything in it would mix test files into the training data.
         inside = [str(part.parent) for part in sorted(folder.glob("*/seq.in"))[:8]]
         advice = f"Name one of {', '.join(inside)}." if inside else "Name the files inside it."
@@ -85,14 +101,42 @@ def _read_folder(folder: Path, collector: Collector) -> None:
 
 def _read_file(path: Path, collector: Collector) -> None:
     suffix = path.suffix.lower()
+    unread.refuse_by_name(path)
     if suffix in _NOT_TEXT:
         raise DataError(f"{path}: not in a known format. {_KNOWN}")
-    if suffix in _OTHER_SPREADSHEETS:
-        raise DataError(f"{path}: Recurra does not read {suffix} files. Save it as .xlsx or CSV.")
-    if suffix in (".xlsx", ".xlsm") or _is_zip(path):
+    if suffix in _WORKBOOKS:
         table.read_workbook(path, collector)
-        return
-    file = _without_fence(collector.open(path))
+    elif suffix == ".zip" or archives.is_zip(path):
+        _read_zip(path, collector)
+    else:
+        _read_text(collector.open(path), collector)
+
+
+def _read_zip(path: Path, collector: Collector) -> None:
+    members = archives.members(path)
+
+    def open_member(member: Path) -> TextFile:
+        return collector.open(member, members[member])
+
+    if path / "[Content_Types].xml" in members:
+        table.read_workbook(path, collector)
+    elif dialogflow.is_agent(members):
+        dialogflow.read_agent(members, open_member, collector)
+    elif len(filled := [member for member in members if members[member].strip()]) == 1:
+        unread.refuse_by_name(filled[0])
+        _read_text(open_member(filled[0]), collector)  # doccano zips its exports.
+    else:
+        unread.refuse_by_members(path, members)
+        # Reading everything in it would mix test files into the training data.
+        names = ", ".join(quote(member.name) for member in filled[:6]) or "nothing"
+        raise DataError(
+            f"{path}: expected a Dialogflow agent or one file in the zip, but it holds {names}. "
+            "Unpack it, and name the files or the folder."
+        )
+
+
+def _read_text(file: TextFile, collector: Collector) -> None:
+    file = _without_fence(file)
     if file.text.strip():
         _choose_reader(file, collector.options)(file, collector)
 
@@ -106,13 +150,6 @@ def _without_fence(file: TextFile) -> TextFile:
     return file
 
 
-def _is_zip(path: Path) -> bool:
-    if not path.is_file():  # A pipe can be read only once.
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PK\3\4"
-
-
 def _choose_reader(file: TextFile, options: ReadOptions) -> Reader:
     for matches, reader in _TEXT_FORMATS:
         if matches(file):
@@ -124,7 +161,7 @@ def _choose_reader(file: TextFile, options: ReadOptions) -> Reader:
 
 
 def _read_json(file: TextFile, collector: Collector) -> None:
-    if _JSON_LINE.match(file.text):
+    if _JSON_LINES.match(file.text):
         records.read_json_lines(file, collector)
         return
     document = JsonDocument.parse(file)
@@ -133,10 +170,7 @@ def _read_json(file: TextFile, collector: Collector) -> None:
             reader(document, collector)
             return
     keys = ", ".join(map(quote, document.fields.keys()[:8])) or "none"
-    raise DataError(
-        f'{document.source}: expected Rasa\'s "rasa_nlu_data", Snips\' "intents" or a list of '
-        f"examples, but the keys are {keys}. Write the examples as JSON Lines."
-    )
+    raise DataError(f"{document.source}: not in a known format: its keys are {keys}. {_KNOWN}")
 
 
 def _suffix(file: TextFile) -> str:
@@ -152,7 +186,7 @@ def _has_line(start: str) -> Callable[[TextFile], bool]:
 
 
 def _is_json_lines(file: TextFile) -> bool:
-    return _suffix(file) in (".jsonl", ".ndjson") and not file.text.startswith("[\n")
+    return _suffix(file) in (".jsonl", ".ndjson") and not re.match(r"\s*+\[(?! *\")", file.text)
 
 
 def _is_json(file: TextFile) -> bool:
@@ -161,9 +195,11 @@ def _is_json(file: TextFile) -> bool:
 
 # In each table, the first row that matches gives the reader.
 _TEXT_FORMATS: tuple[tuple[Callable[[TextFile], bool], Reader], ...] = (
+    (_is_json_lines, records.read_json_lines),
+    (unread.matches, unread.refuse),
+    (_has_line(snips.YAML_MARK), snips.read_yaml),
     (_named(".yml", ".yaml"), rasa.read_yaml),
     (_named(".conll", ".bio", ".iob", ".iob2", ".bmes", ".bioes"), conll.read_conll),
-    (_is_json_lines, records.read_json_lines),
     (_is_json, _read_json),
     (_named(".csv"), table.read_delimited),
     (_has_line("nlu *:"), rasa.read_yaml),
@@ -171,9 +207,13 @@ _TEXT_FORMATS: tuple[tuple[Callable[[TextFile], bool], Reader], ...] = (
     (conll.looks_like_conll, conll.read_conll),
 )
 _JSON_FORMATS = (
+    (dialogflow.is_file, dialogflow.read_file),
     (records.is_record_list, records.read_records),
     (rasa.is_json, rasa.read_json),
-    (snips.is_dataset, snips.read_dataset),
+    (luis.is_app, luis.read_app),
+    (luis.is_project, luis.read_project),
     (records.is_one_record, records.read_records),
+    (snips.is_dataset, snips.read_dataset),
     (snips.is_benchmark, snips.read_benchmark),
+    (records.is_wrapped, records.read_records),
 )

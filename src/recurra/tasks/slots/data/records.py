@@ -1,15 +1,19 @@
 """One object an example: JSON Lines, JSON lists and Python dicts.
 
-An object is in Recurra's own shape, unless a row of `_SHAPES` recognises it.
+An object has a text, an intent and slots: in Recurra's own layout, in one of `layouts`, or as tags.
+One that is built otherwise has a row in `_SHAPES`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import cast, get_args
+from pathlib import Path
+from typing import Any, TypeGuard, cast, get_args
 
+from recurra.tasks.slots.data import huggingface, label_studio, layouts
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Kind, Span
 from recurra.tasks.slots.data.documents import Fields, JsonDocument, parse_json, source_of
+from recurra.tasks.slots.data.huggingface import ClassNames
 from recurra.tasks.slots.data.markup import parse_colon_markup
 from recurra.text.files import TextFile, quote
 
@@ -24,42 +28,43 @@ _EXAMPLE_KEYS |= {"confidence", "ranking", "in_scope", "tokens"}
 _SHARED_KEYS = {"synonyms", "lookups", "regexes", "slots", "fallback"}
 _SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
 
-# Other tools' names for the labels. To pass over one would be to train without its labels.
-_MISTAKEN_KEYS = {
-    "slots": ("slot", "entities", "spans", "labels", "tags", "annotations"),
-    "intent": ("intents", "intent_name", "label", "category"),
-}
+# doccano had `data` for a while.
+_TEXT_KEYS = ("text", "data", "sentence", "utterance", "query", "content")
+_WRAPPERS = ("annotations", "data", "examples", "utterances")
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
 def from_dicts(records: Iterable[Mapping[str, object] | Example]) -> Dataset:
     """Check examples made in Python: dicts in the shape of a JSON line, or `Example`s."""
     collector = Collector()
+    names = ClassNames(None, collector)
     for number, record in enumerate(records, 1):
         source = f"example {number}"
         if isinstance(record, Example):
             fields = asdict(record)
             if not fields.pop("labelled") and not record.slots:
                 del fields["slots"]
-            _add_record(fields, record.source or source, collector)
+            _add_record(fields, record.source or source, names, collector)
         else:
-            _add_record(record, source, collector)
+            _add_record(record, source, names, collector)
     return collector.finish()
 
 
 def read_json_lines(file: TextFile, collector: Collector) -> None:
+    names = ClassNames(Path(file.name), collector)
     for number, padded in enumerate(file.lines(), 1):
         # Files joined with `cat` keep each part's byte order mark.
         if line := padded.removeprefix("\ufeff").strip():
             source = f"{file.name}:{number}"
             with collector.recovering():
-                _add_record(_parse_line(line, source), source, collector)
+                _add_record(_parse_line(line, source), source, names, collector)
 
 
 def _parse_line(line: str, source: str) -> object:
     record, end = parse_json(line, 0, source, _ADVICE)
     if end < len(line):
         raise DataError(f"{source}: {quote(line[end:])} follows the JSON value. {_ADVICE}")
-    if isinstance(record, list):
+    if isinstance(record, list) and not _is_pair(record):
         raise DataError(f"{source}: expected an object, but got a list. {_ADVICE}")
     return record
 
@@ -69,38 +74,135 @@ def is_record_list(document: JsonDocument) -> bool:
 
 
 def is_one_record(document: JsonDocument) -> bool:
-    return isinstance(document.fields.get("text"), str)
+    fields = document.fields
+    texts = (fields.get(key) for key in _TEXT_KEYS)
+    tokens = any(map(fields.get, huggingface.TOKEN_KEYS))
+    return tokens or any(isinstance(t, str) for t in texts) or any(m(fields) for m, _ in _SHAPES)
+
+
+def is_wrapped(document: JsonDocument) -> bool:
+    return any(document.fields.get(key) for key in _WRAPPERS) and bool(_records(document))
 
 
 def read_records(document: JsonDocument, collector: Collector) -> None:
-    for record in document.root if isinstance(document.root, list) else [document.root]:
+    names = ClassNames(Path(document.name), collector)
+    for record in _records(document):
+        # A pair's place is that of its object.
+        source = source_of(record[1] if _is_pair(record) else record, document.source)
         with collector.recovering():
-            _add_record(record, source_of(record, document.source), collector)
+            _add_record(record, source, names, collector)
 
 
-def _add_record(record: object, source: str, collector: Collector) -> None:
-    fields = Fields(record, "an example", source)
-    add = next((add for matches, add in _SHAPES if matches(fields)), _add_example)
-    add(fields, collector)
+def _records(document: JsonDocument) -> list[Any]:
+    if isinstance(document.root, list) and not _is_pair(document.root):
+        return document.root
+    if _is_pair(document.root) or is_one_record(document):
+        return [document.root]
+    lists = (items for key in _WRAPPERS if isinstance(items := document.fields.get(key), list))
+    # The NER Annotator for spaCy writes null for a sentence that was skipped.
+    return [item for item in next(lists, []) if item is not None]
 
 
-def _add_example(fields: Fields, collector: Collector) -> None:
-    source = fields.source
-    text = fields.string("text")
-    keys = fields.keys()
-    for right, mistaken in _MISTAKEN_KEYS.items():
-        if right not in keys and (wrong := next(filter(fields.get, mistaken), None)):
-            raise DataError(
-                f'{source}: expected the key "{right}", but got "{wrong}". Rename it, or add '
-                f'"{right}": null if it means something else.'
-            )
-    _note_unused(keys, _EXAMPLE_KEYS, source, collector)
-    slots = [_span(slot, text, source, collector) for slot in fields.items("slots")]
-    intent, partition = fields.label("intent"), fields.label("partition")
-    confidence, stated = _lowest_confidence(fields), fields.get("slots") is not None
+def _is_pair(record: object) -> TypeGuard[Sequence[Any]]:
+    """spaCy's `[text, {"entities": ...}]`."""
+    return (
+        isinstance(record, list | tuple)
+        and len(record) == 2
+        and isinstance(record[0], str)
+        and isinstance(record[1], Mapping)
+    )
+
+
+def _flat(record: object) -> object:
+    """The record as one object, with its labels at the top."""
+    if _is_pair(record):
+        none: dict[str, object] = {"slots": []} if record[1].get("entities") == [] else {}
+        return {**record[1], "text": record[0], **none}
+    if isinstance(record, Mapping) and isinstance(both := record.get("label"), Mapping):
+        return {**record, **both, "label": None} if both.keys() == {"cats", "entities"} else record
+    return record
+
+
+def _add_record(record: object, source: str, names: ClassNames, collector: Collector) -> None:
+    fields = Fields(_flat(record), "an example", source)
+    if add := next((add for matches, add in _SHAPES if matches(fields)), None):
+        add(fields, collector)
+        return
+    try:
+        _add_example(fields, names, collector)
+    except layouts.UnplacedError as error:
+        collector.note(source, "skipped an example with a value that its text lacks", str(error))
+
+
+def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> None:
+    source, text_key = fields.source, _text_key(fields, collector)
+    text, slots, used = _slots(fields, text_key, names, collector)
+    stated = fields.has("slots") or bool(used)
+    intent = None
+    if key := _intent_key(fields, text_key, used, collector):
+        used.add(key)
+        intent = layouts.intent(fields, key)
+        if intent and not isinstance(fields.get(key), str):
+            intent = names.of(key).get(intent, intent)
+    if isinstance(fields.get("slots"), Mapping) and (domain := fields.label("domain")):
+        used.add("domain")  # In SMP, QUERY is an intent of trains, of weather and of recipes.
+        intent = intent and f"{domain}.{intent}"
+    if not _has_own_slots(fields):
+        layouts.refuse_unread(fields, used)
+        empty = (key for key in fields if fields.get(key) in ([], {}))
+        used.update(empty, label_studio.BOOKKEEPING if used - {"intent"} else ())
+    if unused := [key for key in fields if key not in used and key != text_key]:
+        _note_unused(unused, _EXAMPLE_KEYS, source, collector)
+    partition, confidence = fields.label("partition"), _lowest_confidence(fields)
     collector.add(text, intent, slots, source, partition, confidence, states_slots=stated)
-    if fields.get(SHARED) is not None:
+    if fields.has(SHARED):
         _add_shared(Fields(fields.get(SHARED), f'"{SHARED}"', source), collector)
+
+
+def _text_key(fields: Fields, collector: Collector) -> str:
+    keys = ((collector.options.get("text_column") or "text").lower(), *_TEXT_KEYS)
+    if label_studio.is_row(fields):
+        keys += (fields.keys()[0],)
+    return next((key for key in keys if isinstance(fields.get(key), str)), "text")
+
+
+def _has_own_slots(fields: Fields) -> bool:
+    slots = fields.get("slots")
+    return isinstance(slots, list | tuple) and (
+        not slots or (isinstance(slots[0], Mapping) and "slot" in map(_plain, slots[0]))
+    )
+
+
+def _plain(key: object) -> str:
+    return str(key).strip().lower()
+
+
+def _slots(
+    fields: Fields, text_key: str, names: ClassNames, collector: Collector
+) -> tuple[str, list[Span], set[str]]:
+    """The text, its slots, and the keys that another tool's layout took for them."""
+    if not _has_own_slots(fields):
+        if found := layouts.slot_layouts(fields):
+            text = fields.string(text_key)
+            spans = [s for key, read in found.items() for s in read(fields, key, text, collector)]
+            return text, spans, set(found)
+        if key := huggingface.tags_key(fields, text_key, collector):
+            raw = fields.get(text_key)
+            typed = raw if isinstance(raw, str) else None
+            text, spans = huggingface.tagged(fields, key, typed, names, collector)
+            return text, spans, {key, *huggingface.TOKEN_KEYS}
+    text, own = fields.string(text_key), [] if fields.get("slots") == {} else fields.items("slots")
+    return text, [_span(slot, text, fields.source, collector) for slot in own], set()
+
+
+def _intent_key(fields: Fields, text_key: str, used: set[str], collector: Collector) -> str | None:
+    named = (collector.options.get("intent_column") or "intent").lower()
+    if key := next(filter(fields.has_key, (named, "intent")), None):
+        return None if key in used else key
+    keys = [key for key in layouts.INTENT_KEYS if key not in used and fields.get(key) not in _EMPTY]
+    if fields.has("id") and "annotations" not in used and fields.get("annotations"):
+        keys.append("annotations")  # doccano 1.0's classes
+    return keys[0] if keys else label_studio.choice_key(fields, text_key)
 
 
 def shared_record(data: Dataset) -> dict[str, object]:
@@ -159,7 +261,7 @@ def _add_shared(shared: Fields, collector: Collector) -> None:
 
 
 def _lowest_confidence(fields: Fields) -> float | None:
-    slots = (Fields(slot, "a slot", fields.source) for slot in fields.items("slots"))
+    slots = fields.objects("slots", "a slot") if _has_own_slots(fields) else []
     given = (part.get("confidence") for part in (fields, *slots))
     return min(
         (float(c) for c in given if isinstance(c, int | float) and 0 <= c <= 1), default=None
@@ -217,7 +319,18 @@ def _skip_failed_prediction(fields: Fields, collector: Collector) -> None:
     collector.note(fields.source, "skipped an input that could not be predicted")
 
 
+def _is_rejected(fields: Fields) -> bool:
+    return fields.get("answer") in ("reject", "ignore") and not _has_own_slots(fields)
+
+
+def _skip_rejected(fields: Fields, collector: Collector) -> None:
+    collector.note(fields.source, "skipped an example that was rejected or ignored in Prodigy")
+
+
 _SHAPES = (
+    (_is_rejected, _skip_rejected),
+    (label_studio.is_task, label_studio.add_task),
+    (label_studio.is_unannotated, label_studio.skip_row),
     (_is_massive, _add_massive),
     (_is_failed_prediction, _skip_failed_prediction),
 )
