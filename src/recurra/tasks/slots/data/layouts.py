@@ -97,7 +97,7 @@ def _objects(fields: Fields, key: str, text: str, collector: Collector) -> list[
             raise _unknown(fields, key)
         if item.has("type", "entity") and item.string("entity") in text:
             stated = item.string("entity")
-        value = item.get("value") if isinstance(item.get("value"), str) else None
+        value = item.string("value") if isinstance(item.get("value"), str) else None
         span = Span(names[0], item.integer("start"), item.integer("end"), value, item.label("role"))
         spans.append(locate(text, span, stated, item.source, collector))
     return spans

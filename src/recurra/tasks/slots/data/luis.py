@@ -107,12 +107,14 @@ def read_app(document: JsonDocument, collector: Collector) -> None:
     for model in app.objects("prebuiltentities", "a prebuilt entity"):
         models[model.string("name")] = f"builtin.{model.string('name')}"
     for model in app.objects("closedlists", "a list entity"):
-        name = models[name] = model.string("name")
+        name = model.string("name")
+        models[name] = name
         for row in model.objects("sublists", "a list's value"):
             value = row.string("canonicalform")
             add_value(name, value, [value, *row.strings("list")], row.source, collector)
     for model in app.objects("regex_entities", "a regex entity"):
-        name = models[name] = model.string("name")
+        name = model.string("name")
+        models[name] = name
         add_pattern(name, f"(?i){model.string('regexpattern')}", model.source, collector)
     for feature in filter(_is_active, app.objects("regex_features", "a regex")):
         add_pattern(feature.string("name"), feature.string("pattern"), feature.source, collector)

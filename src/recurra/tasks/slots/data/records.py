@@ -160,9 +160,9 @@ def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> Non
 
 
 def _text_key(fields: Fields, collector: Collector) -> str:
-    keys = ((collector.options.get("text_column") or "text").lower(), *_TEXT_KEYS)
+    keys = [(collector.options.get("text_column") or "text").lower(), *_TEXT_KEYS]
     if label_studio.is_row(fields):
-        keys += (fields.keys()[0],)
+        keys.append(fields.keys()[0])
     return next((key for key in keys if isinstance(fields.get(key), str)), "text")
 
 
