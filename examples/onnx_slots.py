@@ -49,8 +49,10 @@ class Tagger:
         """Read the text, and again without any value that it takes back."""
         result = self.read(text)
         rules = self.tables["corrections"]
-        found = list(corrections(rules, self.simplify(text), result["slots"])) if rules else []
-        if found:
+        for by_slot in (False, True) if rules else ():
+            found = list(corrections(rules, self.simplify(text), result["slots"], by_slot))
+            if not found:
+                break
             rest = list(text)
             for start, end in [stretch for stretches, _ in found for stretch in stretches]:
                 rest[start:end] = " " * (end - start)
@@ -58,11 +60,11 @@ class Tagger:
             names = {None, *(slot["slot"] for slot in again["slots"])}
             kept = [slot for slot in result["slots"] if rest[slot["start"]] != " "]
             if not again["text"].strip():
-                result["slots"] = []
-            elif all(replaced in names for _, replaced in found):
-                result = again | {"text": text}
-            elif all(replaced in {None, *(s["slot"] for s in kept)} for _, replaced in found):
-                result["slots"] = kept
+                return result | {"slots": []}
+            if all(replaced in names for _, replaced in found):
+                return again | {"text": text}
+            if all(replaced in {None, *(s["slot"] for s in kept)} for _, replaced in found):
+                return result | {"slots": kept}
         return result
 
     def read(self, text):
@@ -208,8 +210,11 @@ class Tagger:
         return numbers
 
 
-def corrections(rules, text, found_slots):
-    """For each correction, the stretches to blank, and the slot that must then still be found."""
+def corrections(rules, text, found_slots, by_slot):
+    """For each correction, the stretches to blank, and the slot that must then still be found.
+
+    A bare new value replaces the last value, or with `by_slot` the last one of its own slot.
+    """
     slots = []
     for slot in found_slots:
         start, end = slot["start"], slot["end"]
@@ -221,12 +226,15 @@ def corrections(rules, text, found_slots):
             if not any(slot["start"] < end and start < slot["end"] for slot in slots):
                 slots.append({"slot": None, "start": start, "end": end})
     slots.sort(key=lambda slot: slot["start"])
-    starts, latest = [0, *(slot["end"] for slot in slots)], {}
+    starts, latest, rejection, cue = [0, *(slot["end"] for slot in slots)], {}, None, None
     for number, slot in enumerate(slots):
         before, gap = starts[number], text[starts[number] : slot["start"]]
-        rejection = regex.search(rules["rejection"], gap, regex.I)
+        also = rejection and regex.search(rules["also_rejected"], gap, regex.I)
+        rejection = also or regex.search(rules["rejection"], gap, regex.I)
         found = rejection or (number and regex.search(rules["repair"], gap, regex.I))
-        if found and (cue := found["cue"].strip().lower()) not in rules["ignored_cues"]:
+        if found and not also:
+            cue = found["cue"].strip().lower()
+        if found and cue not in rules["ignored_cues"]:
             carrier = before + found.start("carrier")
             if rejection:
                 end = regex.match(rules["after_rejected"], text, regex.I, slot["end"]).end()
@@ -235,7 +243,8 @@ def corrections(rules, text, found_slots):
                 stretches = [(before + found.start("cue"), carrier), (rejected, end)]
                 yield stretches, slot["slot"] if cue in rules["weak_cues"] else None
             else:
-                old = latest.get(slot["slot"], number - 1) if found["carrier"] else number - 1
+                own_slot = found["carrier"] or by_slot
+                old = latest.get(slot["slot"], number - 1) if own_slot else number - 1
                 start = slots[old]["start"]
                 if found["carrier"]:
                     own = text[starts[old] : start]

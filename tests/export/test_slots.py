@@ -12,7 +12,7 @@ from recurra.export import ExportError, to_int8, to_onnx
 from recurra.export.onnx import program
 from support.exports import checked_session, rich_model
 from support.programs import interpreted, onnx_inputs
-from support.slot_models import ROOT, example, train, travel
+from support.slot_models import ROOT, booking_model, example, train, travel
 
 EXAMPLE = ROOT / "examples" / "onnx_slots.py"
 Tagger = runpy.run_path(EXAMPLE)["Tagger"]
@@ -66,6 +66,18 @@ def test_the_example_agrees_with_the_predictor_on_hard_texts(path):
     long = "leave new york on may 3rd " * 500
     assert_example_agrees(rich_model(), path, [*TEXTS, long])
     assert len(rich_model().predict(long).slots) > 100
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_the_example_reads_corrections_as_the_predictor_does(language, path):
+    parts = {
+        "en": "to Lima|from Bern|Quito|Friday|on Monday|, not|, no,|or|(not|)|, sorry, I mean"
+        "|I don't want to fly|instead of",
+        "zh": "去成都|从北京|西安|明天|后天|，不对，|，|不|不是|和|了|，改成",
+    }[language].split("|")
+    draw, gap = random.Random(0), " " * (language == "en")
+    texts = [gap.join(draw.choices(parts, k=draw.randint(3, 7))) for _ in range(150)]
+    assert_example_agrees(booking_model(language), path, texts)
 
 
 def test_the_metadata_gives_the_predictors_inputs_for_any_text(rich_export):

@@ -78,14 +78,20 @@ def test_a_weather_bot_still_takes_weather_questions():
             "en",
             "Don’t cancel the flight|please do not cancel it|I dont want to cancel my ticket"
             "|no need to book anything|I have a ticket to Rome, but never cancel it"
-            "|we're not cancelling the flight|keep my ticket, no refund please",
+            "|we're not cancelling the flight|keep my ticket, no refund please"
+            "|do  not\tcancel it|I don't want any refund|I don't want a flight to Lima"
+            "|I wouldn't cancel the trip|I told you not to cancel|I don't think we should cancel"
+            "|hold off cancelling my ticket|I'm not interested in cancelling my flight",
             "book a flight to Rome, I don't want a window|why don't you book me a flight to Oslo"
-            "|don't forget to book Oslo to Rome|I don't want the ticket|cancel the flight",
+            "|don't forget to book Oslo to Rome|I don't want the ticket|cancel the flight"
+            "|I don't need the ticket|don't flights leave Oslo on Monday|the booking won't cancel"
+            "|I'm not flying on Monday so cancel the flight",
         ),
         (
             "zh",
-            "别退票|先不退了|我不想退票|不要取消我的訂單|不用订票了",
-            "这张票我不要了|要不要退票|订一张去上海的票，不要高铁|去上海贵不贵|我不去悉尼了",
+            "别退票|先不退了|我不想退票|不要取消我的訂單|不用订票了|不是让你退票|不要处理退票",
+            "这张票我不要了|要不要退票|订一张去上海的票，不要高铁|去上海贵不贵|我不去悉尼了"
+            "|不如订后天去成都的票|不确定几点有去成都的车|不用谢",
         ),
     ],
 )
@@ -117,6 +123,12 @@ def test_an_intent_of_refusals_takes_new_ones():
         ("en", "leave Monday, not Tuesday", "departure_date Monday"),
         ("en", "from Oslo, not from Bern, to Rome", "origin Oslo destination Rome"),
         ("en", "not to Quito", ""),
+        ("en", "fly to Lima (not Quito)", "destination Lima"),
+        ("en", "not to Quito or Bern, to Lima", "destination Lima"),
+        ("en", "I don't want to fly to Quito, I want to fly to Lima", "destination Lima"),
+        ("en", "I don't want to fly to Quito", "destination Quito"),
+        ("zh", "不去成都和西安，去重庆", "destination 重庆"),
+        ("zh", "明天去成都，不对，后天", "destination 成都 departure_date 后天"),
         ("en", "no, from Oslo", "origin Oslo"),
         ("en", "to Lima, sorry, on Friday", "destination Lima departure_date Friday"),
         ("zh", "不去成都了，去重庆", "destination 重庆"),

@@ -237,7 +237,7 @@ class SlotModel(Model):
     def _negated(self, negation: Negation, found: Prediction, with_tokens: bool) -> Prediction:
         """The prediction after corrections, whose text is blank where they took something back."""
         text, simplify = found.text, self.tokenizer.simplify
-        if corrections := negation.corrections(simplify(text), found.slots):
+        for corrections in negation.corrections(simplify(text), found.slots):
             rest = blanked(text, [each for own in corrections for each in own.stretches])
             (again,) = self._literally([self.read(rest)], with_tokens)
             kept = [slot for slot in found.slots if rest[slot.start] != " "]
@@ -248,6 +248,9 @@ class SlotModel(Model):
                 found = again
             elif needed <= {slot.slot for slot in kept}:  # The new value needs the old context.
                 found.slots = kept
+            else:
+                continue
+            break
         if found.in_scope and found.intent is not None and self._scope_threshold:
             text = found.text
             if clauses := negation.refusals(simplify(text), found.slots, found.intent):
@@ -292,7 +295,9 @@ def _stands(rest: Prediction, refused: Prediction, intent: str) -> bool:
     by_rest, by_refused = (
         each.ranking[0].confidence if each.intent == intent else 0.0 for each in (rest, refused)
     )
-    return rest.in_scope and by_rest >= _STANDS_ALONE and bool(rest.slots or by_rest > by_refused)
+    if rest.slots:  # Any confidence will do, if the refusal is about something else.
+        return rest.in_scope and (by_rest >= _STANDS_ALONE or by_rest > by_refused == 0)
+    return rest.in_scope and by_rest >= _STANDS_ALONE and by_rest > by_refused
 
 
 def _labels(file: ModelFile) -> list[Label]:

@@ -23,45 +23,59 @@ if TYPE_CHECKING:
 # A text without one of these words needs no closer look.
 CUE_WORDS = frozenset(
     {"not", "no", "never", "don", "dont", "won", "wont", "didn", "didnt", "shouldn", "mustn"}
+    | {"wouldn", "wouldnt", "shouldnt", "mustnt", "hold", "correction"}
     | {"instead", "rather", "sorry", "mean", "meant", "actually", "make", "oops", "scratch"}
     | {*"不别勿甭没无错改换说"}
 )
 
 _STOP = r"[,.;:!?，。；：！？、…—]"
+# Nouns that name an action, so that `no refund` declines one.
+_ACTION = r"\p{L}+(?:ation|ing|fund)s?\b"
 _REFUSAL = rf"""
     (?<!\b(?:why|or|that|which|who|what|(?:if|when|unless)(?:\ \w+)?)\ )
     \b(?:
-        (?:do|will|should|must|would\ rather|d\ rather|better|let['’]?s|to|please|decided)\ not
+        (?:do|should|must|would\ rather|d\ rather|better|let['’]?s|to|please|decided|prefer)\ not
+        # Of a thing, as in `my card won't scan`, these complain.
+        | (?<=^|(?:{_STOP}|\b(?:i|we|you))\ ?)(?:(?:will|would)\ not|(?:won|wouldn)['’]?t)
         | (?:am|['’]m|are|['’]re)\ not(?=\ \p{{L}}+ing\b(?<!going|trying|looking|asking))
-        | no(?=\ \p{{L}}+(?:ation|ing|fund)s?\b(?:\ please|\ needed)?(?:{_STOP}|$))
-        | (?:don|won|shouldn|mustn)['’]?t | never | no\ need(?:\ for)?
+        | no(?=\ {_ACTION}(?:\ please|\ needed)?(?:{_STOP}|$))
+        # Before a noun, as in `don't trains run today`, these ask.
+        | (?:don|shouldn|mustn)['’]?t(?!\ (?:the|any|my|your|\p{{L}}+[^su\W]s)\b)
+        | never | no\ (?:need|reason)(?:\ for)?
+        | (?<=\byou\ )not\ to | not\ interested\ in | hold\ off(?:\ on)?(?=\ {_ACTION})
         | (?:not\ (?:going|trying|looking|asking|ready)|no\ longer\ (?:want|need|wish)
            | (?:didn['’]?t|did\ not)\ (?:ask|mean|want|say))(?:\ you)?\ to
     )
     (?:\ (?:(?:want|need|wish|have|plan|like|try)(?:\ you)?\ to|wanna|to|ever|really|actually|just
-          |please|go\ and|be))*+
+          |please|go\ and|be|think\ (?:i|we)(?:\ (?:should|will)|['’]ll|(?=\ (?:want|need)))
+          |(?:want|need)\ an?y?(?=\ {_ACTION})))*+
     # These state something or ask for more, as in `don't know` and `don't forget`.
     \ (?!(?:know|mind|care|understand|think|ha(?:ve|s|d)|remember|recall|forget|worry|see|g[eo]t
           |(?:se|gett|find)e?ing|like|believe|seem|work|recogni[sz]e|been|heard|you|i|we|they)\b)
     (?<verb>\p{{L}}+)
-    | (?<!为什么|怎么|如果|要是)
+    | (?<!(?:为什么|为啥|怎么|如果|要是)\p{{Han}}{{0,2}})
     (?:
-        (?<![要用想需])不(?:需要|打算|[要用想必准许再])
-        | (?<![区识级特分告性类个离差])别 | [勿甭] | 无[需须]
-        | 没有?(?:让你|叫你|说要|打算|想|要)
-        # A bare 不 negates adjectives too, so it must open a clause.
-        | (?<=^|{_STOP}|[我们先时就还])不(?![要用想需打必准许再])
+        (?<![要用想需])不(?:需要|打算|可以|[要用想必准许再])
+        | (?<![区识级特分告性类个离差])别(?![人名墅]|处(?!理)) | [勿甭] | 无[需须]
+        | 没有?(?:让你|叫你|说要|打算|想|要) | (?<![是要])不是(?:让你|叫你|[要想])
+        # A bare 不 negates adjectives too, so it must open a clause. It also begins many words.
+        | (?<=^|{_STOP}|[我们先时就还])不
+          (?![要用想需打必准许再是对知晓好行清明懂能会管然如同舒少人见住巧久但仅止论一怎]
+             |确定|记得|方便|介意|满意)
     )
     (?:再|先|[帮给替]我)*+
-    (?![是对知好行太错客清明懂能会了过管然同到舒限少超的人处名墅忘记够在见住])
+    (?![太了的错客忘过超限够在到谢急]|着急|担心|[多少早晚高低]于)
     (?<verb>\p{{Han}})
-"""
-_CLAUSE_END = rf"{_STOP}|\b(?:but|instead)\b|[但而]|$"
+""".replace(r"\ ?", r"\s{0,3}").replace("\\ ", r"\s{1,3}")
+_CLAUSE_END = rf"{_STOP}|\b(?:but|instead|so|because)\b|[但而]|所以|因为|$"
+# An example that declines with one of these speaks for the others.
+_SAME_VERB = {"need": "want", "wish": "want"}
 
 # The word that leads to a value. Exports pass these patterns on, so they are not verbose.
 _CARRIER = r"(?:\b(?:to|from|on|in|at|for|into|via|by|with) )?(?:the )?|[去到从在飞]"
 _REJECTION = (
-    rf"(?:(?:^|{_STOP}|\b(?:and|but|no)\b|而)\s*(?<cue>not |不是)"
+    rf"(?:(?:^|{_STOP}|[-–(（]|\b(?:and|but|no)\b|而)\s*(?<cue>not +|不是)"
+    r"|\b(?<cue>don['’]?t|do not) (?:want|need) to (?:go|fly|travel|leave|depart|arrive) "
     r"|(?<cue>\b(?:instead of|rather than) )"
     r"|(?<![去到从在飞能要是])(?<cue>不要|不想|不|别)(?=[去到从在飞]))"
     rf"(?<carrier>{_CARRIER})"
@@ -70,7 +84,7 @@ _REJECTION = (
 _REPAIR = (
     rf"(?:^|{_STOP})\s*(?:(?:oh|um|uh|哦|啊)[\s,，]*)?"
     r"(?<cue>no(?=\W* (?:wait|sorry|i mean|make|to|from|on|in|at|for)\b|[,.!])"
-    r"|sorry|actually|oops|i meant?|make (?:that|it)|or rather|scratch that"
+    r"|sorry|actually|oops|i meant?|make (?:that|it)|or rather|scratch that|correction"
     r"|不对|不(?=[,，])|[说搞]?错了|我是说|(?<=[,，。])[改换]成?)"
     r"(?:[\s,.!，。！]|no\b|wait|sorry|actually|i meant?|make (?:that|it)|it's|应该|是){0,20}"
     rf"(?<carrier>{_CARRIER})"
@@ -79,8 +93,9 @@ _REPAIR = (
 _NAME = r"\w{1,24}(?: \w{1,24})?"
 _PATTERNS = {
     "rejection": f"{_REJECTION}$",
+    "also_rejected": rf"^(?<cue> n?or |或者?|[和、])(?<carrier>{_CARRIER})$",
     "repair": f"{_REPAIR}$",
-    "after_rejected": rf"(?:出发|走)?了?(?:\s|{_STOP})*(?:but\b\s*|而?是|改)?",
+    "after_rejected": rf"(?:出发|走)?了?(?:[\s)）]|{_STOP})*(?:but\b\s*|而?是|改)?",
     "before_replaced": f"(?:{_CARRIER})$",
     # The model may take `Monday, not Tuesday` for one value.
     "within_value": rf"(?={_STOP}|\s(?:instead|rather))\s?(?:{_REJECTION}|{_REPAIR})[去到从在飞]?",
@@ -91,7 +106,7 @@ _PATTERNS = {
 }
 _LONGEST_CUE = 40
 # 不去上海了 alone names the trip that is off, so these need another value to replace it.
-_WEAK_CUES = ("不", "不要", "不想", "别")
+_WEAK_CUES = ("不", "不要", "不想", "别", "don't", "don’t", "dont", "do not")
 
 # An intent with this share of refusals among its examples, such as `deny`, means refusing.
 _NEGATIVE_SHARE = 0.3
@@ -126,7 +141,8 @@ class Negation:
     """What a model's examples showed of negation. Texts are in simplified characters.
 
     Args:
-        verbs: The keys of the verbs that examples decline, as in `I don't want it`.
+        verbs: The keys of the verbs that examples decline, as in `I don't want it`, each with
+            a line that has the example's intent.
         intents: Those whose examples are mostly refusals.
         cues: The cues of corrections that examples use with both values labelled.
     """
@@ -140,7 +156,7 @@ class Negation:
         cues: set[str] = set()
         refusing: Counter[str | None] = Counter()
         for text, example in examples:
-            own = {verb for verb, _ in _refusals(text, example.slots)}
+            own = {f"{verb}\n{example.intent}" for verb, _ in _refusals(text, example.slots)}
             verbs |= own
             refusing[example.intent] += bool(own)
             names = Counter(span.slot for span in example.slots)
@@ -169,10 +185,19 @@ class Negation:
         """The clauses that decline something in a way that training never saw."""
         if intent in self._intents:
             return []
-        return [clause for verb, clause in _refusals(text, slots) if verb not in self._verbs]
+        found = _refusals(text, slots)
+        return [clause for verb, clause in found if f"{verb}\n{intent}" not in self._verbs]
 
-    def corrections(self, text: str, slots: Sequence[Labelled]) -> list[Correction]:
-        return [found for found in _corrections(text, slots) if found.cue not in self._cues]
+    def corrections(self, text: str, slots: Sequence[Labelled]) -> Iterator[list[Correction]]:
+        """The ways to read them: a bare new value replaces the last, or else one of its slot."""
+        first, second = (
+            [found for found in _corrections(text, slots, by_slot) if found.cue not in self._cues]
+            for by_slot in (False, True)
+        )
+        if first:
+            yield first
+        if second != first:
+            yield second
 
 
 def blanked(text: str, stretches: Sequence[Stretch]) -> str:
@@ -191,7 +216,8 @@ def _refusals(text: str, slots: Sequence[Labelled]) -> Iterator[tuple[str, Stret
         if start >= done and outside[start] == text[start]:
             end = _compiled(_CLAUSE_END).search(text, match.end())
             done = end.start() if end else len(text)
-            yield match["verb"].lower(), (start, done)
+            verb = match["verb"].lower()
+            yield _SAME_VERB.get(verb, verb), (start, done)
 
 
 class _Value(NamedTuple):
@@ -214,25 +240,29 @@ def _values(text: str, slots: Sequence[Labelled]) -> list[_Value]:
     return sorted(values, key=lambda value: value.start)
 
 
-def _corrections(text: str, labelled: Sequence[Labelled]) -> Iterator[Correction]:
+def _corrections(
+    text: str, labelled: Sequence[Labelled], by_slot: bool = False
+) -> Iterator[Correction]:
     slots = _values(text, labelled)
     starts = [0, *(slot.end for slot in slots)]
     latest: dict[str | None, int] = {}
+    rejecting = ""
     for number, slot in enumerate(slots):
         before = starts[number]
         gap = text[before : slot.start]
-        if found := _compiled(_PATTERNS["rejection"]).search(gap):
+        if not (rejecting and (found := _compiled(_PATTERNS["also_rejected"]).search(gap))):
+            found = _compiled(_PATTERNS["rejection"]).search(gap)
+            rejecting = _cue(found) if found else ""
+        if found:
             cue, carrier = before + found.start("cue"), before + found.start("carrier")
             after = _compiled(_PATTERNS["after_rejected"]).match(text, slot.end)
             end = after.end() if after else slot.end
             # In `not to Boston, Denver`, the second value needs the first one's `to`.
             shared = number + 1 < len(slots) and slots[number + 1].start == end
             stretches = [(cue, carrier), (slot.start if shared else carrier, end)]
-            yield Correction(
-                _cue(found), stretches, slot.slot if found["cue"] in _WEAK_CUES else None
-            )
+            yield Correction(rejecting, stretches, slot.slot if rejecting in _WEAK_CUES else None)
         elif number and (found := _compiled(_PATTERNS["repair"]).search(gap)):
-            old = latest.get(slot.slot, number - 1) if found["carrier"] else number - 1
+            old = latest.get(slot.slot, number - 1) if found["carrier"] or by_slot else number - 1
             start = slots[old].start
             if found["carrier"] and (
                 own := _compiled(_PATTERNS["before_replaced"]).search(text[starts[old] : start])
