@@ -57,19 +57,22 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-class Indented(str):
-    """A cell without the white space at its start, which offsets into it have counted."""
-
-    indent: str
+class _Trimmed(str):
+    padded: str
 
     def __new__(cls, padded: str) -> Self:
         cell = super().__new__(cls, padded.strip())
-        cell.indent = padded[: padded.index(cell)]
+        cell.padded = padded
         return cell
 
 
 class Broken(str):
     """The error that a spreadsheet put in place of text that it took for a formula."""
+
+
+def untrimmed(cell: str) -> str:
+    """A cell with the white space at its ends, which offsets into it have counted."""
+    return cell.padded if isinstance(cell, _Trimmed) else str(cell)
 
 
 def guard(text: str) -> str:
@@ -82,7 +85,7 @@ def _clean(padded: str) -> str:
         return Broken(cell)
     if cell.startswith("'") and _AT_RISK.match(cell):
         return cell[1:]
-    return Indented(padded) if cell and padded[0].isspace() else cell
+    return _Trimmed(padded) if cell and cell != padded else cell
 
 
 # Headers

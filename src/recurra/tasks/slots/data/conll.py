@@ -14,7 +14,7 @@ from pathlib import Path
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields, parse_json
-from recurra.tasks.slots.data.table import TEXT_NAMES
+from recurra.tasks.slots.data.columns import TEXT_NAMES, TOKEN_NAMES
 from recurra.tasks.slots.data.tags import (
     OUTSIDE,
     are_bare,
@@ -63,7 +63,7 @@ def looks_like_conll(file: TextFile) -> bool:
     """Whether most of the first lines have a tag as their first or last cell."""
     lines = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", file.text) if line[0].strip())
     rows = [cells for line in islice(lines, 200) if len(cells := _cells(line)) > 1]
-    if rows and not any(map(is_tag, rows[0])) and TEXT_NAMES.intersection(map(header_key, rows[0])):
+    if rows and not any(map(is_tag, rows[0])) and (TEXT_NAMES | TOKEN_NAMES).intersection(map(header_key, rows[0])):
         return False  # a table, though its intents may be named like tags
     # Label Studio's lines are `token -X- _ tag`, and the tag may hold spaces.
     edges = [

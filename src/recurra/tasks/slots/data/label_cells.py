@@ -1,0 +1,161 @@
+"""Cells that hold a sentence's tags, spans or choices, as JSON or as Python prints them.
+
+Such a cell is the value of a JSON record's key, and the layouts of JSON then read it.
+"""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import regex
+
+from recurra.tasks.slots.data import layouts
+from recurra.tasks.slots.data.collector import Collector
+from recurra.tasks.slots.data.dataset import DataError, Span
+from recurra.tasks.slots.data.documents import Fields
+from recurra.tasks.slots.data.slot_columns import Sentence, place_slots
+from recurra.tasks.slots.data.tags import is_tag
+from recurra.text.files import quote
+
+# NumPy prints a list with no commas, and Python would run its strings together.
+_ITEM = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9]++)"""
+_ARRAY = re.compile(rf"\[\s*+{_ITEM}(?:\s++{_ITEM})++\s*+\]")
+_NESTED = re.compile(r"""\[\s*+[\[{(]|\{\s*+["']""")
+_OFFSET = re.compile(r"""["'](?:start|begin|offset)\w*+["']\s*+:|[\[(]\s*+\d++, *+\d++, *+["']""")
+_FRAMED = re.compile("BOS .* EOS")  # as in the usual copies of ATIS
+_CUT_UP = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}] [\p{Han}\p{Hiragana}\p{Katakana}]")
+_RANGE = re.compile(r"([0-9]{1,9}):([0-9]{1,9}):(.+)")  # as in Facebook's multilingual corpora
+_PAIR = re.compile(r"([^\W\d][\w ./#-]*+)[:：=](?!//)(.+)")
+
+
+def decode(cell: str) -> Any:
+    """The list or object that a cell spells out, or else the cell."""
+    if not cell.startswith(("[", "{")):
+        return cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell, strict=False)
+    literal = f"[{','.join(re.findall(_ITEM, cell))}]" if _ARRAY.fullmatch(cell) else cell
+    with (
+        suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),  # They are about backslashes.
+    ):
+        return json.loads(json.dumps(ast.literal_eval(literal)))
+    return cell
+
+
+def items(cell: str) -> list[Any]:
+    """The tokens or tags in a cell."""
+    value = decode(cell)
+    return value if isinstance(value, list) else cell.split()
+
+
+def _tags(cell: str) -> list[Any]:
+    return items(cell if cell.startswith("[") else re.sub("[,;|]", " ", cell))
+
+
+def are_tags(cells: Sequence[str]) -> bool:
+    """Whether a column's cells are mostly runs of tags. One word such as `e-mail` proves nothing."""
+    runs = [[tag for tag in _tags(cell) if isinstance(tag, str)] for cell in cells]
+    tagged = [run for run in runs if "O" in run or (run and all(map(is_tag, run)))]
+    sure = any(len(run) > 1 and sum(is_tag(t) and t[0].isupper() for t in run) > 1 for run in runs)
+    sure = sure or any(len(run) > 1 and "O" in run and all(map(is_tag, run)) for run in runs)
+    return sure and 2 * len(tagged) >= len(runs)
+
+
+def are_numbered_tags(cells: Sequence[str], sentences: Sequence[str]) -> bool:
+    """Whether the cells mostly have a number for each word or character of their sentence."""
+    fitting = [
+        len(run)
+        for run, sentence in zip(map(_tags, cells), sentences, strict=True)
+        if len(run) in (len(items(sentence)), len(sentence))
+        and all(re.fullmatch("-?[0-9]+", str(tag)) for tag in run)
+    ]
+    return max(fitting, default=0) > 1 and 2 * len(fitting) >= len(cells)
+
+
+def has_offsets(cell: str) -> bool:
+    return bool(_NESTED.match(cell) and _OFFSET.search(cell)) or bool(_ranges(cell))
+
+
+def has_values(cell: str) -> bool:
+    """Whether a cell under a header such as `slots` gives names with their values."""
+    return bool(_NESTED.match(cell) or _PAIR.match(cell))
+
+
+def _ranges(cell: str) -> list[list[object]]:
+    found = [_RANGE.fullmatch(part.strip()) for part in cell.split(",")]
+    named = [[int(m[1]), int(m[2]), m[3]] for m in found if m and m[3][0].isalpha()]
+    return named if len(named) == len(found) else []
+
+
+def tag_fields(tokens: str, key: str, tags: str, source: str) -> Fields:
+    """A row's tokens and tags as a record. A plain sentence is cut in the way that fits its tags."""
+    words, given = items(tokens), _tags(tags)
+    if _FRAMED.fullmatch(tokens):
+        words, given = words[1:-1], given[1 : len(words) - 1]
+    elif as_typed(tokens):
+        cuts = (words, re.findall(r"\w+|\S", tokens), list("".join(words)), list(tokens))
+        words = next((cut for cut in cuts if len(cut) == len(given)), words)
+    return Fields({key: given, "tokens": words}, "the row", source)
+
+
+def as_typed(cell: str) -> str | None:
+    """The sentence in a cell, unless that is a list of tokens, or Chinese cut up by spaces."""
+    is_cut = isinstance(decode(cell), list) or _FRAMED.fullmatch(cell) or _CUT_UP.search(cell)
+    return None if is_cut else cell
+
+
+def spans(cell: str, title: str, text: str, source: str, collector: Collector) -> list[Span]:
+    """The slots in a cell of the column `title`, with offsets or as names and values."""
+    value = _ranges(cell) or decode(cell)
+    if isinstance(value, Mapping) and isinstance(value.get("entities"), list):
+        value = value["entities"]
+    if value in ("", [], {}):
+        return []
+    if not has_offsets(cell) and (pairs := _pairs(value)):
+        return place_slots(Sentence(text), [], pairs, source)
+    key = title.lower() if title.lower() in layouts.SLOT_KEYS else "spans"
+    fields = Fields({key: value}, "the row", source)
+    if isinstance(value, Mapping) and not all(isinstance(v, Mapping) for v in value.values()):
+        read = None
+    else:
+        read = layouts.slot_layouts(fields).get(key)
+    if read is None:
+        raise unreadable(cell, title, source)
+    return read(fields, key, text, collector)
+
+
+def unreadable(cell: str, title: str, source: str) -> DataError:
+    return DataError(
+        f"{source}: expected slots in the column {quote(title)}, but got {quote(cell)}. Write them "
+        'as [[3, 7, "city"]], as {"city": "Oslo"}, or as a tag for each word.'
+    )
+
+
+def _pairs(value: Any) -> list[tuple[str, str]]:
+    """From `city: Oslo; day: Friday`, `{"city": "Oslo"}` or `[{"entity": ..., "value": ...}]`."""
+    given: list[tuple[object, object]] = []
+    if isinstance(value, str):
+        parts = re.split(r"[;；|,，\n]\s*+(?=[^\W\d][\w ./#-]{0,200}+[:：=])", value.rstrip(";；"))
+        given = [(m[1], m[2]) if (m := _PAIR.fullmatch(part)) else (None, "") for part in parts]
+    elif isinstance(value, Mapping):
+        given = [(k, v) for k, vs in value.items() for v in (vs if isinstance(vs, list) else [vs])]
+    elif isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
+        for item in value:
+            slot = next(filter(None, map(item.get, ("slot", "label", "type", "entity", "name"))), 0)
+            given.append((slot, item.get("text") or item.get("value") or item.get("entity", {})))
+    if all(isinstance(k, str) and isinstance(v, str | int | float | None) for k, v in given):
+        return [(str(k), "" if v is None else str(v).strip()) for k, v in given]
+    return []
+
+
+def intent(cell: str, source: str) -> str | None:
+    """A name, or a list or Label Studio's choices that hold one."""
+    value = decode(cell)
+    if isinstance(value, str) and _NESTED.match(value):
+        raise DataError(f"{source}: expected an intent, but got {quote(cell)}. Write only its name.")
+    return layouts.intent(Fields({"intent": value}, "the row", source), "intent")
