@@ -63,10 +63,11 @@ def test_spans_are_aligned_to_the_raw_text(load):
         ("O\tto\nB-city\tOslo\n", None),
         ("to\tO\nOslo\tcity\n", None),
         ("1\tto\tO\t_\n2\tOslo\tB-city\t_\n", None),
+        ("Word Tag\n\nto O\nOslo B-city\n", None),
         ("to O _\nOslo B-city _\n", None),
         ("to O\nOslo B-city\ngo\n", "go"),
     ],
-    ids=["conll-2003", "tag-first", "bare", "numbered", "trailing", "intent-line"],
+    ids=["conll-2003", "tag-first", "bare", "numbered", "header", "trailing", "intent-line"],
 )
 def test_layouts(load, content, intent):
     assert load("a.conll", content).examples == (Example("to Oslo", intent, (Span("city", 3, 7),)),)

@@ -1,8 +1,10 @@
 """Whatever a file holds, it gives well-formed examples or a `DataError`."""
 
 import copy
+import datetime
 import io
 import json
+import math
 import os
 import random
 import zipfile
@@ -13,6 +15,7 @@ import pytest
 from recurra.tasks.slots.data import DataError, Example, Span
 from recurra.tasks.slots.data import check as report
 from support.exports import DOCUMENTS, PHRASES
+from recurra.text.cell_formats import converted
 
 ROUNDS = int(os.environ.get("RECURRA_FUZZ_ROUNDS", "400"))
 
@@ -73,6 +76,12 @@ values: [v, [w, x]]
 """,
     "rasa.md": "## intent:a\n- [b](c:d) <!-- e -->\n* f\n## regex:r\n- a+\n## lookup:c\n- g\n",
     "positions.conll": "去0 O\n北0 B-c d\n京1 I-c d\n\n#0 O\n",
+    "tags.csv": "tokens,tags,intent\n['a' 'b'],\"['O', 'B-c']\",['x']\n去北京,O B-c I-c,y\n",
+    "spans.csv": 'text,label\n a b,"[{""start"": 1, ""end"": 2, ""labels"": [""c""]}]"\n'
+    "b c,\"[(0, 1, 'd')]\"\nd,0:1:e\n",
+    "pairs.tsv": "text\tslots\na 2\t{'b': 'a', 'n': [2]}\nc d\te: c; f=d\n",
+    "token-rows.csv": "sent_id,word,tag,intent\n1,a,O,x\n,b,B-c,x\n,,,\n2,c,O,y\n",
+    "span-rows.csv": "text,start,end,label\na b,0,1,c\na b,2,3,d\ne,,,\n",
     "spaced.txt": "-DOCSTART- O\n\nto O\nNew B-c\nYork E-c\ngo\n\n#a O\nstay\n",
     "markup.csv": 'Title\nid;text;intent\n1;"[a](x) \\\\[b; ""c""";go\n2;[y : 北京] z;\'=a\n',
     "columns.tsv": "text\tlabel\tto\tn\tsplit\nto Oslo 2 3\tgo\tOslo\t2|3\ttest\nhi\ta\t\t-\n",
@@ -237,3 +246,12 @@ def test_random_examples_survive_being_written_as_markup(load):
         expected.append(Example(text.strip(), "a", tuple(spans)))
     content = "nlu:\n- intent: a\n  examples: |\n" + "".join(lines)
     assert list(load("a.yml", content).examples) == expected
+
+
+def test_any_number_format_gives_text():
+    generator = random.Random(0)
+    codes = [*'0#?,./%;"\\_*[]$E -dmy', "General", "[$€-407]", "0" * 99, "# ?/?"]
+    values = [0, -1.5, 1e-300, 1e308, 10**400, math.nan, 123456789.25, datetime.date(1, 1, 1)]
+    for _ in range(ROUNDS * 10):
+        style = "".join(generator.choices(codes, k=generator.randint(0, 6)))
+        assert converted(generator.choice(values), style).spellings[-1]

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -279,6 +280,26 @@ def test_everything_under_data_is_read_as_in_rasa(project):
     more = {"data/models/nlu.yml": nlu("c"), "data/tests/nlu.md": "## intent:a\n- d\n"}
     project(**more, **{"data/stories.md": "## happy path\n* a\n  - utter_a\n"})
     assert texts("bot") == ["b", "c", "d", "to Oslo"]
+
+
+def test_other_tools_exports_under_data_are_read_as_in_rasa(project):
+    luis = {"luis_schema_version": "7.0.0", "utterances": [{"text": "c", "intent": "a"}]}
+    more = {
+        "data/luis.json": luis,
+        "data/wit/utterances-1.json": {"utterances": [{"text": "d", "intent": "a", "entities": []}]},
+        "data/agent/agent.json": {"language": "en", "supportedLanguages": ["de"]},
+        "data/agent/intents/go.json": {"name": "go", "responses": []},
+        "data/agent/intents/go_usersays_en.json": [{"data": [{"text": "e"}]}],
+        "data/agent/intents/go_usersays_de.json": [{"data": [{"text": "nein"}]}],
+        "data/agent/entities/city.json": {"name": "city", "isOverridable": True},
+        "data/agent/entities/city_entries_en.json": [{"value": "Rome", "synonyms": ["Rome"]}],
+        "config.yml": {"language": "en"},
+    }
+    project(**{name: json.dumps(content) for name, content in more.items()})
+    assert texts("bot") == ["b", "c", "d", "e", "to Oslo"]
+    data = read("bot")
+    assert set(data.lookups["city"]) == {"Rome", "Bern"}
+    assert not any("not Rasa's data" in notice for notice in data.notices)
 
 
 def test_imports_are_followed_from_each_config(project):

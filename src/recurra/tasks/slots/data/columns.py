@@ -7,7 +7,7 @@ from recurra.tasks.slots.data import label_cells
 from recurra.tasks.slots.data.collector import PARTITIONS, Collector
 from recurra.tasks.slots.data.dataset import DataError, ReadOptions
 from recurra.tasks.slots.data.markup import COLON_MARK, LINK_MARK, hide_escaped
-from recurra.tasks.slots.data.slot_columns import Sentence
+from recurra.tasks.slots.data.slot_columns import Sentence, is_blank
 from recurra.text.files import quote
 from recurra.text.tables import HeaderNames, Row, header_key
 
@@ -204,7 +204,7 @@ class Table:
         """To pass over a column such as `slots` would be to train without its labels."""
         for column in self.named(_SLOTS_NAMES):
             for row in self._filled[column]:
-                if Sentence("").values(cell := row.cells[column]):
+                if not is_blank(cell := row.cells[column]):
                     raise label_cells.unreadable(cell, self.header.cells[column], row.source)
 
     def slot_names(self, columns: list[int], text: int) -> dict[int, str]:

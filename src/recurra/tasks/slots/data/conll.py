@@ -61,10 +61,11 @@ class _Columns:
 
 def looks_like_conll(file: TextFile) -> bool:
     """Whether most of the first lines have a tag as their first or last cell."""
-    lines = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", file.text) if line[0].strip())
-    rows = [cells for line in islice(lines, 200) if len(cells := _cells(line)) > 1]
-    if rows and not any(map(is_tag, rows[0])) and (TEXT_NAMES | TOKEN_NAMES).intersection(map(header_key, rows[0])):
-        return False  # a table, though its intents may be named like tags
+    found = (line[0] for line in re.finditer(r"(?m)^[^#\n].*", file.text) if line[0].strip())
+    lines = list(islice(found, 200))
+    if lines and _is_header(re.split(r"[\t,;|]", lines[0])):
+        return False  # a table, though its last column may hold tags
+    rows = [cells for line in lines if len(cells := _cells(line)) > 1]
     # Label Studio's lines are `token -X- _ tag`, and the tag may hold spaces.
     edges = [
         (row[0], " ".join(row[3:]) if row[1] == "-X-" else row[-1])
@@ -74,8 +75,16 @@ def looks_like_conll(file: TextFile) -> bool:
     return 2 * sum(is_tag(first) or is_tag(last) for first, last in edges) > len(rows)
 
 
+def _is_header(cells: list[str]) -> bool:
+    keys = {header_key(cell.strip('"')) for cell in cells}
+    return len(cells) > 1 and not any(map(is_tag, cells)) and bool(keys & (TEXT_NAMES | TOKEN_NAMES))
+
+
 def read_conll(file: TextFile, collector: Collector) -> None:
     sentences = list(_sentences(file))
+    if sentences and _is_header(sentences[0].rows[0][1]):
+        collector.note(sentences[0].rows.pop(0)[0], "skipped a header")
+        sentences = [sentence for sentence in sentences if sentence.rows]
     # Many intent corpora put the intent on a line of its own, after the tokens.
     if all(len(s.rows) > 1 and len(s.rows[-1][1]) == 1 for s in sentences):
         for sentence in sentences:

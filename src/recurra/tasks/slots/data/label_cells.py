@@ -17,7 +17,7 @@ from recurra.tasks.slots.data import layouts
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields
-from recurra.tasks.slots.data.slot_columns import Sentence, place_slots
+from recurra.tasks.slots.data.slot_columns import Sentence, is_blank, place_slots
 from recurra.tasks.slots.data.tags import is_tag
 from recurra.text.files import quote
 
@@ -114,7 +114,7 @@ def spans(cell: str, title: str, text: str, source: str, collector: Collector) -
     value = _ranges(cell) or decode(cell)
     if isinstance(value, Mapping) and isinstance(value.get("entities"), list):
         value = value["entities"]
-    if value in ("", [], {}):
+    if is_blank(cell) or value in ([], {}):
         return []
     if not has_offsets(cell) and (pairs := _pairs(value)):
         return place_slots(Sentence(text), [], pairs, source)

@@ -22,10 +22,16 @@ _YAML_MARK = (
 _NLU_MARKS = {
     ".yml": _YAML_MARK,
     ".yaml": _YAML_MARK,
-    ".json": rb'(?i)"(?:rasa_nlu_data|luis_schema_version|utterances)"\s*+:',
+    # Rasa's own, LUIS's, early Dialogflow's and Wit's.
+    ".json": rb'"(?:(?i:rasa_nlu_data)|luis_schema_version|userSays)"\s*+:'
+    rb'|\A(?=[\s\S]*"is(?:Enum|Overridable)")[\s\S]*"entries"'
+    rb'|\A\s*+\{\s*+"(?:utterances|data)"\s*+:\s*+\[\s*+\{\s*+"text"',
     ".md": MARKDOWN_MARK.encode(),
 }
 _OTHER_DATA = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".conll", ".zip")
+# Dialogflow names a file of phrases or values after its language. The files beside it describe it.
+_DIALOGFLOW_PART = re.compile(r".+_(?:usersays|entries)_([\w-]+)\.json")
+_DIALOGFLOW_OTHERS = {"intents", "entities", "agent.json", "package.json"}
 _CONFIGS = ("config.yml", "config.yaml")
 _NOT_TRAINING = ("tests", "models", "results", "train_test_split")
 _LIBRARIES = ("venv", "node_modules", "site-packages")
@@ -74,9 +80,21 @@ def training_files(folder: Path, collector: Collector) -> list[Path]:
                 paths += inside
     found = dict.fromkeys(filter(_has_nlu, paths))
     for path in paths if found else ():
-        if path not in found and path.suffix.lower() in _OTHER_DATA:
+        describes = path.suffix == ".json" and _DIALOGFLOW_OTHERS.intersection(path.parts[-2:])
+        if path not in found and path.suffix.lower() in _OTHER_DATA and not describes:
             collector.note(str(path), "not Rasa's data, so it is read only if you name it")
-    return list(found)
+    return _in_language(list(found), _root(folder), collector)
+
+
+def _in_language(paths: list[Path], project: Path, collector: Collector) -> list[Path]:
+    """Of a Dialogflow agent's languages, Rasa takes the project's."""
+    languages = {p: part[1].lower() for p in paths if (part := _DIALOGFLOW_PART.fullmatch(p.name))}
+    for config in _settings(project, "config")[:1] if len(set(languages.values())) > 1 else ():
+        for root in parse_yaml(collector.open(config)):
+            if (wanted := root.find("language").text.lower()) in languages.values():
+                collector.tell(str(config), f"read only Dialogflow's files in {quote(wanted)}")
+                return [path for path in paths if languages.get(path, wanted) == wanted]
+    return paths
 
 
 def _imports(config: Path, collector: Collector) -> Iterator[Path]:
@@ -133,7 +151,9 @@ def _walk(folder: Path, visited: set[Path], skipped: tuple[str, ...] = ()) -> It
 def _has_nlu(path: Path) -> bool:
     if not (mark := _NLU_MARKS.get(path.suffix.lower())) or not path.is_file():
         return False
-    return path.stem.lower() not in ("readme", "endpoints", "credentials") and _holds(path, mark)
+    if path.stem.lower() in ("readme", "endpoints", "credentials"):
+        return False
+    return _DIALOGFLOW_PART.fullmatch(path.name) is not None or _holds(path, mark)
 
 
 def _holds(path: Path, mark: bytes) -> bool:

@@ -34,7 +34,9 @@ def by_sentence(table: Table, collector: Collector) -> Table:
     if named and (tag := _tag_column(table, named[0], collector)) is not None:
         used = [*table.named(TEXT_NAMES | TOKEN_NAMES), *_id_columns(table)]
         used += (column for column in table.free if _are_single_tags(table.sample(column)))
-        rows = _from_tokens(table, named[0], tag, collector)
+        rows = list(_from_tokens(table, named[0], tag, collector))
+        if not wanted:
+            table.header.cells[named[0]] = "text"
         return _rebuilt(table, {*used, tag} - {named[0]}, rows)
     return table
 

@@ -15,6 +15,10 @@ _NOTHING = ("n/a", "na", "none", "null", "nan", "<na>", "nat", "无", "無")
 _Place = tuple[int, int]
 
 
+def is_blank(cell: str) -> bool:
+    return not cell.strip("-–—/") or cell.casefold() in _NOTHING
+
+
 class Sentence:
     """A text in which values are found as whole tokens, in any letter case and spacing."""
 
@@ -36,7 +40,7 @@ class Sentence:
 
     def values(self, cell: str) -> list[str]:
         """The values that a cell holds: none, itself, or those of a list."""
-        if not cell.strip("-–—/") or (cell.casefold() in _NOTHING and not self.places(cell)):
+        if is_blank(cell) and not (cell.isalpha() and self.places(cell)):
             return []
         if self.places(cell):
             return [cell]

@@ -19,7 +19,7 @@ from recurra.tasks.slots.data.markup import (
     parse_markup,
 )
 from recurra.tasks.slots.data.row_groups import by_sentence
-from recurra.tasks.slots.data.slot_columns import Sentence, place_slots
+from recurra.tasks.slots.data.slot_columns import Sentence, is_blank, place_slots
 from recurra.text.cell_formats import Converted
 from recurra.text.files import TextFile, quote
 from recurra.text.tables import Broken, Row, delimited_rows, find_header, has_header, header_key, untrimmed, workbook_rows
@@ -118,7 +118,7 @@ class _RowReader:
     def _tagged(self, row: Row) -> tuple[str, list[Span]]:
         columns = self._columns
         tokens, tags, raw = (str(row.cell(n)) for n in (columns.text, columns.tags, columns.raw))
-        if not tags and (typed := raw or label_cells.as_typed(tokens)):
+        if is_blank(tags) and (typed := raw or label_cells.as_typed(tokens)):
             return typed, []  # not labelled yet
         key = self._header.cell(columns.tags).lower() or "tags"
         fields = label_cells.tag_fields(tokens, key, tags, row.source)
