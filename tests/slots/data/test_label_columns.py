@@ -109,7 +109,10 @@ def test_a_row_for_each_token(load, layout, name, separator):
 
 def test_what_only_looks_like_labels_is_not(load):
     content = 'text,label,at,meta\nmail,E-mail,10:30:00,"{""a"": 1}"\nphone,I_call,,\n'
-    assert load("a.csv", content).examples == (Example("mail", "E-mail"), Example("phone", "I_call"))
+    assert load("a.csv", content).examples == (
+        Example("mail", "E-mail"),
+        Example("phone", "I_call"),
+    )
 
 
 MISTAKES = {

@@ -286,7 +286,9 @@ def test_other_tools_exports_under_data_are_read_as_in_rasa(project):
     luis = {"luis_schema_version": "7.0.0", "utterances": [{"text": "c", "intent": "a"}]}
     more = {
         "data/luis.json": luis,
-        "data/wit/utterances-1.json": {"utterances": [{"text": "d", "intent": "a", "entities": []}]},
+        "data/wit/utterances-1.json": {
+            "utterances": [{"text": "d", "intent": "a", "entities": []}]
+        },
         "data/agent/agent.json": {"language": "en", "supportedLanguages": ["de"]},
         "data/agent/intents/go.json": {"name": "go", "responses": []},
         "data/agent/intents/go_usersays_en.json": [{"data": [{"text": "e"}]}],

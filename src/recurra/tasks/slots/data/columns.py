@@ -178,7 +178,9 @@ class Table:
 
     def holds_values(self, column: int) -> bool:
         cells = self.sample(column)
-        return all(cell in ("[]", "{}") for cell in cells) or any(map(label_cells.has_values, cells))
+        return all(cell in ("[]", "{}") for cell in cells) or any(
+            map(label_cells.has_values, cells)
+        )
 
     def holds_numbers(self, column: int, text: int) -> bool:
         sentences = [row.cell(text) for row in self._filled[column][:_SAMPLE]]
@@ -279,7 +281,9 @@ def choose_columns(table: Table, collector: Collector) -> Columns:
     candidates = [] if labelled else table.slot_columns(text)
     if not given and not labelled:
         table.refuse_pairs()
-        slots = table.slot_names([n for n in candidates if n not in table.named(_TOPIC_NAMES)], text)
+        slots = table.slot_names(
+            [n for n in candidates if n not in table.named(_TOPIC_NAMES)], text
+        )
     table.take(*slots, *set(table.named(_BOOKKEEPING_NAMES | _TOPIC_NAMES)).difference(candidates))
     if not (labelled or slots or table.marked(text)):
         table.refuse_unread()

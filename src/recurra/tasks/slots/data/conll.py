@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 
 from recurra.tasks.slots.data.collector import Collector
+from recurra.tasks.slots.data.columns import TEXT_NAMES, TOKEN_NAMES
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields, parse_json
-from recurra.tasks.slots.data.columns import TEXT_NAMES, TOKEN_NAMES
 from recurra.tasks.slots.data.tags import (
     OUTSIDE,
     are_bare,
@@ -77,7 +77,9 @@ def looks_like_conll(file: TextFile) -> bool:
 
 def _is_header(cells: list[str]) -> bool:
     keys = {header_key(cell.strip('"')) for cell in cells}
-    return len(cells) > 1 and not any(map(is_tag, cells)) and bool(keys & (TEXT_NAMES | TOKEN_NAMES))
+    return (
+        len(cells) > 1 and not any(map(is_tag, cells)) and bool(keys & (TEXT_NAMES | TOKEN_NAMES))
+    )
 
 
 def read_conll(file: TextFile, collector: Collector) -> None:

@@ -157,5 +157,7 @@ def intent(cell: str, source: str) -> str | None:
     """A name, or a list or Label Studio's choices that hold one."""
     value = decode(cell)
     if isinstance(value, str) and _NESTED.match(value):
-        raise DataError(f"{source}: expected an intent, but got {quote(cell)}. Write only its name.")
+        raise DataError(
+            f"{source}: expected an intent, but got {quote(cell)}. Write only its name."
+        )
     return layouts.intent(Fields({"intent": value}, "the row", source), "intent")

@@ -89,7 +89,7 @@ def _objects(fields: Fields, key: str, text: str, collector: Collector) -> list[
     """Prodigy's, Rasa's and Wit's, each with `start`, `end` and a name."""
     spans = []
     for item in fields.objects(key, "a label"):
-        names = list(filter(None, map(item.label, ("label", "type", "entity", "name"))))
+        names = list(filter(None, map(item.label, ("label", "slot", "type", "entity", "name"))))
         stated = item.label("text") or item.label("body") or item.label("word")
         # Beside a list of words, the offsets may count those.
         counts_words = any(isinstance(token, str) for token in fields.items("tokens"))

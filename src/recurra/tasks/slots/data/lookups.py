@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.dataset import DataError
 from recurra.tasks.slots.data.columns import header_names
+from recurra.tasks.slots.data.dataset import DataError
 from recurra.text.files import quote
 from recurra.text.tables import Row, delimited_rows, header_key, workbook_rows
 

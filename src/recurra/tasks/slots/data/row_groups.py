@@ -92,7 +92,9 @@ def _are_single_tags(cells: list[str]) -> bool:
 
 def _tag_column(table: Table, token: int, collector: Collector) -> int | None:
     words = table.sample(token)
-    if 5 * sum(" " in word or (len(word) > 6 and not word.isascii()) for word in words) > len(words):
+    if 5 * sum(" " in word or (len(word) > 6 and not word.isascii()) for word in words) > len(
+        words
+    ):
         return None
     found = [n for n in table.free if n != token and _are_single_tags(table.sample(n))]
     return table.tag_column(found, collector) if found else None

@@ -22,7 +22,16 @@ from recurra.tasks.slots.data.row_groups import by_sentence
 from recurra.tasks.slots.data.slot_columns import Sentence, is_blank, place_slots
 from recurra.text.cell_formats import Converted
 from recurra.text.files import TextFile, quote
-from recurra.text.tables import Broken, Row, delimited_rows, find_header, has_header, header_key, untrimmed, workbook_rows
+from recurra.text.tables import (
+    Broken,
+    Row,
+    delimited_rows,
+    find_header,
+    has_header,
+    header_key,
+    untrimmed,
+    workbook_rows,
+)
 
 _SPACED_COLON = re.compile(r"\[[\w./#-]++ : ")
 
@@ -86,7 +95,10 @@ class _RowReader:
         if cells := [(slot, row.cell(n)) for n, slot in columns.slots.items() if row.cell(n)]:
             spans = place_slots(Sentence(text), spans, cells, source)
         intent = label_cells.intent(str(row.cell(columns.intent)), source)
-        partition, confidence = row.cell(columns.partition), _confidence(row.cell(columns.confidence))
+        partition, confidence = (
+            row.cell(columns.partition),
+            _confidence(row.cell(columns.confidence)),
+        )
         stated = any(map(row.cell, (columns.tags, *columns.spans)))
         self._collector.add(text, intent, spans, source, partition, confidence, states_slots=stated)
 
@@ -98,7 +110,9 @@ class _RowReader:
                 "Type it again after an apostrophe, so that it is not taken for a formula."
             )
         if isinstance(cell, Converted):
-            what = "a sentence is stored as a number, date or time, and may have been typed otherwise"
+            what = (
+                "a sentence is stored as a number, date or time, and may have been typed otherwise"
+            )
             self._collector.note(row.source, what, quote(str(cell)))
         elif "\n" in cell and self._columns.tags is None:
             what = "a cell of several lines is read as one sentence; check its quotation marks"
