@@ -58,7 +58,7 @@ def _tags(cell: str) -> list[Any]:
 
 
 def are_tags(cells: Sequence[str]) -> bool:
-    """Whether a column's cells are mostly runs of tags. One word such as `e-mail` proves nothing."""
+    """Whether the cells are mostly runs of tags. One word such as `e-mail` proves nothing."""
     runs = [[tag for tag in _tags(cell) if isinstance(tag, str)] for cell in cells]
     tagged = [run for run in runs if "O" in run or (run and all(map(is_tag, run)))]
     sure = any(len(run) > 1 and sum(is_tag(t) and t[0].isupper() for t in run) > 1 for run in runs)
@@ -93,7 +93,7 @@ def _ranges(cell: str) -> list[list[object]]:
 
 
 def tag_fields(tokens: str, key: str, tags: str, source: str) -> Fields:
-    """A row's tokens and tags as a record. A plain sentence is cut in the way that fits its tags."""
+    """A row's tokens and tags as a record. A plain sentence is cut so as to fit its tags."""
     words, given = items(tokens), _tags(tags)
     if _FRAMED.fullmatch(tokens):
         words, given = words[1:-1], given[1 : len(words) - 1]
