@@ -17,12 +17,12 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _optimised(module: Module) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+def _optimised(module: Module, level: int = 2) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = module.target
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, jit=True
+        cpu=target.cpu, features=target.features, opt=level, jit=True
     )
     parsed = llvm.parse_assembly(str(module.ir))
     parsed.data_layout = str(machine.target_data)
@@ -50,11 +50,11 @@ def object_code(module: Module) -> bytes:
 
 
 class Library:
-    """A module's machine code, which lives as long as this object."""
+    """A module's machine code, which lives as long as this object. `level` is LLVM's -O."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, level: int = 2) -> None:
         with _lock:
-            self._engine = llvm.create_mcjit_compiler(*_optimised(module))
+            self._engine = llvm.create_mcjit_compiler(*_optimised(module, level))
             self._engine.finalize_object()
         self._arity = {function.name: len(function.args) for function in module.ir.functions}
 

@@ -101,7 +101,8 @@ def _compiled(program: Program, target: Target) -> _Native:
     cache = _cache_for((program.operations, shapes, tuple(program.graphs.items()), target))
     if not cache:
         module, constants, scratch = generate(program, target)
-        cache.append(_Native(Library(module).function("run"), constants, scratch))
+        # Every start pays for this, and a program is no faster at level 2.
+        cache.append(_Native(Library(module, level=1).function("run"), constants, scratch))
     return cache[0]
 
 
