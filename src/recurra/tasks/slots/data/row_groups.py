@@ -64,7 +64,8 @@ def _from_spans(
 ) -> Iterator[tuple[Row, object]]:
     same = table.named(TEXT_NAMES | {"id", "data"})
     for _, group in groupby(table.rows, lambda row: [untrimmed(row.cell(n)) for n in same]):
-        rows, slots = list(group), {}
+        rows = list(group)
+        slots: dict[tuple[int, int, str], None] = {}  # Each annotator repeats them.
         with collector.recovering():
             for row in rows:
                 start, end, slot = map(row.cell, columns)
