@@ -15,6 +15,7 @@ from layers import race
 
 from recurra.cells import find
 from recurra.cli.train import keep_freed_memory
+from recurra.export.int8 import rounded
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings
 from recurra.tasks.lm.training import LanguageObjective
@@ -49,7 +50,7 @@ def twins(tokens, size, minutes, **changes):
     return recipe, ours, stock
 
 
-def training(task):
+def training(task, *, autocast=False):
     """A whole step: batching, the loss, its gradients, clipping and AdamW."""
     optimizer = Optimizer(task.network, task.groups(), task.options())
     batches, steps, rng = task.batches(0, 0), count(), np.random.default_rng(0)
@@ -58,7 +59,8 @@ def training(task):
     def run():
         number = next(steps)
         task.network.zero_grad()
-        loss, tokens = task.loss(batches[number % len(batches)], Step(number, 0.5, "cpu", rng))
+        with torch.autocast("cpu", enabled=autocast):
+            loss, tokens = task.loss(batches[number % len(batches)], Step(number, 0.5, "cpu", rng))
         loss.backward()
         optimizer.step(1e-3, tokens)
 
@@ -89,8 +91,12 @@ def contests(text):
         lambda: list(model.generate(length=GENERATED)),
         lambda: stock_generation(network),
     )
+    both = [lambda m=m: list(m.generate(length=GENERATED)) for m in (rounded(model), model)]
+    yield "generation in int8, rival Recurra in float32", recipe, GENERATED, *both
     tokens = recipe.batch * recipe.window
     yield "training", recipe, tokens, training(ours), training(stock)
+    mixed = (training(each, autocast=True) for each in (ours, stock))
+    yield "training, both in bfloat16", recipe, tokens, *mixed
     if recipe.samples:
         full = twins(*text, samples=0)[2]
         yield "training, rival with a full softmax", recipe, tokens, training(ours), training(full)
@@ -98,7 +104,7 @@ def contests(text):
 
 def main():
     keep_freed_memory()
-    print("| Model | Work | Recurra | `nn.LSTM` | Ratio |\n|---|---|--:|--:|--:|")
+    print("| Model | Work | Recurra | Rival | Ratio |\n|---|---|--:|--:|--:|")
     for name, text in TEXTS.items():
         for work, recipe, tokens, *runs in contests(text):
             ours, stock = (tokens / seconds for seconds in race(*runs))

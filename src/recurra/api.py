@@ -57,6 +57,7 @@ def train(
     valid: Data | None = None,
     encoding: str | None = None,
     device: str = "cpu",
+    precision: str = "auto",
     resume: bool = False,
     progress: bool = False,
     **settings: Any,
@@ -77,7 +78,14 @@ def train(
         learnt, *held = (found.read(source, notify) for source in sources)
         from recurra.training import Run
 
-        run = Run(device=device, output=output, resume=resume, progress=progress, started=started)
+        run = Run(
+            device=device,
+            precision=precision,
+            output=output,
+            resume=resume,
+            progress=progress,
+            started=started,
+        )
         return found.train(learnt, held[0] if held else None, chosen, run, notify)
 
 
@@ -112,6 +120,7 @@ def cross_validate(
     *,
     encoding: str | None = None,
     device: str = "cpu",
+    precision: str = "auto",
     progress: bool = False,
     **settings: Any,
 ) -> Any:
@@ -127,7 +136,7 @@ def cross_validate(
         examples = found.read(Source.of(data, encoding), notify)
         from recurra.training import Run
 
-        run = Run(device=device, progress=progress)
+        run = Run(device=device, precision=precision, progress=progress)
         return found.cross_validate(examples, folds, chosen, run, notify)
 
 

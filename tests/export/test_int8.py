@@ -7,6 +7,7 @@ import pytest
 import recurra
 from recurra.export import ExportError, to_int8
 from recurra.export.int8 import rounded
+from recurra.modelfile import ModelFileError
 from recurra.tasks.slots.model import SlotModel
 from recurra.text.vectors import Vectors
 from support.exports import write_vectors
@@ -66,6 +67,19 @@ def test_every_kind_of_model_gives_the_same_answers(kind, tmp_path):
     assert ratio > 1.5
     close = parsed(model, lambda text: pytest.approx(float(text), abs=0.02))
     assert parsed(small, float) == close
+
+
+@pytest.mark.parametrize("changed", ["float32", "int4"])
+def test_a_program_multiplies_in_int8_only_if_its_file_says_so(changed):
+    small = rounded(travel_model())
+    file = replace(small.file, settings=small.file.settings | {"products": changed})
+    if changed == "int4":
+        with pytest.raises(ModelFileError, match="'products' should be 'float32' or 'int8'"):
+            SlotModel(file)
+    else:
+        ours, widened = ([p.confidence for p in m.predict(TEXTS)] for m in (small, SlotModel(file)))
+        assert ours != widened
+        assert ours == pytest.approx(widened, abs=0.005)
 
 
 def test_a_path_is_not_a_model(tmp_path):

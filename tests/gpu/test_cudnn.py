@@ -67,7 +67,7 @@ def like_a_gpu(monkeypatch):
     monkeypatch.delenv("RECURRA_GPU_KERNELS")
     monkeypatch.setitem(dispatch.BACKENDS, "cpu", [cudnn, gpu])
     monkeypatch.setattr(
-        "recurra.training.loop.mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16)
+        "recurra.training.loop.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16)
     )
 
 

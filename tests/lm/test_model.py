@@ -14,7 +14,7 @@ import recurra
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFileError
 from recurra.tasks.lm import decoding
-from recurra.tasks.lm.decoding import Sampling
+from recurra.tasks.lm.decoding import Sampling, _draw
 from recurra.tasks.lm.model import LanguageModel
 from support.lm_data import SPOKEN, text, trained
 
@@ -224,3 +224,12 @@ def test_a_file_that_does_not_fit_together_is_refused(part, change, message):
     damaged = replace(file, **{field: contents | {part: change(contents[part])}})
     with pytest.raises(ModelFileError, match=message):
         LanguageModel(damaged).predict("Ann")
+
+
+def test_a_draw_among_many_is_that_of_one_running_total():
+    rng = np.random.default_rng(0)
+    weights = (rng.random(1300) * (rng.random(1300) < 0.5)).astype(np.float32)
+    weights[-600:] = 0
+    totals = weights.cumsum(dtype=np.float64)
+    for share in (0, *rng.random(50), 1 - 2**-53):
+        assert _draw(weights, share) == totals.searchsorted(share * totals[-1], "right")

@@ -121,6 +121,23 @@ def test_a_language_network(cell, embedding, layers, tmp_path):
         assert_close(found, expected)
 
 
+def test_a_language_network_in_int8_and_step_by_step(monkeypatch):
+    vocabulary, rng, b = lm_data.trained(3).vocabulary, np.random.default_rng(0), ProgramBuilder()
+    recipe = replace(fit(LanguageSettings(), 1000, len(vocabulary)), embedding=70, hidden=130)
+    Network(find("gru"), recipe, rng.dirichlet([1] * len(vocabulary))).requires_grad_(False).emit(b)
+    model = LanguageModel(b.file("lm", {"vocabulary": vocabulary.to_json(), "products": "int8"}))
+    ids, scorer, fenced = rng.integers(len(vocabulary), size=7), model.scorer, Fenced()
+    monkeypatch.setattr(memory, "borrow", lambda _, floats: fenced.allocate(floats))
+    (whole,) = scorer.compiled.function(["ids"], ["log_probabilities"])([8], [0, *ids])
+    step = scorer.follow(scorer.start())
+    np.testing.assert_array_equal([step(token).copy() for token in ids], whole[1:])
+    exact = interpret(model.program, {"ids": np.array([0, *ids])}, ["log_probabilities"])
+    assert 1e-4 < np.abs(whole - exact["log_probabilities"]).max() < 0.05
+    assert fenced.are_intact()
+    with pytest.raises(ValueError, match="expected an id below"):
+        step(len(vocabulary))
+
+
 def any_texts(count):
     draw = Random(0)
     parts = [

@@ -3,6 +3,7 @@ import signal
 import pytest
 import torch
 
+from recurra.nn.backends import cpu
 from recurra.training import Options, Run, TrainingError, resolve_device, train
 from support.toy_objective import ToyObjective
 
@@ -41,6 +42,22 @@ def test_under_torchrun_each_process_takes_its_own_gpu(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "1")
     assert resolve_device("CUDA") == torch.device("cuda", 1)
     assert resolve_device("cuda:0") == torch.device("cuda", 0)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+@pytest.mark.parametrize(("large", "able"), [(True, True), (True, False), (False, True)])
+def test_a_cpu_takes_bfloat16_only_if_all_agree(precision, large, able, monkeypatch):
+    monkeypatch.setattr(cpu, "HAS_BFLOAT16", able)
+    objective, seen = ToyObjective(), set()
+    loss = objective.loss
+    objective.loss = lambda *given: seen.add(torch.is_autocast_enabled("cpu")) or loss(*given)
+    train(objective, Options(epochs=1, large_products=large), Run(precision=precision))
+    assert seen == {large and able and precision == "auto"}
+
+
+def test_an_unknown_precision_is_refused():
+    with pytest.raises(TrainingError, match="precision must be 'auto' or 'float32', but is 'half'"):
+        Run(precision="half")
 
 
 def test_running_out_of_memory_is_explained():

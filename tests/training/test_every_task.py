@@ -49,7 +49,7 @@ def test_two_processes_train_and_resume_exactly(task, team):
 def test_training_survives_mixed_precision(task, tmp_path, monkeypatch):
     """The casts that a GPU's autocast makes, on the CPU."""
     monkeypatch.setattr(
-        "recurra.training.loop.mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16)
+        "recurra.training.loop.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16)
     )
     data = write_data(task, tmp_path)
     assert_scores(train(task, data), data)

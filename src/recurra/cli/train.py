@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from recurra.tasks.base import Task
 
 _DEVICE = setting("cpu (default), cuda or cuda:N.", "D")
+_PRECISION = setting("auto (default) may multiply in bfloat16; float32 declines.", "P")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -39,7 +40,7 @@ def add_commands(app: typer.Typer, name: str | None) -> None:
 
 
 def _training_options(task: "Task[Any]") -> OptionTable:
-    return {**task.settings.options(), "device": _DEVICE}
+    return {**task.settings.options(), "device": _DEVICE, "precision": _PRECISION}
 
 
 def _held_out_options(task: "Task[Any]") -> OptionTable:

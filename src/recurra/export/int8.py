@@ -1,4 +1,4 @@
-"""A model of any task in a file of about a quarter of the size."""
+"""A model of any task in a file of about a quarter of the size, whose program runs in int8."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from recurra.modelfile.atomic import StrPath
 from recurra.modelfile.format import Tensors
 from recurra.modelfile.quantisation import dequantise, is_matrix, quantise
 from recurra.program import Linear, Program
+from recurra.program.storage import PRODUCTS
 from recurra.tasks.base import Model
 
 _ROWS, _SCALES = "vectors.rows", "vectors.scales"
@@ -31,16 +32,21 @@ def to_int8(model: Model, path: StrPath) -> None:
 def rounded(model: Model) -> Model:
     """The model that loading an int8 export of `model` gives."""
     file = model.file
-    if file.int8:
-        return model
+    settings = file.settings | ({PRODUCTS: "int8"} if model.program else {})
+    tensors = file.tensors if file.int8 else _rounded_tensors(model)
+    changed = replace(file, settings=settings, tensors=tensors, int8=True, migrated=False)
+    loaded: Model = api.from_file(changed)
+    return loaded
+
+
+def _rounded_tensors(model: Model) -> Tensors:
     tensors = {
         name: dequantise(*quantise(tensor)) if is_matrix(tensor) else tensor
-        for name, tensor in file.tensors.items()
+        for name, tensor in model.file.tensors.items()
     }
     if projection := _projection(model.program):
         tensors |= _projected_vectors(tensors, projection)
-    loaded: Model = api.from_file(replace(file, tensors=tensors, int8=True, migrated=False))
-    return loaded
+    return tensors
 
 
 def _projection(program: Program | None) -> str | None:

@@ -10,7 +10,7 @@ Floats = NDArray[np.float32]
 # A smaller matrix saves fewer bytes than its scales add to the header.
 _FEWEST_NUMBERS = 256
 # With shorter rows, a scale for each would be over a tenth of the result.
-_SHORTEST_ROW = 32
+SHORTEST_ROW = 32
 # A scale keeps 11 significant bits. So 127 times it is exact in float32, and rounding a matrix
 # for a second time changes nothing.
 _SCALE_BITS = np.uint32(0xFFFFE000)
@@ -24,7 +24,7 @@ def is_matrix(tensor: NDArray[Any]) -> bool:
 def quantise(matrix: Floats, axes: tuple[int, ...] = ()) -> tuple[NDArray[np.int8], Floats]:
     """Integers from -127 to 127, and scales that are shared along `axes` and broadcast to them."""
     if not axes:
-        is_narrow = matrix[0].size < min(_SHORTEST_ROW, len(matrix))
+        is_narrow = matrix[0].size < min(SHORTEST_ROW, len(matrix))
         axes = (0,) if is_narrow else tuple(range(1, matrix.ndim))
     largest = np.abs(matrix).max(axes, keepdims=True)
     scales = np.maximum(largest / np.float32(127), np.finfo(np.float32).tiny)

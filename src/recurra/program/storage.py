@@ -15,6 +15,9 @@ from recurra.modelfile import ModelFile
 from recurra.modelfile.contents import is_a
 from recurra.program.operations import Operation, ProgramError, Recurrent, ValueType, require
 
+PRODUCTS = "products"
+"""The setting that holds a program's `dtype`. Without it, that is float32."""
+
 _OPERATIONS = {kind.__name__.lower(): kind for kind in Operation.__subclasses__()}
 _MOST_OPERATIONS = 100
 # Sums and products of weights within this size stay finite in float32.
@@ -80,11 +83,15 @@ class Program:
         values: The type of every value, by its name.
         arguments: The values that each operation reads, by the operation's name.
         tensors: Those that the operations read.
+        dtype: What compiled code rounds the factors of large products to, `float32` or `int8`.
     """
 
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.graphs: Mapping[str, Graph] = load_graphs(file)
+        self.dtype: str = file.settings.get(PRODUCTS, "float32")
+        if self.dtype not in ("float32", "int8"):
+            raise file.invalid(f"its setting {PRODUCTS!r} should be 'float32' or 'int8'")
         self.values: dict[str, ValueType] = {}
         self.arguments: dict[str, set[str]] = {}
         self.tensors: dict[str, NDArray[Any]] = {}

@@ -12,10 +12,11 @@ from recurra.training.objective import (
     seeded,
     weight_decay_groups,
 )
-from recurra.training.options import CheckpointError, Options, Run, TrainingError
+from recurra.training.options import LARGE_WIDTH, CheckpointError, Options, Run, TrainingError
 from recurra.training.progress import Epoch
 
 __all__ = [
+    "LARGE_WIDTH",
     "CarriedState",
     "CheckpointError",
     "Epoch",

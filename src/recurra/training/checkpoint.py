@@ -119,6 +119,7 @@ def identify(objective: Objective[Item], options: Options) -> dict[str, str]:
     """What makes two runs the same run: their data and settings, as short texts by name."""
     shapes = {name: list(tensor.shape) for name, tensor in objective.network.state_dict().items()}
     values = {**asdict(options), **objective.identity(), "the network": shapes}
+    del values["large_products"]  # the precision may change, as the device may
     return {name: _summary(value) for name, value in values.items()}
 
 

@@ -18,10 +18,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from recurra.errors import RecurraError
 from recurra.kernels.cpu import threads
+from recurra.nn.backends import cpu
 from recurra.training.checkpoint import differences
 from recurra.training.objective import CarriedState, Item
 from recurra.training.optimizer import sparse_tables, touched_rows
-from recurra.training.options import TrainingError
+from recurra.training.options import Options, Run, TrainingError
 
 
 def resolve_device(name: str) -> torch.device:
@@ -81,11 +82,16 @@ def within_cpu_quota() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
-    """Autocast to bfloat16, which needs no loss scaling, on GPUs that have it in hardware."""
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.autocast("cuda", torch.bfloat16)
-    return nullcontext()
+def mixed_precision(
+    device: torch.device, options: Options, run: Run
+) -> AbstractContextManager[object]:
+    """Autocast to bfloat16, which needs no loss scaling, where the hardware has it."""
+    if device.type == "cuda":
+        gains = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        gains = options.large_products and cpu.HAS_BFLOAT16
+    is_wanted = gains and run.precision != "float32"
+    return torch.autocast(device.type, torch.bfloat16) if is_wanted else nullcontext()
 
 
 def is_leader() -> bool:

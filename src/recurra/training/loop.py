@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -119,6 +119,7 @@ class _Loop(Generic[Item]):
     ) -> None:
         self.objective, self.options, self.device = objective, options, device
         self.checkpoint_steps = run.checkpoint_steps
+        self.precision = partial(mixed_precision, device, options, run)
         self.processes = ProcessGroup(objective.network, device)
         self.display = ProgressDisplay(
             options.epochs, enabled=run.progress and self.processes.is_leader
@@ -183,7 +184,7 @@ class _Loop(Generic[Item]):
         step = Step(state.step, progress, self.device, rng)
 
         def compute(share: Sequence[Item]) -> tuple[Tensor, float]:
-            with mixed_precision(self.device):
+            with self.precision():
                 return self.objective.loss(share, step)
 
         loss, count = processes.backward(compute, batch)

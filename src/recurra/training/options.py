@@ -8,6 +8,9 @@ from typing import Literal
 
 from recurra.errors import RecurraError
 
+LARGE_WIDTH = 128
+"""From this many units on, a recurrent network's time goes to its matrix products."""
+
 
 class TrainingError(RecurraError):
     """Training cannot start or go on: a bad option, a missing device, divergence, a lost worker."""
@@ -34,6 +37,8 @@ class Options:
         average: The time constant of an exponential average of the weights, as a fraction of the
             run. The average is what is validated and kept. 0 turns it off.
         validate_every: Epochs between validations. The last epoch is always validated.
+        large_products: Whether the time goes to large matrix products, and the scores hold with
+            those in bfloat16. A CPU that has an instruction for it then uses it.
     """
 
     epochs: int | None = None
@@ -47,6 +52,7 @@ class Options:
     clip: float = 5.0
     average: float = 0.0
     validate_every: int = 1
+    large_products: bool = False
 
     def __post_init__(self) -> None:
         if self.epochs is None and self.minutes is None:
@@ -75,6 +81,7 @@ class Run:
 
     Attributes:
         device: `cpu`, `cuda` or `cuda:N`.
+        precision: `auto` lets products run in bfloat16 where that is faster; `float32` declines.
         output: The model file to be. Checkpoints go beside it; without it there are none.
         resume: Whether to go on from the checkpoint, if there is one.
         progress: Whether to show progress and notices on standard error.
@@ -83,6 +90,7 @@ class Run:
     """
 
     device: str = "cpu"
+    precision: str = "auto"
     output: Path | None = None
     resume: bool = False
     progress: bool = False
@@ -90,6 +98,10 @@ class Run:
     started: float | None = None
 
     def __post_init__(self) -> None:
+        if self.precision not in ("auto", "float32"):
+            raise TrainingError(
+                f"precision must be 'auto' or 'float32', but is {self.precision!r}."
+            )
         if self.resume and self.output is None:
             raise TrainingError("Resuming needs the output path, beside which the checkpoint lies.")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, Generic, TypeVar
 
 from llvmlite import ir
@@ -214,9 +215,16 @@ class Module:
 
     def once(self, write: Callable[..., Code], *arguments: Hashable) -> Code:
         """The function that `write(module, *arguments)` adds when it is first asked for."""
-        if (write, arguments) not in self._written:
-            self._written[write, arguments] = write(self, *arguments)
-        return self._written[write, arguments]
+        key = write, arguments, self.target.dtype
+        if key not in self._written:
+            self._written[key] = write(self, *arguments)
+        return self._written[key]
+
+    def with_dtype(self, dtype: str) -> "Module":
+        """This same module, for adding functions whose products have another type."""
+        other = copy(self)
+        other.target = self.target.with_dtype(dtype)
+        return other
 
     @contextmanager
     def function(

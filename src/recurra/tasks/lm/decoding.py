@@ -18,6 +18,7 @@ from recurra.tasks.lm.vocabulary import END, UNKNOWN, Ids, Vocabulary
 # What would command a terminal, reorder a line, or fail to be written as UTF-8.
 _UNSAFE = regex.compile(r"(?![\n\t])[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]")
 _LARGEST = 2**63 - 1
+_BLOCK = 512
 
 _LONGEST_TAIL = 256
 _MOST_SCORED = 30_000
@@ -54,12 +55,30 @@ class Sampling:
         if self.top_k is not None and self.top_k < len(scores):
             kept = np.sort(scores.argpartition(-self.top_k)[-self.top_k :])
             scores = scores[kept]
-        weights = np.exp((scores - scores.max()) * np.float32(1 / self.temperature))
+        weights = scores - scores[scores.argmax()]  # which is quicker than `max`
+        if self.temperature != 1:
+            weights *= np.float32(1 / self.temperature)
+        np.exp(weights, weights)
         if self.top_p < 1:
             weights = _nucleus(weights, self.top_p)
-        totals = weights.cumsum(dtype=np.float64)
-        drawn = totals.searchsorted(rng.random() * totals[-1], side="right")
-        return int(drawn if kept is None else kept[drawn])
+        drawn = _draw(weights, rng.random())
+        return drawn if kept is None else int(kept[drawn])
+
+
+def _draw(weights: NDArray[np.float32], share: float) -> int:
+    """The first place at which the running total passes this share of the whole."""
+    exact = weights.astype(np.float64)
+    if len(exact) <= _BLOCK:
+        totals = np.add.accumulate(exact)
+        return int(totals.searchsorted(share * totals.item(-1), "right"))
+    # A running total is slow, so it is taken over blocks and then within one.
+    ends = np.add.accumulate(np.add.reduceat(exact, np.arange(0, len(exact), _BLOCK)))
+    point = share * ends.item(-1)
+    block = int(ends.searchsorted(point, "right"))
+    totals = np.add.accumulate(exact[block * _BLOCK : (block + 1) * _BLOCK])
+    # Rounding could carry the point past the last weight that is not zero.
+    rest = min(point - (ends.item(block - 1) if block else 0), math.nextafter(totals.item(-1), 0))
+    return block * _BLOCK + int(totals.searchsorted(rest, "right"))
 
 
 def _nucleus(weights: NDArray[np.float32], share: float) -> NDArray[np.float32]:
@@ -82,10 +101,11 @@ def allowed_tokens(vocabulary: Vocabulary) -> Ids:
 def sample(scorer: Scorer[Any], state: Any, allowed: Ids, sampling: Sampling) -> Iterator[int]:
     """The tokens after `state`, without end. Each is computed only when it is asked for."""
     rng = np.random.default_rng(sampling.seed)
+    scores, read = scorer.next(state), scorer.follow(state)
     while True:
-        place = sampling.choose(scorer.next(state).take(allowed), rng)
-        yield int(allowed[place])
-        state = scorer.advance(state, allowed[place : place + 1])
+        token = allowed.item(sampling.choose(scores[allowed], rng))
+        yield token
+        scores = read(token)
 
 
 def search_fillers(

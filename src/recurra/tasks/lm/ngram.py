@@ -7,7 +7,7 @@ and rank. So an n-gram is found by bisection, and all that follow one context li
 By the usual convention, an n-gram may start at a line end but never reaches back past one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -201,6 +201,14 @@ class NgramScorer:
             probabilities *= level.rests[context]
             probabilities[level.keys[followers] - first] += level.shares[followers]
         return np.log(probabilities).astype(np.float32)
+
+    def follow(self, state: State) -> Callable[[int], LogProbabilities]:
+        def step(token: int) -> LogProbabilities:
+            nonlocal state
+            state = self.advance(state, np.array([token]))
+            return self.next(state)
+
+        return step
 
     def read(self, state: State, ids: Ids) -> tuple[LogProbabilities, State]:
         scores, after = self._score(state, ids[None])

@@ -1,5 +1,6 @@
 """What a language model must compute, and how the recurrent one does, without PyTorch."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -39,6 +40,12 @@ class Scorer(Protocol[State]):
     def compare(self, state: State, rows: Ids) -> LogProbabilities:
         """What `read` gives for each row of `rows` [continuations, time], all from `state`."""
 
+    def follow(self, state: State) -> Callable[[int], LogProbabilities]:
+        """A function that reads on from `state`, a token a call, and gives `next` after each.
+
+        A result lasts only until the following call.
+        """
+
 
 class RecurrentState(NamedTuple):
     """The layers' state after a text [1, state], and their last output [1, hidden]."""
@@ -62,6 +69,7 @@ class RecurrentScorer:
         self.program, self.compiled, self._size = program, CompiledProgram(program), size
         self._run = self.compiled.function(["ids", "initial"], ["recurrent", "final"])
         self._softmax = self.compiled.function(["recurrent"], ["log_probabilities"])
+        self._step = self.compiled.function(["ids", "initial"], ["log_probabilities", "final"])
         nothing = np.zeros((1, program.values["initial"].size), np.float32)
         self._start = self._advance(nothing, np.array([END]))[1]
 
@@ -101,6 +109,9 @@ class RecurrentScorer:
             found = self._scores(outputs, ids[:, 1:].ravel())
             scores[start : start + count, 1:] = found.reshape(len(ids), steps)
         return scores
+
+    def follow(self, state: RecurrentState) -> Callable[[int], LogProbabilities]:
+        return self._step.stepper(state.layers)
 
     def _advance(self, layers: Floats, ids: Ids) -> tuple[Floats, RecurrentState]:
         outputs, layers = self._run([len(ids)], ids, layers)

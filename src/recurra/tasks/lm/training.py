@@ -89,6 +89,7 @@ class LanguageObjective:
             average=0.1,
             final_rate=0.3,
             validate_every=recipe.validate_every,
+            large_products=recipe.hidden >= training.LARGE_WIDTH,
         )
 
     def batches(self, seed: int, epoch: int) -> Streams:

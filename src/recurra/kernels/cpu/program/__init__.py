@@ -17,6 +17,7 @@ from recurra.kernels.cpu import memory, threads
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.program import layers, shard, words
 from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, Shard, width
 from recurra.kernels.cpu.target import Target, host
@@ -98,7 +99,9 @@ def _cache_for(_signature: Hashable) -> list[_Native]:
 
 def _compiled(program: Program, target: Target) -> _Native:
     shapes = tuple(tensor.shape for tensor in program.tensors.values())
-    cache = _cache_for((program.operations, shapes, tuple(program.graphs.items()), target))
+    cache = _cache_for(
+        (program.operations, shapes, tuple(program.graphs.items()), program.dtype, target)
+    )
     if not cache:
         module, constants, scratch = generate(program, target)
         # Every start pays for this, and a program is no faster at level 2.
@@ -154,6 +157,7 @@ class Function:
         slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}
         self._inputs = [(_BINDERS[values[n].kind], slots[n], values[n]) for n in inputs]
         self._outputs = [(slots[n], width(values[n]), values[n].per_sentence) for n in outputs]
+        self._lists_ids = not all(columns for _, columns, _ in self._outputs)
         self._widths = [sum(w for _, w, own in self._outputs if own == each) for each in (0, 1)]
 
         # A row of the workspace has the values that the caller does not hold, and then scratch.
@@ -174,18 +178,46 @@ class Function:
         self._work = sum(_multiplications(program, operation) for operation in operations)
 
     def __call__(self, lengths: Sequence[int], *inputs: Any) -> list[NDArray[Any]]:
+        table, workers, outputs, _alive = self._table_for(lengths, inputs)
+        if self._lists_ids:
+            return [self._listed(table, self._outputs[0][0], _USUAL_IDS * sum(lengths))]
+        self._launch(table, workers)
+        return outputs
+
+    def stepper(self, state: Floats) -> Callable[[int], Floats]:
+        """For a function from an `id` and a state to a row and the next state: one token a call.
+
+        Each call overwrites the row. This spares a step nearly all its time in Python.
+        """
+        ids, state = np.zeros(1, np.int64), np.array(state, np.float32)
+        table, _, (rows, final), alive = self._table_for([1], (ids, state))
+        size = self._inputs[0][2].size
+        row: Floats = rows[0]
+
+        def step(token: int, _alive: object = alive) -> Floats:
+            if not 0 <= token < size:
+                raise ValueError(f"expected an id below {size}, got {token}")
+            ids[0] = token
+            self._launch(table, 1)
+            state[...] = final
+            return row
+
+        return step
+
+    def _table_for(
+        self, lengths: Sequence[int], inputs: Sequence[Any]
+    ) -> tuple["array[int]", int, list[NDArray[Any]], object]:
+        """The table, the number of threads, the outputs, and what the table points into."""
         table, sentences = self._table[:], len(lengths)
         if sentences and min(lengths) < 0:
             raise ValueError("a length is negative")
         bounds = array("q", accumulate(lengths, initial=0))
         rows = tokens, _ = bounds[-1], sentences  # by whether a value is per sentence
         workers, size, capacity = self._shards(bounds) if sentences > 1 else (1, 1, tokens or 1)
-        floats = capacity * self._row + self._fixed
-        _workspace, table[shard.WORKSPACE] = memory.borrow("program", workers * floats)
-        table[shard.WORKSPACE_SIZE], table[shard.CAPACITY] = floats, capacity
+        table[shard.WORKSPACE_SIZE] = capacity * self._row + self._fixed
+        table[shard.CAPACITY], table[shard.BOUNDS] = capacity, bounds.buffer_info()[0]
         table[shard.SENTENCES], table[shard.SHARD_SIZE] = sentences, size
-        table[shard.BOUNDS] = bounds.buffer_info()[0]
-        _alive = [
+        bound = [
             bind(table, slot, value, given, rows[value.per_sentence])
             for (bind, slot, value), given in zip(self._inputs, inputs, strict=True)
         ]
@@ -194,16 +226,19 @@ class Function:
         block = np.empty(tokens * self._widths[0] + sentences * self._widths[1] + 1, np.float32)
         address, outputs, used = memory.address(block), [], 0
         for slot, columns, per_sentence in self._outputs:
-            if not columns:
-                return [self._listed(table, slot, _USUAL_IDS * tokens)]
             outputs.append(np.ndarray((rows[per_sentence], columns), np.float32, block, used))
             table[slot] = address + used
             used += 4 * rows[per_sentence] * columns
+        return table, workers, outputs, (bounds, bound)
+
+    def _launch(self, table: "array[int]", workers: int) -> None:
+        floats = workers * table[shard.WORKSPACE_SIZE]
+        _workspace, table[shard.WORKSPACE] = memory.borrow("program", floats)
+        table[shard.WORK] = table[shard.WORKER] = 0
         threads.run(self._run, table.buffer_info()[0], workers)
         if table[shard.OVERFLOW]:
             file = self._compiled.program.file
             raise file.invalid("its network gives NaN or overflows on this input")
-        return outputs
 
     def _shards(self, bounds: Sequence[int]) -> tuple[int, int, int]:
         """The threads, the sentences in a shard, and the most rows that a value has in one."""
@@ -217,7 +252,7 @@ class Function:
         """A lookup's ids, which are a function's only output."""
         own, entries = table[:], np.empty((capacity, 4), np.int64)
         own[slot], own[slot + 1] = memory.address(entries), capacity
-        self._run(_start(own))
+        self._launch(own, 1)
         count = own[slot + 2]
         return entries[:count] if count <= capacity else self._listed(table, slot, count)
 

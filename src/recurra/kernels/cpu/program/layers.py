@@ -17,16 +17,19 @@ from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.functions import exp, log, sigmoid
 from recurra.kernels.cpu.kernel import for_inference, pack_layer
 from recurra.kernels.cpu.memory import SHARD_ROWS, Floats
+from recurra.kernels.cpu.packing import quantised_panels
 from recurra.kernels.cpu.products import Shape, panel_width, product_function
 from recurra.kernels.cpu.program.shard import OVERFLOW, Shard
 from recurra.kernels.cpu.program.words import emit_ids
+from recurra.kernels.cpu.rounding import rounded_stride, rounding_function
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.values import LINE, Int, Pointer, Vector
+from recurra.modelfile.quantisation import SHORTEST_ROW
 from recurra.program import Add, Concat, Crf, Embed, Linear, Pool, Program, Recurrent, Softmax
 from recurra.program.operations import SURE
 
 _OVERFLOW = 1e20
-_LARGE = 2**16
+_LARGE, _LARGE_IN_INT8 = 2**16, 2**13
 
 
 def _columns(code: Code, size: int) -> Iterator[tuple[Int, int]]:
@@ -76,8 +79,17 @@ def emit_embed(shard: Shard, embed: Embed) -> None:
                 place.store(place.load(lanes) / divisor.spread(lanes) + bias)
 
 
+def _linear_dtype(program: Program, linear: Linear) -> str:
+    """int8 only where it gains, and where the file has the scale for each output that it needs."""
+    depth, columns = linear.matrix(program).shape
+    suits = linear.transposed and depth >= SHORTEST_ROW and depth * columns >= _LARGE_IN_INT8
+    return program.dtype if suits else "float32"
+
+
 def _panels(program: Program, target: Target, linear: Linear) -> Floats:
     matrix = linear.matrix(program)
+    if _linear_dtype(program, linear) == "int8":
+        return quantised_panels(target.with_dtype("int8"), matrix.T)
     depth, columns = matrix.shape
     panel = panel_width(target, columns)
     whole, rest = divmod(columns, panel)
@@ -91,17 +103,19 @@ def _panels(program: Program, target: Target, linear: Linear) -> Floats:
 def emit_linear(shard: Shard, linear: Linear) -> None:
     """Also notes an overflow: no check of a stored cell can tell what it will compute."""
     code, values, rows = shard.code, shard.program.values, shard.rows(linear.name)
+    module = shard.module.with_dtype(_linear_dtype(shard.program, linear))
     depth, size = values[linear.x].size, values[linear.name].size
     stride = round_up(round_up(size, panel_width(code.target, size)), LINE)
-    shape = Shape(depth, size, depth, stride)
     # A small product would take longer to compile for tall tiles than it ever saves with them.
-    tallest = 1 if values[linear.name].per_sentence else 5
-    tallest = tallest if depth * size < _LARGE else TILE_ROWS
-    product = product_function(shard.module, shape, tallest=tallest)
-    products, output = shard.scratch(per_row=stride), shard.floats(linear.name)
+    tallest = TILE_ROWS if depth * size >= _LARGE else 1 if values[linear.name].per_sentence else 5
+    product = product_function(module, Shape(depth, size, depth, stride), tallest=tallest)
+    x, products = shard.floats(linear.x), shard.scratch(per_row=stride)
+    if module.target.per_word > 1:
+        x, exact = shard.scratch(per_row=rounded_stride(module.target, depth)), x
+        code.call(rounding_function(module, depth, depth), x, exact, rows)
     with code.when(rows > 0):
-        panels = shard.constant(_panels, linear)
-        code.call(product, products, shard.floats(linear.x), panels, rows, 0, products, 0, 1)
+        code.call(product, products, x, shard.constant(_panels, linear), rows, 0, products, 0, 1)
+    output = shard.floats(linear.name)
     faults = code.variable(code.vector(0, code.target.lanes))
     with code.loop(0, rows) as row:
         for column, lanes in _columns(code, size):
@@ -179,7 +193,7 @@ def emit_softmax(shard: Shard, softmax: Softmax) -> None:
 def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int) -> Any:
     """The addresses of a layer's `sweep` and of its packed weights, and what keeps them valid."""
     graph = layer.graphs(program)[number]
-    kernel = for_inference(graph, target)
+    kernel = for_inference(graph, target.with_dtype(program.dtype))
     packed = pack_layer(kernel, graph, layer.weights(program), number, layer.directions)
     addresses = [ctypes.cast(kernel.sweep, ctypes.c_void_p).value, packed.address]  # type: ignore[arg-type]
     return np.array(addresses, np.int64), packed
@@ -187,7 +201,9 @@ def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int
 
 def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     code, graphs, directions = shard.code, layer.graphs(shard.program), layer.directions
-    kernels = [for_inference(graph, code.target) for graph in graphs]
+    kernels = [
+        for_inference(graph, code.target.with_dtype(shard.program.dtype)) for graph in graphs
+    ]
     table = shard.scratch(round_up(2 * (field.BUFFERS + len(graphs[0].states) + 2), LINE))
     table.set_integer(field.SCRATCH, shard.scratch(max(k.scratch_size for k in kernels)))
     table.set_integer(field.DIRECTIONS, directions)
