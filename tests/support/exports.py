@@ -93,6 +93,11 @@ RECORDS = {
         "spans": [{"start": 9, "end": 13, "label": "city"}],
         "answer": "accept",
     },
+    "wit": {
+        "text": TEXT,
+        "intent": "go",
+        "entities": [{"entity": "city", "start": 9, "end": 13, "value": '"Oslo"'}],
+    },
     "cluener": {"text": TEXT, "intent": "go", "label": {"city": {"Oslo": [[9, 12]]}}},
     "smp": {"text": TEXT, "intent": "go", "slots": {"city": "Oslo"}},
     "tags": {"id": "0", "tokens": TOKENS, "intent": "go", "ner_tags": ["O", "O", "O", "B-city"]},

@@ -236,7 +236,10 @@ def test_an_agent_is_the_same_as_a_zip_a_folder_and_files(load):
 
 
 def test_a_zip_of_one_file_is_that_file(load):
-    assert load("a.zip", zipped({"all.jsonl": lines(RECORDS["doccano"])})).examples == EXPECTED
+    files = {"admin.jsonl": lines(RECORDS["doccano"])}
+    assert load("a.zip", zipped(files)).examples == EXPECTED
+    files["unknown.jsonl"] = lines({"id": 2, "text": "to Bern", "label": []})
+    assert load("a.zip", zipped(files)).examples == EXPECTED
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,9 @@ def _text(data: Fields, results: list[Fields], collector: Collector) -> str:
         return texts[key]
     if len(holding) == 1:
         return texts[holding[0]]
-    keys = ", ".join(map(quote, data.keys()[:8])) or "nothing"
+    if not texts:
+        return data.string("text")  # which says what is there instead
+    keys = ", ".join(map(quote, list(texts)[:8]))
     raise DataError(
         f"{data.source}: expected one sentence in a task's data, but it has {keys}. Name the "
         "sentence with --text-column."

@@ -97,7 +97,9 @@ def _objects(fields: Fields, key: str, text: str, collector: Collector) -> list[
             raise _unknown(fields, key)
         if item.has("type", "entity") and item.string("entity") in text:
             stated = item.string("entity")
-        value = item.string("value") if isinstance(item.get("value"), str) else None
+        # Wit's value is what the text meant on that day, and was once JSON.
+        value = item.get("value") if "body" not in item else None
+        value = value if isinstance(value, str) and not value.startswith('"') else None
         span = Span(names[0], item.integer("start"), item.integer("end"), value, item.label("role"))
         spans.append(locate(text, span, stated, item.source, collector))
     return spans

@@ -47,7 +47,7 @@ def spans(
 def _leaves(
     label: Fields, path: str, shared: frozenset[str], collector: Collector
 ) -> Iterator[Span]:
-    if not label.has("startpos"):
+    if label.has("category"):
         start = label.integer("offset")
         yield Span(label.string("category"), start, start + label.integer("length"))
     elif children := label.objects("children", "a part of an entity"):

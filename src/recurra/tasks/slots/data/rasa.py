@@ -68,11 +68,6 @@ class _YamlReader:
     def document(self, root: YamlNode) -> None:
         expected = "Rasa training data, with its examples under `nlu:`"
         sections = self._mapping(root, expected)
-        if "type" in sections and not sections.keys().isdisjoint(("utterances", "values")):
-            raise DataError(
-                f"{self._at(root)}: expected Rasa YAML, but got Snips YAML. Turn it into JSON "
-                "with `snips-nlu generate-dataset`, and give that file."
-            )
         unused = [key for key in sections if key not in ("version", "nlu")]
         if unused and "nlu" not in sections and _OTHER_FILES.isdisjoint(unused):
             raise self._unexpected(root, expected)

@@ -146,7 +146,7 @@ def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> Non
             intent = names.of(key).get(intent, intent)
     if isinstance(fields.get("slots"), Mapping) and (domain := fields.label("domain")):
         used.add("domain")  # In SMP, QUERY is an intent of trains, of weather and of recipes.
-        intent = intent and f"{domain}.{intent}"
+        intent = intent and f"{domain.strip()}.{intent.strip()}"
     if not _has_own_slots(fields):
         layouts.refuse_unread(fields, used)
         empty = (key for key in fields if fields.get(key) in ([], {}))

@@ -13,7 +13,7 @@ from recurra.tasks.slots.data.offsets import join_parts
 from recurra.text.files import TextFile, quote
 
 #: The start of a line that only Snips' YAML has.
-YAML_MARK = r"""(?i:type) *: *["']?(?:intent|entity)\b"""
+YAML_MARK = r"""(?i:type *: *["']?(?:intent|entity)\b)"""
 
 _SLOT = re.compile(r"\[([^\[\]:]++)(?::([^\[\]]++))?\](?:\(([^)\[]*+)\)|(?!\())")
 
@@ -86,7 +86,7 @@ def read_yaml(file: TextFile, collector: Collector) -> None:
     reader = _YamlReader(file.name, collector)
     documents = [root for root in parse_yaml(file) if root.value]
     # Entities first, since their values fill the slots that have no text.
-    for root in sorted(documents, key=lambda root: root.find("type").text != "entity"):
+    for root in sorted(documents, key=lambda root: root.find("type").text.lower() != "entity"):
         with collector.recovering():
             reader.document(root)
 
@@ -97,7 +97,7 @@ class _YamlReader:
         self._values: dict[str, Iterator[str]] = {}
 
     def document(self, root: YamlNode) -> None:
-        kind, name = root.find("type").text, root.find("name").text.strip()
+        kind, name = root.find("type").text.lower(), root.find("name").text.strip()
         key = {"intent": "utterances", "entity": "values"}.get(kind)
         if not key or not name or (kind == "intent" and not root.find(key).items):
             raise DataError(

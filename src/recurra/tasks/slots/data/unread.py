@@ -42,6 +42,7 @@ _BY_CONTENT = (
     ),
     (r"^intents *:.*\n(?:.*+\n){1,20}? ++(?:- )?sentences *:", "hassil's templates", _EXPAND),
     (r"\A(?:\s*+[#;].*+)*+\s*+\[\w++\]\n.*[(\[{]", "Rhasspy's templates", _EXPAND),
+    (r"\A__label__\S", "fastText's lines", "Export the examples as JSON Lines or CSV."),
     (r"\A#FORMAT=WebAnno", "WebAnno's TSV", "Export CoNLL 2002 instead."),
     (r"\AT\d++\t\S++ \d++ \d++", *_BY_SUFFIX[".ann"]),
     (
