@@ -116,7 +116,7 @@ def _read_zip(path: Path, collector: Collector) -> None:
     members = archives.members(path)
 
     # doccano puts what nobody has annotated in a file of its own.
-    if len(members) > 1 and members.pop(path / "unknown.jsonl", None):
+    if len(members) > 1 and members.pop(path / "unknown.jsonl", b""):
         collector.note(str(path), "skipped unknown.jsonl, which has doccano's unannotated texts")
 
     def open_member(member: Path) -> TextFile:

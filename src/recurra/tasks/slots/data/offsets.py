@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 import regex
 
@@ -18,9 +19,14 @@ _INSIDE_WORD = regex.compile(rf"(?:{LETTER}){{2}}|\d\d")
 
 def from_utf16(text: str, span: Span) -> Span:
     """JavaScript and .NET count an emoji or a rare Chinese character as two."""
-    seconds = [found.end() + n for n, found in enumerate(_ASTRAL.finditer(text))]
+    seconds = _second_units(text)
     start, end = (offset - bisect_left(seconds, offset) for offset in (span.start, span.end))
     return replace(span, start=start, end=end)
+
+
+@lru_cache(maxsize=1)  # A text's spans come one after another.
+def _second_units(text: str) -> list[int]:
+    return [found.end() + n for n, found in enumerate(_ASTRAL.finditer(text))]
 
 
 def likely_utf16(text: str, spans: list[Span], source: str, collector: Collector) -> list[Span]:

@@ -168,13 +168,12 @@ def _text_key(fields: Fields, collector: Collector) -> str:
 
 def _has_own_slots(fields: Fields) -> bool:
     slots = fields.get("slots")
-    return isinstance(slots, list | tuple) and (
-        not slots or (isinstance(slots[0], Mapping) and "slot" in map(_plain, slots[0]))
+    if not isinstance(slots, list | tuple):
+        return False
+    first = slots[0] if slots else {"slot": None}
+    return isinstance(first, Mapping) and (
+        "slot" in first or Fields(first, "a slot", fields.source).has_key("slot")
     )
-
-
-def _plain(key: object) -> str:
-    return str(key).strip().lower()
 
 
 def _slots(
