@@ -19,7 +19,7 @@ _PIECE = re.compile(
     re.IGNORECASE,
 )
 _DIGITS = ("0", "#", "?")
-_DECIMAL = re.compile(r"-?[0-9]{1,15}(?:[.,][0-9]{1,15})?")
+_DECIMAL = re.compile(r"-?[0-9]{1,15}(?:[.,][0-9]{1,15})?(?:[eE][+-][0-9]{2})?")
 _ISO_TIME = re.compile(r"([0-9]{4}-[0-9-]{5} )?[0-9]{2}:[0-9]{2}:00")
 
 _Piece = tuple[str, bool]  # its text, and whether that is a code

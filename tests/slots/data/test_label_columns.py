@@ -35,6 +35,11 @@ def saved(*rows, separator=","):
         ("y", {"entities": [(3, 11, "city")]}, {"entities": []}),
         ("entities", [{"start": 3, "end": 11, "entity": "city"}], "[]"),
         ("slots", [{"slot": "city", "start": 3, "end": 11}], "[]"),
+        ("tags", "o b-city i-city", "o o"),
+        ("labels", [("New York", "city")], "[]"),
+        ("entities", [("city", "New York")], "[]"),
+        ("label", {"city": "New York"}, ""),
+        ("label", {"city": {"New York": [[3, 10]]}}, "{}"),
         ("slots", "3:11:city", ""),
         ("Slots", {"city": "new york", "day": None}, "{}"),
         ("entities", [{"entity": "city", "value": "New York"}], "[]"),
@@ -95,6 +100,7 @@ TOKEN_ROWS = {
     "empty rows": "token,tag,intent|to,O,go|New,city,go|York,city,go|,,|hi,O,greet|there,O,greet",
     "counted": ",token_id,words,labels,intent|0,1,to,O,go|1,2,New,B-city,go|2,3,York,I-city,go"
     "|3,1,hi,O,greet|4,2,there,O,greet",
+    "by intent": "word,tag,intent|to,O,go|New,B-city,go|York,I-city,go|hi,O,greet|there,O,greet",
     "repeated text": "sentence,word,tag,intent|to New York,TO,O,go|to New York,New,B-city,go"
     "|to New York,York,I-city,go|hi there,hi,O,greet|hi there,there,O,greet",
 }
@@ -116,6 +122,10 @@ def test_what_only_looks_like_labels_is_not(load):
 
 
 MISTAKES = {
+    "2: expected a tag such as O, B-city or I-city for 'b'": "text,label\na b c,O B I\n",
+    "1: the table has a token in each row, but its": "sentence_id,text,label\n1,a,0\n1,b,1\n",
+    "2: expected a sentence beside 'spans'": "text,spans\n['a' 'b'],\"[[1, 2, 'c']]\"\n",
+    "2: 'label' seems to hold slots": "text,label\na,\"[('a', 'B-c')]\"\n",
     "3: there are 3 tokens, but 'label' has 2 tags": "text,label\na b,O B-c\na b c,O O\n",
     "3: expected a tag such as O": "id,word,tag\n1,a,O\n1,b,X-c\n1,c,B-c\n",
     "1: the table has a token in each row, but nothing": "word,tag\n" + "a,O\nb,B-c\n" * 101,

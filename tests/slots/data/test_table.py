@@ -23,6 +23,8 @@ SAVED = {
     "several texts": "a;b;intent\nTo Olso now;to [Oslo](city), now;go\nHi!;hi;greet\n",
     "typed beside": "text;b;intent\nTo Oslo now;to [Oslo](city), now;go\nHi!;hi;greet\n",
     "links beside": "text;intent;city;reply\nto Oslo, now;go;Oslo;See [this](x)\nhi;greet\n",
+    "tokens beside": "text;intent;city;tokens\nto Oslo, now;go;Oslo;['to' 'Oslo' ',' 'now']\n"
+    "hi;greet;;['hi']\n",
     "copy beside": "text;intent;city;old\nto Oslo, now;go;Oslo;TO OSLO, NOW\nhi;greet;;Hi\n",
 }
 
@@ -62,6 +64,7 @@ def test_a_table_without_slots_is_noticed(load):
         ("2 of 1,500;2.0;1500,0", [("a", 0, 1), ("b", 5, 10)]),
         ("2 on v2.0;2.0;<NA>", [("a", 6, 9)]),
         ("3/4 at 9:30;2027-03-04 00:00:00;09:30:00", [("a", 0, 3), ("b", 7, 11)]),
+        ("Al or O'Neil;['Al', \"O'Neil\"];[]", [("a", 0, 2), ("a", 6, 12)]),
         ("2 by 2;2|2;", [("a", 0, 1), ("a", 5, 6)]),
         ("[2](a) on May 2;2;2", [("a", 0, 1), ("b", 9, 10)]),
     ],

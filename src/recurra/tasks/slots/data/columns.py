@@ -25,7 +25,7 @@ TEXT_NAMES = names(
     "utt annotutt queries trainingphrase 文本 句子 语句 語句 语料 語料 问题 問題 例句 话术 内容",
 )
 TOKEN_NAMES = names("token word char character", "seqin 词 詞 字")
-_INTENT_NAMES = names("intent intentname intentlabel", "意图 意圖 意图名称 意圖名稱")
+INTENT_NAMES = names("intent intentname intentlabel", "意图 意圖 意图名称 意圖名稱")
 _VAGUE_TEXT_NAMES = names("content", "data")
 # These may as well be slots, so they count only in a column that is nearly full or is no slot.
 _VAGUE_INTENT_NAMES = names("label category class choice", "cats 类别 類別 标签 標籤 分类 分類")
@@ -35,14 +35,16 @@ _SLOT_VALUE_NAMES = names("value slotvalue entityvalue", "槽值 槽位值 实�
 _SLOTS_NAMES = names(
     "nertag slottag slotlabel biotag iobtag", "slots entities spans annotations ner bio iob seqout"
 )
-_TAG_NAMES = _SLOTS_NAMES | names("tag label", "")
+TAG_NAMES = _SLOTS_NAMES | names("tag label", "")
 # What Label Studio, doccano and pandas add.
 _EXPORT_NAMES = names(
     "", "annotationid annotator createdat updatedat leadtime annotationapprover unnamed0"
 )
 _PARTITION_NAMES = frozenset(("partition", "split"))
 # These hold a slot if their cells stand in the sentences, and are otherwise of no interest.
-_BOOKKEEPING_NAMES = names("id note comment", "# no nr index 序号 序號 编号 編號 备注 備註")
+_BOOKKEEPING_NAMES = names(
+    "id note comment", "sentenceid # no nr index 序号 序號 编号 編號 备注 備註"
+)
 # A topic such as `alarm` often stands in its sentences too, without being a slot.
 _TOPIC_NAMES = names("scenario domain", "")
 
@@ -64,7 +66,7 @@ def header_names(options: ReadOptions) -> HeaderNames:
     given = [options.get("text_column"), options.get("intent_column")]
     named = {header_key(name) for name in given if name and not name.isdecimal()}
     texts = TEXT_NAMES | TOKEN_NAMES | _VAGUE_TEXT_NAMES
-    return (texts, _INTENT_NAMES | _VAGUE_INTENT_NAMES, *({name} for name in named))
+    return (texts, INTENT_NAMES | _VAGUE_INTENT_NAMES, *({name} for name in named))
 
 
 class Table:
@@ -143,7 +145,7 @@ class Table:
         )
 
     def intent_column(self, text: int, collector: Collector) -> int | None:
-        found = self.named(_INTENT_NAMES)
+        found = self.named(INTENT_NAMES)
         if not found:
             vague = self.named(_VAGUE_INTENT_NAMES)
             found = [column for column in vague if self._is_full(column)]
@@ -228,7 +230,7 @@ class Table:
                 if values := sentence.values(row.cells[column]):
                     tried += 1
                     found += bool(sentence.places(values[0]))
-                    whole += bool(Sentence(values[0]).places(sentence.text))
+                    whole += bool(Sentence(" ".join(values)).places(sentence.text))
             is_copy = self._is_full(column) and 2 * whole > found
             if found and 2 * found >= tried and not is_copy:
                 slots.append(column)
@@ -300,10 +302,15 @@ def _label_columns(
     sentences = table.named(TOKEN_NAMES) + table.named(TEXT_NAMES) if text is None else [text]
     others = [column for column in table.free if column not in sentences]
     offsets = [n for n in others if any(map(label_cells.has_offsets, table.cells(n)))]
-    listed = [n for n in table.named(_SLOTS_NAMES) if table.holds_values(n)]
+    wanted = collector.options.get("slot_columns") or ()
+    likely = {n for name in wanted for n in table.given(name, "--slot-column")}
+    likely.update(table.named(TAG_NAMES))
+    listed = [n for n in table.named(_SLOTS_NAMES) if table.holds_values(n)] or [
+        n for n in sorted(likely) if any(map(label_cells.has_nested_slots, table.sample(n)))
+    ]
     tagged = [n for n in others if label_cells.are_tags(table.sample(n))]
     if sentences and not (offsets or tagged):
-        tagged = [n for n in table.named(_TAG_NAMES) if table.holds_numbers(n, sentences[0])]
+        tagged = [n for n in table.named(TAG_NAMES) if table.holds_numbers(n, sentences[0])]
     if intent is not None and intent in (*offsets, *listed, *tagged):
         raise DataError(
             f"{table.header.source}: expected intents in the column {table.titles([intent])}, but "

@@ -61,8 +61,8 @@ def are_tags(cells: Sequence[str]) -> bool:
     """Whether the cells are mostly runs of tags. One word such as `e-mail` proves nothing."""
     runs = [[tag for tag in _tags(cell) if isinstance(tag, str)] for cell in cells]
     tagged = [run for run in runs if "O" in run or (run and all(map(is_tag, run)))]
-    sure = any(len(run) > 1 and sum(is_tag(t) and t[0].isupper() for t in run) > 1 for run in runs)
-    sure = sure or any(len(run) > 1 and "O" in run and all(map(is_tag, run)) for run in runs)
+    marks = ([tag for tag in run if is_tag(tag) or tag in ("B", "I")] for run in runs)
+    sure = any(len(run) > 1 and any(tag[0].isupper() or tag == "o" for tag in run) for run in marks)
     return sure and 2 * len(tagged) >= len(runs)
 
 
@@ -84,6 +84,16 @@ def has_offsets(cell: str) -> bool:
 def has_values(cell: str) -> bool:
     """Whether a cell under a header such as `slots` gives names with their values."""
     return bool(_NESTED.match(cell) or _PAIR.match(cell))
+
+
+def has_nested_slots(cell: str) -> bool:
+    """The same under `label`, where choices and scores are about the intent."""
+    if not _NESTED.match(cell):
+        return False
+    value = decode(cell)
+    if isinstance(value, Mapping):
+        return "choices" not in value and not all(type(v) in (int, float) for v in value.values())
+    return isinstance(value, list) and isinstance(value[0], list)
 
 
 def _ranges(cell: str) -> list[list[object]]:
@@ -111,12 +121,17 @@ def as_typed(cell: str) -> str | None:
 
 def spans(cell: str, title: str, text: str, source: str, collector: Collector) -> list[Span]:
     """The slots in a cell of the column `title`, with offsets or as names and values."""
+    if isinstance(decode(text), list):
+        raise DataError(
+            f"{source}: expected a sentence beside {quote(title)}, but got a list of tokens. Give "
+            "each token a tag, or give the sentence, with offsets that count its characters."
+        )
     value = _ranges(cell) or decode(cell)
     if isinstance(value, Mapping) and isinstance(value.get("entities"), list):
         value = value["entities"]
     if is_blank(cell) or value in ([], {}):
         return []
-    if not has_offsets(cell) and (pairs := _pairs(value)):
+    if not has_offsets(cell) and (pairs := _pairs(value, text)):
         return place_slots(Sentence(text), [], pairs, source)
     key = title.lower() if title.lower() in layouts.SLOT_KEYS else "spans"
     fields = Fields({key: value}, "the row", source)
@@ -136,14 +151,18 @@ def unreadable(cell: str, title: str, source: str) -> DataError:
     )
 
 
-def _pairs(value: Any) -> list[tuple[str, str]]:
-    """From `city: Oslo; day: Friday`, `{"city": "Oslo"}` or `[{"entity": ..., "value": ...}]`."""
+def _pairs(value: Any, text: str) -> list[tuple[str, str]]:
+    """From `city: Oslo; day: Friday`, `{"city": "Oslo"}`, or a list of pairs or objects."""
     given: list[tuple[object, object]] = []
     if isinstance(value, str):
         parts = re.split(r"[;；|,，\n]\s*+(?=[^\W\d][\w ./#-]{0,200}+[:：=])", value.rstrip(";；"))
         given = [(m[1], m[2]) if (m := _PAIR.fullmatch(part)) else (None, "") for part in parts]
     elif isinstance(value, Mapping):
         given = [(k, v) for k, vs in value.items() for v in (vs if isinstance(vs, list) else [vs])]
+    elif isinstance(value, list) and all(isinstance(p, list) and len(p) == 2 for p in value):
+        if not any(is_tag(str(last)) for _, last in value):
+            value_first = all(str(first).casefold() in text.casefold() for first, _ in value)
+            given = [(b, a) if value_first else (a, b) for a, b in value]
     elif isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
         for item in value:
             slot = next(filter(None, map(item.get, ("slot", "label", "type", "entity", "name"))), 0)
@@ -156,7 +175,9 @@ def _pairs(value: Any) -> list[tuple[str, str]]:
 def intent(cell: str, source: str) -> str | None:
     """A name, or a list or Label Studio's choices that hold one."""
     value = decode(cell)
-    if isinstance(value, str) and _NESTED.match(value):
+    if isinstance(value, str) and not _NESTED.match(value):
+        return value
+    if isinstance(value, str) or has_nested_slots(cell):
         raise DataError(
             f"{source}: expected an intent, but got {quote(cell)}. Write only its name."
         )

@@ -7,7 +7,14 @@ from itertools import groupby, pairwise
 
 from recurra.tasks.slots.data import tags
 from recurra.tasks.slots.data.collector import Collector, align
-from recurra.tasks.slots.data.columns import TEXT_NAMES, TOKEN_NAMES, Table, names
+from recurra.tasks.slots.data.columns import (
+    INTENT_NAMES,
+    TAG_NAMES,
+    TEXT_NAMES,
+    TOKEN_NAMES,
+    Table,
+    names,
+)
 from recurra.tasks.slots.data.dataset import DataError
 from recurra.text.files import quote
 from recurra.text.tables import Row, header_key, untrimmed
@@ -97,26 +104,40 @@ def _tag_column(table: Table, token: int, collector: Collector) -> int | None:
         words
     ):
         return None
-    found = [n for n in table.free if n != token and _are_single_tags(table.sample(n))]
-    return table.tag_column(found, collector) if found else None
+    others = [n for n in table.free if n not in (token, *table.named(INTENT_NAMES))]
+    if found := [n for n in others if _are_single_tags(table.sample(n))]:
+        return table.tag_column(found, collector)
+    numbered = [n for n in table.named(TAG_NAMES) if all(map(str.isdecimal, table.sample(n)))]
+    ids = map(table.sample, table.named({"sentenceid", "sentid", "sentenceidx", "sentence#"}))
+    if numbered and any(len(set(cells)) < len(words) for cells in ids):
+        raise DataError(
+            f"{table.header.source}: the table has a token in each row, but its tags in "
+            f"{table.titles(numbered)} are numbers. Replace them by names such as O and B-city."
+        )
+    return None
 
 
 def _id_columns(table: Table) -> list[int]:
     return [n for n in table.free if _ID_NAME.fullmatch(header_key(table.header.cell(n)))]
 
 
+def _changes(rows: list[Row], column: int) -> list[tuple[int, str]]:
+    """Empty cells change nothing: often only a sentence's first row is filled."""
+    filled = [(n, row.cell(column)) for n, row in enumerate(rows) if row.cell(column)]
+    return [(n, cell) for (_, before), (n, cell) in pairwise(filled) if cell != before]
+
+
 def _sentences(table: Table, token: int) -> list[list[Row]]:
-    """A sentence ends where its number or its text changes, or else at an empty row."""
+    """A sentence ends where its number, text or intent changes, or else at an empty row."""
     rows, starts = table.rows, set[int]()
     for column in {*_id_columns(table), *table.named(TEXT_NAMES)} - {token}:
-        # Often only a sentence's first row has its number.
-        filled = [(n, row.cell(column)) for n, row in enumerate(rows) if row.cell(column)]
-        changes = [(n, a, b) for (_, a), (n, b) in pairwise(filled) if a != b]
-        if len(changes) < len(rows) - 1:
-            starts.update(n for n, _, _ in changes)
-        else:  # It counts tokens, in the file or in each sentence.
-            starts.update(n for n, _, cell in changes if cell == filled[0][1])
+        changes = _changes(rows, column)
+        # One that changes in every row counts tokens, perhaps anew in each sentence.
+        counts_tokens = len(changes) == len(rows) - 1
+        starts.update(n for n, cell in changes if not counts_tokens or cell == rows[0].cell(column))
     starts = starts or {n for n, row in enumerate(rows) if row.after_gap and n}
+    for column in table.named(INTENT_NAMES):
+        starts.update(n for n, _ in _changes(rows, column))
     if not starts and len(rows) > _LONGEST_SENTENCE:
         raise DataError(
             f"{table.header.source}: the table has a token in each row, but nothing tells where a "

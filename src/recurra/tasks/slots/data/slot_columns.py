@@ -12,6 +12,10 @@ from recurra.text.tokens import MAX_CHARACTERS, tokenize
 _MAX_VALUES = 200
 _NOTHING = ("n/a", "na", "none", "null", "nan", "<na>", "nat", "无", "無")
 
+# A list as pandas writes it.
+_QUOTED = '"([^"]++)"' + "|'([^']++)'"
+_LIST = re.compile(rf"\[(?:(?:{_QUOTED}),?\s*+)*+\]")
+
 _Place = tuple[int, int]
 
 
@@ -40,6 +44,8 @@ class Sentence:
 
     def values(self, cell: str) -> list[str]:
         """The values that a cell holds: none, itself, or those of a list."""
+        if _LIST.fullmatch(cell):
+            return [a or b for a, b in re.findall(_QUOTED, cell)]
         if is_blank(cell) and not (cell.isalpha() and self.places(cell)):
             return []
         if self.places(cell):
