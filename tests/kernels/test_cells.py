@@ -11,7 +11,7 @@ from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.kernels import batches
 from recurra.kernels.buffers import Product
-from recurra.kernels.cpu import jit, kernel, target
+from recurra.kernels.cpu import jit, kernel, target, workload
 from recurra.kernels.plan import describe, plan_training
 from recurra.nn.backends import cpu, eager
 from recurra.nn.backends.base import Call
@@ -76,11 +76,11 @@ def test_bfloat16_products(monkeypatch):
 def test_results_are_the_same_packed_or_in_place_and_alone_or_in_teams(dtype, monkeypatch):
     batch = batches.end_to_end(30, [3, 1, 2] * 5)
     call = Call(Layout.of(graphs(21, 101)["gru"]), 2, batch, dtype=dtype)
-    monkeypatch.setattr(kernel, "_FEWEST_ROWS", 99)
-    monkeypatch.setattr(kernel, "_CACHED_WORDS", 0)
+    monkeypatch.setattr(workload, "_FEWEST_ROWS", 99)
+    monkeypatch.setattr(workload, "_CACHED_WORDS", 0)
     found = []
     for reads, count in ((0, 1), (99, 1), (0, 6), (99, 6)):
-        monkeypatch.setattr(kernel, "_READS_IN_PLACE", reads)
+        monkeypatch.setattr(workload, "_READS_IN_PLACE", reads)
         monkeypatch.setattr(kernel.threads, "worth_waking", lambda _, count=count: count)
         found.append(results_and_gradients(cpu.run, call, random_operands(call), torch.float32))
     assert all(all(map(torch.equal, found[0], other)) for other in found[1:])

@@ -1,8 +1,14 @@
 import sys
+from array import array
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from recurra.kernels.cpu import threads
+from recurra.kernels.cpu.emit import Module
+from recurra.kernels.cpu.jit import Library
+from recurra.kernels.cpu.target import host
+from recurra.kernels.cpu.values import Pointer
 
 V1 = "5:memory:/a\n4:cpu,cpuacct:/docker/1\n"
 
@@ -42,3 +48,23 @@ def test_threads_follow_the_variable_and_then_the_quota(monkeypatch, asked, quot
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     monkeypatch.setattr(threads, "quota", lambda: quota)
     assert threads.available() == expected
+
+
+def test_the_pool_does_all_work_once_and_has_left_when_it_returns():
+    module, pieces = Module(host()), 5000
+    with module.function("count", Pointer) as code:
+        (table,) = code.arguments
+        table.take_ticket(0)
+        with code.tickets(table, 1, pieces):
+            table.take_ticket(2)
+        table.take_ticket(3)
+    count = Library(module).function("count")
+
+    def call(most):
+        table = array("q", [0] * 4)
+        threads.run(count, table.buffer_info()[0], most)
+        came, _, done, left = table
+        return done == pieces and 1 <= came == left <= most
+
+    with ThreadPoolExecutor(2) as callers:
+        assert all(callers.map(call, [2, 4, 3] * 100))

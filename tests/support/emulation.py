@@ -58,7 +58,8 @@ class Arena:
             ".global _start; _start:",
             mapping.format(address=self.address, size=self.size),
             *(call.format(name=name, table=table.ctypes.data) for name, table in calls),
-            leave + "\n",
+            leave,
+            ".global sched_yield; sched_yield: ret\n",
         ]
         start, code, program = map(self.path.with_name, ("start.o", "code.o", "program"))
         code.write_bytes(jit.object_code(module))

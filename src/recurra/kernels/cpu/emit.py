@@ -25,6 +25,7 @@ V = TypeVar("V", bound=Value)
 
 _X86_FLUSH_DENORMALS = 0x8040  # MXCSR: flush-to-zero and denormals-are-zero
 _ARM_FLUSH_DENORMALS = 1 << 24  # FPCR.FZ
+_ROUNDS_A_YIELD = 256
 
 
 class Variable(Generic[V]):
@@ -169,12 +170,18 @@ class Code:
         signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         self.builder.call(self.builder.inttoptr(address.value, ir.PointerType(signature)), values)
 
-    def pause(self) -> None:
-        """Tell the processor that this loop only waits."""
-        if self.target.is_x86:
-            intrinsic(self.builder, "llvm.x86.sse2.pause", ir.VoidType())
-        elif self.target.is_arm:
-            intrinsic(self.builder, "llvm.aarch64.hint", ir.VoidType(), I32(1))
+    def wait(self, until: Callable[[], Condition], rounds: int = 2**62) -> None:
+        """Spin until another thread makes this true, or for so many rounds of about 20 ns."""
+        count = self.variable(self.integer(0))
+        with self.while_(lambda: ~until() & (count.get() < rounds)):
+            count.set(count.get() + 1)
+            if self.target.is_x86:
+                intrinsic(self.builder, "llvm.x86.sse2.pause", ir.VoidType())
+            elif self.target.is_arm:
+                intrinsic(self.builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
+            if self.target.is_posix:  # the other thread may be waiting for this very core
+                with self.when((count.get() % _ROUNDS_A_YIELD).equals(0)):
+                    intrinsic(self.builder, "sched_yield", I32)
 
     @contextmanager
     def flushing_denormals(self) -> Iterator[None]:

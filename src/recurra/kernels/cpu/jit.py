@@ -63,5 +63,5 @@ class Library:
         with _lock:
             address = self._engine.get_function_address(name)
         function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * self._arity[name])(address)
-        function.library = self  # type: ignore[attr-defined]  # keeps the code alive
+        vars(function).update(address=address, library=self)  # which keeps the code alive
         return function

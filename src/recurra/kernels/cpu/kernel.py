@@ -12,28 +12,22 @@ from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.graph.stacks import suffixes
 from recurra.kernels.batches import Batch, pack
-from recurra.kernels.buffers import CALLERS, Kind, ceiling
+from recurra.kernels.buffers import CALLERS, Kind
 from recurra.kernels.cpu import gradients, memory, teams, threads
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
-from recurra.kernels.cpu.memory import BLOCK_ROWS, READ_COST, SHARD_ROWS, Floats, Memory, tape_rows
-from recurra.kernels.cpu.packing import emit_packing, packing_level, quantised_panels
+from recurra.kernels.cpu.memory import Floats, Memory, tape_rows
+from recurra.kernels.cpu.packing import emit_packing, quantised_panels
 from recurra.kernels.cpu.sweeps import emit_sweep
 from recurra.kernels.cpu.target import Target
+from recurra.kernels.cpu.workload import Workload
 from recurra.kernels.plan import Plan, plan_inference, plan_training
 
 # The addresses of a library's arrays, with 0 for any but so many contiguous float32 numbers.
 Locate = Callable[[Sequence[Any], Sequence[int]], list[int]]
 
 _FLOAT32 = np.dtype(np.float32)
-# Reading a matrix in place this many times costs less than packing it, or thrice as often if the
-# weights are so many words that a copy would push them out of the last cache.
-_READS_IN_PLACE, _HUGE_WORDS = 2, 3_000_000
-# Weights beyond this many words do not stay in a core's cache. Threads then do better to share
-# those than the sequences, unless each gets this many sequences and tokens.
-_CACHED_WORDS, _FEWEST_ROWS, _FEWEST_TOKENS = 200_000, 4, 64
-_PACKING_COST = 8  # multiplications that take as long as moving a weight
 _MOST_PREPARED = 64
 
 
@@ -79,11 +73,7 @@ class Kernel:
         self.tape_width = places.by_token[Kind.TAPE].size
         self.gradient_width = places.by_token[Kind.GRADIENT].size * backward
         self._products = memory.products(sweep)
-        # The words of each product's weights, by the `packing_level` that covers them.
-        self._words: dict[int, list[int]] = {field.RECURRENT: [], field.ALL: []}
-        for p in self._products:
-            words = p.operand.width * p.target.width // target.per_word
-            self._words[packing_level(p, sweep)].append(words)
+        self.workload = Workload(sweep, target)
         self._prepared: dict[Any, Prepared] = {}
         library = Library(generate(plan, target, backward=backward))
         self.pack_function, self.sweep = map(library.function, ("pack", "sweep"))
@@ -136,26 +126,6 @@ class Kernel:
                 self._prepared[key] = prepared
         return prepared
 
-    def work(self, tokens: int, steps: int) -> int:
-        """About as long as how many float32 multiplications one direction takes."""
-        in_steps, outside = map(sum, self._words.values())
-        reading = READ_COST * (4 if in_steps + outside > _CACHED_WORDS else 1)
-        return in_steps * (tokens + reading * steps) + outside * (tokens + reading * (steps > 0))
-
-    def shards(self, size: int, tokens: int, each: int) -> int:
-        """As few as fit the scratch buffers and give `each` threads an equal number."""
-        if max(self._words[field.RECURRENT], default=0) > _CACHED_WORDS:
-            each = max(1, min(each, size // _FEWEST_ROWS, tokens // _FEWEST_TOKENS))
-        return min(size, each * ceiling(size, each * SHARD_ROWS))
-
-    def has_large_products(self, rows: int) -> bool:
-        """Whether threads should share any, in a shard of so many tokens."""
-        return any(
-            teams.is_worth_sharing(n, p.operand.width // self.target.per_word, p.target.width)
-            for p in self._products
-            for n in (1, min(rows, BLOCK_ROWS))
-        )
-
 
 class Prepared:
     """A kernel's call on one batch, with all worked out but the arrays' addresses."""
@@ -168,52 +138,37 @@ class Prepared:
         layout: Layout | None,
         shards: int | None,
     ) -> None:
+        if kernel.target.dtype == "int8" if layout else kernel.is_backward:
+            raise ValueError("int8 takes only packed weights, and a backward pass only parameters")
         self.kernel, self.batch, self.directions = kernel, batch, directions
-        size, tokens, steps = batch.size, batch.tokens, len(batch.offsets)
-        count = threads.worth_waking(directions * kernel.work(tokens, steps))
-        if shards is None:
-            shards = kernel.shards(size, tokens, ceiling(count, directions))
-        elif not ceiling(size, SHARD_ROWS) <= shards <= size:
-            raise ValueError(f"{shards} shards cannot be those of {size} sequences")
-        items = shards * directions
-        in_teams = 0 < items < count and kernel.has_large_products(tokens // shards)
-        parts = ceiling(count, items) if in_teams else 1
-        self.shards, self._most_threads = shards, count
-        self._threads = min(count, items * parts)
-        self._boards = bytes(8 * teams.LINE_INTEGERS * (items * parts + 1) * (parts > 1))
+        self._most_threads, self.shards, parts = kernel.workload.divide(batch, directions, shards)
+        seats = self.shards * directions * parts
+        self._threads = min(self._most_threads, seats)
+        self._boards = bytes(8 * teams.LINE_INTEGERS * (seats + 1) * (parts > 1))
 
-        rows = batch.rows, batch.rows * directions, size * directions  # as in CALLERS
-        self._shapes: list[tuple[str, tuple[int, ...]]] = [
-            (b.name, (rows[CALLERS.index(b.kind)], b.width)) for b in kernel.buffers
-        ]
         self._table = table = array("q", bytes(8 * field.BUFFERS))
         table[field.DIRECTIONS], table[field.PARTS] = directions, parts
-        table[field.PACKED], self._packed_size = field.ALL, 0
+        table[field.PACKED] = kernel.workload.packing(batch, self.shards) if layout else field.ALL
+        if self.shards:
+            table[field.SIZE : field.BUFFERS] = _packing_fields(batch, self.shards)
         if layout:
-            self._shapes += kernel.parameter_shapes(layout, directions)
             self._places = field.places(layout)
             table[field.PLACES] = self._places.buffer_info()[0]
-            blocks = shards * ceiling(tokens, max(shards, 1) * BLOCK_ROWS)
-            most = _READS_IN_PLACE * (3 if kernel.weights.size > _HUGE_WORDS else 1)
-            table[field.PACKED] = (shards * steps > most) + (blocks > most)
-            self._packed_size = directions * kernel.weights.size * (table[field.PACKED] > 0)
-        elif kernel.is_backward:
-            raise ValueError("a backward pass needs the layout of the parameters")
-        if layout and kernel.target.dtype == "int8":
-            raise ValueError("int8 weights must be packed beforehand")
-        self._parameter_shapes = [shape for _, shape in self._shapes[len(kernel.buffers) :]]
-        self.sizes = [prod(shape) for _, shape in self._shapes]
-        self.tape_size = kernel.tape_size(directions, tokens)
-        self._gradients_size = directions * tape_rows(tokens) * kernel.gradient_width
-        self._scratch_size = count * max(
-            kernel.scratch_size, gradients.SCRATCH_FLOATS * kernel.is_backward
-        )
-        if shards:
-            table[field.SIZE : field.BUFFERS] = _packing_fields(batch, shards)
+
+        rows = batch.rows, batch.rows * directions, batch.size * directions  # as in CALLERS
+        parameters = kernel.parameter_shapes(layout, directions) if layout else []
+        buffers = [(b.name, (rows[CALLERS.index(b.kind)], b.width)) for b in kernel.buffers]
+        self._shapes: list[tuple[str, tuple[int, ...]]] = [*buffers, *parameters]
+        self._parameter_shapes = [shape for _, shape in parameters]
+        self._sizes = [prod(shape) for _, shape in self._shapes]
+        self.tape_size = kernel.tape_size(directions, batch.tokens)
+        self._gradients_size = directions * tape_rows(batch.tokens) * kernel.gradient_width
+        for_gradients = gradients.SCRATCH_FLOATS * kernel.is_backward
+        self._scratch_size = self._most_threads * max(kernel.scratch_size, for_gradients)
 
     def locate(self, arrays: Sequence[Any], locate: Locate = locate_arrays) -> list[int]:
         """The addresses of the buffers and of any parameters, once they are known to fit."""
-        addresses = locate(arrays, self.sizes)
+        addresses = locate(arrays, self._sizes)
         shapes = self._parameter_shapes
         if 0 in addresses or (shapes and [a.shape for a in arrays[-len(shapes) :]] != shapes):
             _check(self._shapes, arrays, addresses, len(shapes))
@@ -237,8 +192,7 @@ class Prepared:
         kernel, table = self.kernel, self._table[:]
         table.fromlist(addresses)
         _scratch, table[field.SCRATCH] = memory.borrow("scratch", self._scratch_size)
-        if self.tape_size:
-            table[field.TAPE] = tape
+        table[field.TAPE] = tape
         if self._gradients_size:
             _gradients, table[field.GRADIENTS] = memory.borrow("gradients", self._gradients_size)
         if packed:
@@ -247,18 +201,18 @@ class Prepared:
             table[field.WEIGHTS] = packed.address
         elif not table[field.PLACES]:
             raise ValueError("expected packed weights")
-        elif self._packed_size or levels:
+        elif table[field.PACKED] != field.NONE or levels:
             size = self.directions * kernel.weights.size
             _weights, table[field.WEIGHTS] = memory.borrow("weights", size)
             table[field.PACKED] = field.ALL if levels else table[field.PACKED]
-            _run(kernel.pack_function, table, threads.worth_waking(_PACKING_COST * size))
+            _run(kernel.pack_function, table, kernel.workload.packing_threads(self.directions))
         if levels:
             self._run_levels(table, levels)
         elif self.shards:
-            if self._boards:
+            if self._boards:  # with a line to spare, so that they can start on one
                 boards = array("q", self._boards)
                 table[field.BOARDS] = (boards.buffer_info()[0] + 63) & -64
-            _run(kernel.sweep, table, self._threads)
+            _run(kernel.sweep, table, self._threads, optional=bool(packed and self._boards))
         if d_parameters and kernel.gradients:
             table.extend(d_parameters)
             _run(kernel.gradients, table, self._most_threads)
@@ -284,13 +238,12 @@ class Prepared:
 
     def _run_levels(self, table: "array[int]", levels: Iterable[range]) -> None:
         size, (in_order, step_table) = self.batch.size, _level_tables(self.batch)
-        table[field.PARTS], work = 1, self.kernel.work(1, 0)
+        table[field.PARTS] = 1
         for level in levels:
             if not 0 <= level.start < level.stop <= size:
                 raise ValueError(f"{level} is not among the batch's {size} sequences")
             count = level.stop - level.start
-            thread_count = min(self._most_threads, threads.worth_waking(count * work))
-            shards = min(count, thread_count * ceiling(count, thread_count * SHARD_ROWS))
+            thread_count, shards, _ = self.kernel.workload.divide_level(count, self._most_threads)
             firsts = array("q", [level.start + count * n // shards for n in range(shards + 1)])
             first = firsts.buffer_info()[0]
             fields = [size, size, shards, first, in_order, step_table, first, in_order]
@@ -298,9 +251,11 @@ class Prepared:
             _run(self.kernel.sweep, table, thread_count)
 
 
-def _run(function: Callable[[int], None], table: "array[int]", thread_count: int) -> None:
+def _run(
+    function: Callable[[int], None], table: "array[int]", thread_count: int, optional: bool = False
+) -> None:
     table[field.WORK] = table[field.WORKER] = 0
-    threads.run(function, table.buffer_info()[0], thread_count)
+    threads.run(function, table.buffer_info()[0], thread_count, optional=optional)
 
 
 def _check(

@@ -45,6 +45,10 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def is_posix(self) -> bool:
+        return any(system in self.triple for system in ("linux", "apple", "bsd"))
+
+    @property
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
 

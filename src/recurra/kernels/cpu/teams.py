@@ -61,8 +61,7 @@ def assist(code: Code, board: Pointer, spare: Pointer) -> None:
     """Join a team, and do a part of each call until its board closes."""
     part, seen = board.take_ticket(_HELPERS) + 1, code.variable(code.integer(0))
     with code.while_(lambda: seen.get() > _CLOSED):
-        with code.while_(lambda: board.published(_POST).equals(seen.get())):
-            code.pause()
+        code.wait(lambda: ~board.published(_POST).equals(seen.get()))
         seen.set(board.published(_POST))
         with code.when((seen.get() > 0) & (part < _parts(seen.get()))):
             _try_part(code, board, seen.get(), spare, part)
@@ -74,7 +73,7 @@ def _parts(post: Int) -> Int:
 
 def _try_part(code: Code, board: Pointer, post: Int, spare: Pointer, part: Int) -> None:
     # A claim for an earlier call fails, and the board stays as it is while a claim is open.
-    with code.when(board.raise_to(part * LINE_INTEGERS, post) < post):
+    with code.when(board.update(part * LINE_INTEGERS, "max", post) < post):
         addresses = [board.pointer(_ARGUMENTS + n) for n in range(3)]
         numbers = [board.integer(_ARGUMENTS + n) for n in (3, 4)]
         code.call_address(board.integer(_FUNCTION), *addresses, *numbers, spare, part, _parts(post))
@@ -88,7 +87,5 @@ def _finish_function(module: Module) -> Code:
         with code.loop(1, _parts(post)) as part:
             _try_part(code, board, post, spare, part)
         with code.loop(1, _parts(post)) as part:
-            state = board.after_integers(part * LINE_INTEGERS)
-            with code.while_(lambda: state.published(0) < post + 1):
-                code.pause()
+            code.wait(lambda: board.published(part * LINE_INTEGERS) > post)
     return code

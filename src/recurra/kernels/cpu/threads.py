@@ -9,11 +9,14 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-# A further thread must find this many multiplications to do, about 60 µs, to be worth waking.
+if TYPE_CHECKING:
+    from recurra.kernels.cpu.pool import Pool
+
+# A further thread must find this many multiplications to do, 20 to 60 µs, to be worth waking.
 _WORK_FOR_A_THREAD = 3_000_000
 
 _forked = False
@@ -91,33 +94,28 @@ def _openmp(library: str) -> Callable[..., None] | None:
     return parallel
 
 
-def run(function: Callable[[int], None], argument: int, threads: int) -> None:
-    """Call `function(argument)` on up to `threads` threads, and wait for them all."""
+def run(
+    function: Callable[[int], None], argument: int, threads: int, *, optional: bool = False
+) -> None:
+    """Call `function(argument)` on up to `threads` threads, and wait for them all.
+
+    PyTorch's workers spin after each operation, so other threads would find no free core. But
+    OpenMP waits for every one, which on a busy machine takes milliseconds. So a call for which the
+    further threads are `optional`, as a team's are, always goes to the kernels' own pool.
+    """
     if threads <= 1 or _forked:
         function(argument)
         return
-    # PyTorch's workers spin after each operation, so other threads would find no free core.
-    torch = sys.modules.get("torch._C")
+    torch = None if optional else sys.modules.get("torch._C")
     parallel = torch and _openmp(torch.__file__)
     if parallel:
         parallel(function, argument, threads, 0)
     else:
-        _run_on_pool(function, argument, threads)
+        _pool().run(function, argument, threads)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="recurra")
+def _pool() -> "Pool":
+    from recurra.kernels.cpu.pool import Pool  # LLVM is slow to import, and the command starts here
 
-
-def _run_on_pool(function: Callable[[int], None], argument: int, threads: int) -> None:
-    others: list[Future[None]] = []
-    try:
-        others.extend(_pool().submit(function, argument) for _ in range(threads - 1))
-        function(argument)
-    finally:
-        started = [other for other in others if not other.cancel()]
-        try:
-            wait(started)
-        finally:  # the caller frees the buffers next, so not even Ctrl-C may cut the wait short
-            wait(started)
+    return Pool()

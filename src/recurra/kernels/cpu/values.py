@@ -17,7 +17,7 @@ LINE = 16  # floats in a cache line
 
 
 def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    """Call an LLVM intrinsic, declaring it on first use."""
+    """Call an LLVM intrinsic or a function of the C library, declaring it on first use."""
     module = builder.module
     if name not in module.globals:
         ir.Function(module, ir.FunctionType(result, [value.type for value in arguments]), name)
@@ -337,9 +337,10 @@ class Pointer(Value):
         old = self.builder.atomic_rmw("add", self._element(index, I64), I64(1), "monotonic")
         return Int(self.builder, old)
 
-    def raise_to(self, index: Int | int, least: Int) -> Int:
-        """Atomically make the int64 at `index` at least this, and give its old value."""
-        old = self.builder.atomic_rmw("max", self._element(index, I64), least.value, "acquire")
+    def update(self, index: Int | int, operation: str, operand: Int | int) -> Int:
+        """Atomically apply LLVM's `add`, `max` or the like to an int64, and give its old value."""
+        value = operand.value if isinstance(operand, Int) else I64(operand)
+        old = self.builder.atomic_rmw(operation, self._element(index, I64), value, "acq_rel")
         return Int(self.builder, old)
 
     def publish(self, index: Int | int, value: Int | int) -> None:

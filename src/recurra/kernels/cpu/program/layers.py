@@ -1,6 +1,5 @@
 """The code of the operations on floats. Products, cells and the CRF are those of the layers."""
 
-import ctypes
 import math
 from collections.abc import Iterator
 from itertools import accumulate
@@ -195,7 +194,7 @@ def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int
     graph = layer.graphs(program)[number]
     kernel = for_inference(graph, target.with_dtype(program.dtype))
     packed = pack_layer(kernel, graph, layer.weights(program), number, layer.directions)
-    addresses = [ctypes.cast(kernel.sweep, ctypes.c_void_p).value, packed.address]  # type: ignore[arg-type]
+    addresses = [kernel.sweep.address, packed.address]  # type: ignore[attr-defined]
     return np.array(addresses, np.int64), packed
 
 
