@@ -13,7 +13,7 @@ from recurra.kernels.cpu import jit, kernel
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.dots import DOTS, dot_for
 from recurra.kernels.cpu.memory import Memory
-from recurra.kernels.cpu.packing import quantised_panels
+from recurra.kernels.cpu.packing import packed_panels
 from recurra.kernels.cpu.target import NEON, Target, host
 from recurra.kernels.plan import plan_inference
 from recurra.modelfile.quantisation import quantise
@@ -73,8 +73,8 @@ def test_a_whole_kernel_in_each_form(instruction, target, emulated, tmp_path):
     x, matrix = (rng.normal(size=(n, depth)).astype(np.float32) for n in (rows, columns))
     x[0], x[1], matrix[0], matrix[1] = 1, -1, 1, -1  # where 16-bit sums would saturate
     graph = linear.trace(depth, columns)
-    plan = plan_inference(graph)
-    module, memory = kernel.generate(plan, target, backward=False), Memory(target, plan)
+    plan, kept = plan_inference(graph), target.dtype == "int8"
+    module, memory = kernel.generate(plan, target, kept=kept), Memory(target, plan)
     assert instruction in jit.assembly(module)
 
     arena, packing = Arena(tmp_path / "memory"), batches.pack(batches.end_to_end(rows, None), 1)
@@ -82,7 +82,7 @@ def test_a_whole_kernel_in_each_form(instruction, target, emulated, tmp_path):
     packed = np.zeros(memory.weights(plan.forward).size, np.float32)
     arrays = {
         field.SCRATCH: np.zeros(memory.scratch(plan.forward).size, np.float32),
-        field.WEIGHTS: quantised_panels(target, matrix) if target.dtype == "int8" else packed,
+        field.WEIGHTS: packed_panels(target, matrix) if kept else packed,
         field.PLACES: field.places(Layout.of(graph)),
         **dict(enumerate(list(vars(packing).values())[1:], field.FIRST_SEQUENCE)),
         **dict(enumerate([x, output[0], output, matrix], field.BUFFERS)),
@@ -92,7 +92,7 @@ def test_a_whole_kernel_in_each_form(instruction, target, emulated, tmp_path):
     table[[field.PACKED, field.TOKENS]] = field.ALL, rows
     for number, values in arrays.items():
         table[number] = (output if values is output else arena.put(values)).ctypes.data
-    calls = [(name, arena.put(table)) for name in ("pack", "sweep")]
+    calls = [(name, arena.put(table)) for name in ("pack", "sweep")[kept:]]
     if target.is_x86 == host().is_x86 and target.extensions <= host().extensions:
         arena.run_here(module, calls)
     elif emulated:

@@ -63,7 +63,9 @@ def test_nothing_outside_a_buffer_is_touched(name, sizes, lanes, dtype, fenced):
 def infer(graph, target, weights, batch, make):
     compiled = kernel.for_inference(graph, target)
     arrays, prepared = buffers_for(compiled, batch, make), compiled.prepare(batch, 2)
-    prepared(prepared.locate(arrays), compiled.pack(Layout.of(graph), weights * 2, 2))
+    prepared(
+        prepared.locate(arrays), compiled.pack([dict(zip(graph.weights, weights, strict=True))] * 2)
+    )
     return arrays[-1]
 
 

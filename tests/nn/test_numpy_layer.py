@@ -12,6 +12,7 @@ import torch
 import recurra.nn
 from recurra.graph import CellError
 from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.nn.backends import cpu
 from support.cells import OWN
 from support.comparison import assert_close
 
@@ -143,6 +144,13 @@ def test_an_int8_row_does_not_depend_on_its_batch():
     for row in range(8):
         np.testing.assert_array_equal(output[:, row], layer(x[:, row : row + 1])[0][:, 0])
     assert np.isnan(output).any((0, 2)).tolist() == [row == 5 for row in range(8)]
+
+
+def test_bfloat16_from_numpy_is_that_of_autocast(monkeypatch):
+    monkeypatch.setattr(cpu, "HAS_BFLOAT16", True)
+    layer, x = recurra.nn.Recurrent("gru", 9, 40), random(3, 2, 9)
+    with torch.autocast("cpu"), torch.no_grad():
+        np.testing.assert_array_equal(layer(torch.tensor(x))[0], layer.numpy("bfloat16")(x)[0])
 
 
 def test_an_unknown_dtype_is_refused():

@@ -12,13 +12,13 @@ from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.graph.stacks import suffixes
 from recurra.kernels.batches import Batch, pack
-from recurra.kernels.buffers import CALLERS, Kind
+from recurra.kernels.buffers import CALLERS, Buffer, Kind
 from recurra.kernels.cpu import gradients, memory, teams, threads
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.memory import Floats, Memory, tape_rows
-from recurra.kernels.cpu.packing import emit_packing, quantised_panels
+from recurra.kernels.cpu.packing import emit_packing, packed_panels
 from recurra.kernels.cpu.sweeps import emit_sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.workload import Workload
@@ -47,11 +47,14 @@ class Packed(NamedTuple):
     address: int
 
 
-def generate(plan: Plan, target: Target, *, backward: bool) -> Module:
-    """The code of one of the plan's passes."""
+def generate(plan: Plan, target: Target, *, backward: bool = False, kept: bool = False) -> Module:
+    """The code of one of the plan's passes. With `kept` weights it has none for packing them."""
+    if (target.dtype == "int8" and not kept) or (kept and plan.backward):
+        raise ValueError("int8 weights must be kept, and those that are trained cannot be")
     sweep, places, module = plan.sweep(backward), Memory(target, plan), Module(target)
-    emit_packing(module, sweep, places)
-    emit_sweep(module, sweep, places, backward=backward)
+    if not kept:
+        emit_packing(module, sweep, places)
+    emit_sweep(module, sweep, places, backward=backward, kept=kept)
     if backward:
         gradients.emit_gradients(module, plan, places)
     return module
@@ -62,9 +65,12 @@ class Kernel:
 
     Its `buffers` have these shapes: INPUT [rows, width], TOKEN [rows, directions, width], SEQUENCE
     [directions, batch, width]. Rows that belong to no sequence are neither read nor written.
+    Weights that are `kept` go through `pack` once. Others are passed on each call as parameters.
     """
 
-    def __init__(self, plan: Plan, target: Target, *, backward: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, target: Target, *, backward: bool = False, kept: bool = False
+    ) -> None:
         sweep, places = plan.sweep(backward), Memory(target, plan)
         self.target, self.shapes, self.is_backward = target, plan.graph.weights, backward
         self.buffers, self.trains = places.callers(sweep), plan.backward is not None
@@ -72,31 +78,28 @@ class Kernel:
         self.weights, self.scratch_size = places.weights(sweep), places.scratch(sweep).size
         self.tape_width = places.by_token[Kind.TAPE].size
         self.gradient_width = places.by_token[Kind.GRADIENT].size * backward
-        self._products = memory.products(sweep)
         self.workload = Workload(sweep, target)
         self._prepared: dict[Any, Prepared] = {}
-        library = Library(generate(plan, target, backward=backward))
-        self.pack_function, self.sweep = map(library.function, ("pack", "sweep"))
+        library = Library(generate(plan, target, backward=backward, kept=kept))
+        self.sweep = library.function("sweep")
+        self.packing = None if kept else library.function("pack")
         self.gradients = library.function("gradients") if backward else None
 
-    def pack(self, layout: Layout, parameters: Sequence[Floats], directions: int) -> Packed:
-        """Copy the weights out of `parameters`: those of one direction, then of the other."""
-        shapes = self.parameter_shapes(layout, directions)
-        addresses = locate_arrays(parameters, [prod(shape) for _, shape in shapes])
-        _check(shapes, parameters, addresses, len(shapes))
-        packed, address = memory.allocate(directions * self.weights.size)
-        table = array("q", [0] * (field.BUFFERS + len(self.buffers)) + addresses)
-        places = field.places(layout)
-        table[field.PLACES], table[field.WEIGHTS] = places.buffer_info()[0], address
-        table[field.DIRECTIONS], table[field.PACKED] = directions, field.ALL
-        self.pack_function(table.buffer_info()[0])
-        if self.target.dtype == "int8":
-            for side, weights in enumerate(layout.weights(parameters, directions)):
-                for names in {product.weights for product in self._products}:
-                    panels = quantised_panels(self.target, np.vstack([weights[n] for n in names]))
-                    start = side * self.weights.size + self.weights.starts[names]
-                    packed[start : start + len(panels)] = panels
-        return Packed(self, directions, packed, address)
+    def pack(self, sides: Sequence[Mapping[str, Floats]]) -> Packed:
+        """A copy of each direction's weights, for a kernel whose weights are `kept`."""
+        packed, address = memory.allocate(len(sides) * self.weights.size)
+        for own, weights in zip(packed.reshape(len(sides), self.weights.size), sides, strict=True):
+            if {name: (w.shape, w.dtype) for name, w in weights.items()} != {
+                name: (shape, _FLOAT32) for name, shape in self.shapes.items()
+            }:
+                raise ValueError(f"expected float32 weights of the shapes {self.shapes}")
+            for key, start in self.weights.starts.items():
+                if isinstance(key, Buffer):
+                    values = weights[key.name.removeprefix("vector.")]
+                else:
+                    values = packed_panels(self.target, np.vstack([weights[name] for name in key]))
+                own[start : start + len(values)] = values
+        return Packed(self, len(sides), packed, address)
 
     def parameter_shapes(
         self, layout: Layout, directions: int
@@ -112,7 +115,7 @@ class Kernel:
     def prepare(
         self, batch: Batch, directions: int, layout: Layout | None = None, shards: int | None = None
     ) -> "Prepared":
-        """A call with parameters in this `layout`, or without one with `Packed` weights.
+        """A call with parameters in this `layout`, or without one with kept weights.
 
         A backward pass needs the forward one's `shards` to read its tape.
         """
@@ -138,8 +141,8 @@ class Prepared:
         layout: Layout | None,
         shards: int | None,
     ) -> None:
-        if kernel.target.dtype == "int8" if layout else kernel.is_backward:
-            raise ValueError("int8 takes only packed weights, and a backward pass only parameters")
+        if (layout is None) != (kernel.packing is None):
+            raise ValueError("a kernel takes a layout unless its weights are kept")
         self.kernel, self.batch, self.directions = kernel, batch, directions
         self._most_threads, self.shards, parts = kernel.workload.divide(batch, directions, shards)
         seats = self.shards * directions * parts
@@ -199,13 +202,13 @@ class Prepared:
             if not self._suits(packed):
                 raise ValueError("the weights were packed for another kernel")
             table[field.WEIGHTS] = packed.address
-        elif not table[field.PLACES]:
+        elif not kernel.packing:
             raise ValueError("expected packed weights")
         elif table[field.PACKED] != field.NONE or levels:
             size = self.directions * kernel.weights.size
             _weights, table[field.WEIGHTS] = memory.borrow("weights", size)
             table[field.PACKED] = field.ALL if levels else table[field.PACKED]
-            _run(kernel.pack_function, table, kernel.workload.packing_threads(self.directions))
+            _run(kernel.packing, table, kernel.workload.packing_threads(self.directions))
         if levels:
             self._run_levels(table, levels)
         elif self.shards:
@@ -303,13 +306,13 @@ def pack_layer(
     kernel: Kernel, graph: Graph, weights: Mapping[str, Floats], number: int, directions: int
 ) -> Packed:
     """Pack the layer of this `number` from a stack's weights, which are named as in PyTorch."""
-    own = [weights[name + side] for side in suffixes(number, directions) for name in graph.weights]
-    return kernel.pack(Layout.of(graph), own, directions)
+    sides = suffixes(number, directions)
+    return kernel.pack([{name: weights[name + side] for name in graph.weights} for side in sides])
 
 
 @lru_cache(maxsize=64)
-def for_inference(graph: Graph, target: Target) -> Kernel:
-    return Kernel(plan_inference(graph), target)
+def for_inference(graph: Graph, target: Target, *, kept: bool = True) -> Kernel:
+    return Kernel(plan_inference(graph), target, kept=kept)
 
 
 @lru_cache(maxsize=64)

@@ -178,7 +178,7 @@ class NumpyLayer:
     @cached_property
     def _watching_layers(self) -> list[Packed]:
         plans = (plan_inference(graph, watch=True) for graph in self.graphs)
-        return self._packed([Kernel(plan, self._target) for plan in plans])
+        return self._packed([Kernel(plan, self._target, kept=True) for plan in plans])
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> list[Floats]:
         declared = self.graphs[0].inputs

@@ -1,10 +1,14 @@
-"""Copying weights from where the caller keeps them into the panels that products read."""
+"""Copying weights from where the caller keeps them into the panels that products read.
+
+Weights that may change between calls are packed by generated code, and kept ones by NumPy.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recurra.errors import ShapeError
 from recurra.kernels.buffers import Kind, Pass, Product, ceiling
@@ -65,8 +69,6 @@ def emit_packing(module: Module, sweep: Pass, memory: Memory) -> None:
             direction, share = item // _SHARES, item % _SHARES
             packed = table.pointer(field.WEIGHTS) + direction * block.size
             for product in {p.weights: p for p in products(sweep)}.values():
-                if module.target.dtype == "int8":  # which `quantised_panels` packs
-                    break
                 with code.when(table.integer(field.PACKED) > packing_level(product, sweep) - 1):
                     matrices = code.array(
                         [parameters.weight(w, direction) for w in product.weights]
@@ -187,19 +189,37 @@ def _transposed(rows: list[Vector]) -> list[Vector]:
     return rows
 
 
-def quantised_panels(target: Target, matrix: Floats) -> Floats:
-    """The int8 panels for `operand @ matrix.T`. Each row of the matrix has its own scale."""
+def packed_panels(target: Target, matrix: Floats) -> Floats:
+    """The panels for `operand @ matrix.T`, for weights that are packed once and kept."""
+    columns, depth = matrix.shape
+    panels = Panels.of(target, depth, columns)
+    if target.dtype == "int8":
+        words = _int8_words(target, matrix)
+    elif target.dtype == "bfloat16":
+        bits = np.pad(matrix, ((0, 0), (0, depth % 2))).view(np.uint32)
+        to_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        rounded = np.where(np.isnan(bits.view(np.float32)), 0x7FC0, to_even)
+        words = np.ascontiguousarray(rounded, np.uint16).view(np.int32)
+    else:
+        words = matrix.view(np.int32)
+    packed, _ = allocate(panels.number * panels.size)
+    by_column = packed.view(np.int32).reshape(panels.number, -1, panels.width).swapaxes(1, 2)
+    whole, rest = divmod(columns, panels.width)
+    by_column[:whole] = words[: columns - rest].reshape(whole, panels.width, words.shape[1])
+    by_column[whole:] = 0
+    by_column[whole:, :rest] = words[columns - rest :]
+    return packed
+
+
+def _int8_words(target: Target, matrix: Floats) -> NDArray[np.int32]:
+    """For each row of the matrix: the initial sum, the numbers and their scale."""
     columns, depth = matrix.shape
     if depth > _DEEPEST_INT8:
         raise ShapeError(f"int8 takes products of up to {_DEEPEST_INT8:,} inputs, got {depth:,}")
-    panels = Panels.of(target, depth, columns)
     with np.errstate(invalid="ignore"):  # a weight that is not finite makes its row's scale so
         integers, scales = quantise(matrix, (1,))
-    lines = np.zeros((panels.number * panels.width, panels.words + 2), np.int32)
-    lines[:columns, 0] = -dot_for(target).offset * integers.sum(1)
-    lines[:columns, 1:].view(np.int8)[:, :depth] = integers
-    lines[:columns, -1:] = scales.view(np.int32)
-    packed, _ = allocate(lines.size)
-    by_panel = lines.reshape(panels.number, panels.width, -1).swapaxes(1, 2)
-    packed.view(np.int32).reshape(by_panel.shape)[:] = by_panel
-    return packed
+    words = np.zeros((columns, ceiling(depth, 4) + 2), np.int32)
+    words[:, 0] = -dot_for(target).offset * integers.sum(1)
+    words.view(np.int8)[:, 4 : 4 + depth] = integers
+    words[:, -1:] = scales.view(np.int32)
+    return words

@@ -18,10 +18,13 @@ from recurra.kernels.cpu.table import Parameters
 from recurra.kernels.cpu.values import Int, Pointer
 
 
-def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool) -> None:
-    """`sweep(table)`, which any number of threads may run together."""
+def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool, kept: bool) -> None:
+    """`sweep(table)`, which any number of threads may run together.
+
+    Unless the weights are `kept`, and so always packed, it can also read them in place.
+    """
     with module.function("shard", Pointer, Pointer, Pointer, Int, Int) as shard:
-        _Shard(shard, sweep, memory).emit(backward)
+        _Shard(shard, sweep, memory, kept).emit(backward)
     with module.function("sweep", Pointer) as code:
         (table,) = code.arguments
         block, worker = memory.scratch(sweep), table.take_ticket(field.WORKER)
@@ -55,8 +58,8 @@ class _Rows:
 class _Shard:
     """Writes `shard(table, scratch, board, direction, shard)`."""
 
-    def __init__(self, code: Code, sweep: Pass, memory: Memory) -> None:
-        self.code, self.sweep, self.memory = code, sweep, memory
+    def __init__(self, code: Code, sweep: Pass, memory: Memory, kept: bool) -> None:
+        self.code, self.sweep, self.memory, self.kept = code, sweep, memory, kept
         table, scratch, self.board, direction, shard = code.arguments
         self.parts, self.packed = table.integer(field.PARTS), table.integer(field.PACKED)
         tokens = table.integer(field.TOKENS)
@@ -98,7 +101,7 @@ class _Shard:
         # For weights that are read in place, a vector's address or an array of the matrices'.
         parameters = Parameters(table, len(callers), memory.shapes)
         levels = {p.weights: packing_level(p, sweep) for p in products(sweep)}
-        for key in weights.starts if code.target.dtype != "int8" else ():
+        for key in () if kept else weights.starts:
             base = code.variable(self.bases[key])
             with code.when(self.packed < levels.get(key, field.RECURRENT)):
                 if isinstance(key, Buffer):
@@ -151,7 +154,7 @@ class _Shard:
             code.call(round_rows, self.bases["rounded"], operand, rows.count)
             operand = self.bases["rounded"]
         pack_slice, mode = None, code.integer(rows.turn) & LAST_FIRST
-        if code.target.dtype != "int8":
+        if not self.kept:
             pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
             mode = (self.packed < packing_level(product, self.sweep)).select(mode + IN_PLACE, mode)
         words = shape.depth // code.target.per_word

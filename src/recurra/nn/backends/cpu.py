@@ -113,7 +113,7 @@ def training_kernels(call: Call, input_gradients: bool) -> tuple[Kernel, Kernel]
 # By layout, which is found by its identity. A graph is hashed and compared node by node.
 @lru_cache(maxsize=64)
 def _inference_kernel(layout: Layout, target: Target) -> Kernel:
-    return for_inference(layout.graph, target)
+    return for_inference(layout.graph, target, kept=False)
 
 
 @lru_cache(maxsize=64)

@@ -16,7 +16,7 @@ from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.functions import exp, log, sigmoid
 from recurra.kernels.cpu.kernel import for_inference, pack_layer
 from recurra.kernels.cpu.memory import SHARD_ROWS, Floats
-from recurra.kernels.cpu.packing import quantised_panels
+from recurra.kernels.cpu.packing import packed_panels
 from recurra.kernels.cpu.products import Shape, panel_width, product_function
 from recurra.kernels.cpu.program.shard import OVERFLOW, Shard
 from recurra.kernels.cpu.program.words import emit_ids
@@ -86,17 +86,8 @@ def _linear_dtype(program: Program, linear: Linear) -> str:
 
 
 def _panels(program: Program, target: Target, linear: Linear) -> Floats:
-    matrix = linear.matrix(program)
-    if _linear_dtype(program, linear) == "int8":
-        return quantised_panels(target.with_dtype("int8"), matrix.T)
-    depth, columns = matrix.shape
-    panel = panel_width(target, columns)
-    whole, rest = divmod(columns, panel)
-    packed = crf.aligned((whole + bool(rest)) * depth, panel).reshape(-1, depth, panel)
-    packed[:whole] = matrix[:, : whole * panel].reshape(depth, whole, panel).swapaxes(0, 1)
-    packed[whole:] = 0
-    packed[whole:, :, :rest] = matrix[:, whole * panel :]
-    return packed
+    own = target.with_dtype(_linear_dtype(program, linear))
+    return packed_panels(own, linear.matrix(program).T)
 
 
 def emit_linear(shard: Shard, linear: Linear) -> None:
@@ -273,7 +264,6 @@ def _emit_packing(shard: Shard, table: Pointer) -> None:
         ends.set_integer(number, end)
     fields: dict[int, Int | Pointer | int] = {
         field.PARTS: 1,
-        field.PACKED: field.ALL,
         field.SIZE: size,
         field.TOKENS: tokens,
         field.SHARDS: 1,
