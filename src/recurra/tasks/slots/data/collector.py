@@ -268,15 +268,9 @@ class Collector:
             self.note(source, "trimmed white space from a slot", quote(covered))
         start = span.end - len(covered.lstrip())
         _check_unicode(span.value or "", source)
-        return replace(
-            span,
-            slot=slot,
-            start=start,
-            end=start + len(trimmed),
-            value=None if span.value in ("", covered, trimmed) else span.value,
-            role=_name(span.role, "role", source),
-            group=_name(span.group, "group", source),
-        )
+        value = None if span.value in ("", covered, trimmed) else span.value
+        role, group = _name(span.role, "role", source), _name(span.group, "group", source)
+        return Span(slot, start, start + len(trimmed), value, role, group)
 
     def _label_negatives(self) -> None:
         """With no intents, a bare text has no slots if its file marks slots, and never "none"."""
@@ -335,7 +329,9 @@ def _visible(text: str) -> list[int]:
 
 def _name(name: str | None, kind: str, source: str) -> str | None:
     """Names are printed and stored as they are, so they must be short and printable."""
-    name = (name or "").strip()
+    if not name:
+        return None
+    name = name.strip()
     if len(name) > MAX_NAME or _CONTROL.search(name):
         raise DataError(
             f"{source}: expected the {kind}'s name to be at most {MAX_NAME} characters, none of "

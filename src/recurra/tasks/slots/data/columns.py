@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from recurra.tasks.slots.data import label_cells
 from recurra.tasks.slots.data.collector import PARTITIONS, Collector
 from recurra.tasks.slots.data.dataset import DataError, ReadOptions
-from recurra.tasks.slots.data.markup import COLON_MARK, LINK_MARK, hide_escaped
+from recurra.tasks.slots.data.markup import has_markup
 from recurra.tasks.slots.data.slot_columns import Sentence, is_blank
 from recurra.text.files import quote
 from recurra.text.tables import HeaderNames, Row, header_key
@@ -75,6 +75,7 @@ class Table:
     def __init__(self, header: Row, rows: list[Row]) -> None:
         self.header, self.rows = header, rows
         self._filled: dict[int, list[Row]] = {}
+        self._marked: dict[int, list[Row]] = {}
         for row in rows:
             for column, cell in enumerate(row.cells):
                 if cell:
@@ -97,7 +98,7 @@ class Table:
         return [row.cells[column] for row in self._filled.get(column, ())]
 
     def sample(self, column: int) -> list[str]:
-        return self.cells(column)[:_SAMPLE]
+        return [row.cells[column] for row in self._filled.get(column, [])[:_SAMPLE]]
 
     def titles(self, columns: list[int]) -> str:
         return ", ".join(quote(self.header.cell(column) or column + 1) for column in columns[:20])
@@ -115,8 +116,10 @@ class Table:
 
     def marked(self, column: int) -> list[Row]:
         """The rows that have markup in this column."""
-        cells = ((row, hide_escaped(row.cells[column])) for row in self._filled.get(column, ()))
-        return [row for row, cell in cells if LINK_MARK.search(cell) or COLON_MARK.search(cell)]
+        if column not in self._marked:
+            rows = self._filled.get(column, ())
+            self._marked[column] = [row for row in rows if has_markup(row.cells[column])]
+        return self._marked[column]
 
     def text_column(self, *, tokens_first: bool) -> int:
         if tokens_first and (tokens := self.named(TOKEN_NAMES)):

@@ -58,7 +58,7 @@ class Fields:
         return self._fields.get(key)
 
     def has(self, *keys: str) -> bool:
-        return all(self.get(key) is not None for key in keys)
+        return None not in map(self._fields.get, keys)
 
     def has_key(self, key: str) -> bool:
         """Whether the key is there, even with null."""
@@ -79,6 +79,8 @@ class Fields:
 
     def integer(self, key: str, expected: str = "a whole number") -> int:
         value = self.get(key)
+        if type(value) is int and abs(value) < _LARGEST:
+            return value
         # `Real` takes in NumPy's numbers, and the 3.0 that a data frame makes of 3.
         if isinstance(value, bool) or not isinstance(value, Real):
             raise self._wrong(key, expected)

@@ -190,6 +190,8 @@ def _unknown(fields: Fields, key: str) -> DataError:
 def intent(fields: Fields, key: str) -> str | None:
     """A name, a list of names, spaCy's scores, or the choices of doccano or Label Studio."""
     value = fields.get(key)
+    if isinstance(value, str) and not _JSON_TEXT.match(value):
+        return value or None
     if isinstance(value, float) and math.isnan(value):  # pandas' empty cell, also in SMP's files
         return None
     if isinstance(value, Mapping) and "choices" in value:

@@ -43,6 +43,11 @@ _JSON_KEYS = ("entity", "value", "role", "group")
 _JSON_ADVICE = 'Write [text]{"entity": "slot"}, with straight double quotes and plain braces.'
 
 
+def has_markup(line: str) -> bool:
+    visible = hide_escaped(line)
+    return bool(LINK_MARK.search(visible) or COLON_MARK.search(visible))
+
+
 def parse_markup(line: str, source: str, collector: Collector) -> tuple[str, list[Span]]:
     """The sentence without its markup, and its slots, in one pass.
 
@@ -117,7 +122,7 @@ def parse_escaped(
 ) -> tuple[str, list[Span]]:
     """Parse a line in which a backslash makes a bracket text, and two before one stand for one."""
     text, spans = parse(hide_escaped(line), source, collector)
-    return text.translate(_SHOW), spans
+    return (text.translate(_SHOW) if "\\" in line else text), spans
 
 
 def hide_escaped(line: str) -> str:

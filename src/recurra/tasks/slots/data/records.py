@@ -136,7 +136,15 @@ def _add_record(record: object, source: str, names: ClassNames, collector: Colle
 
 def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> None:
     source, text_key = fields.source, _text_key(fields, collector)
-    text, slots, used = _slots(fields, text_key, names, collector)
+    own: list[Fields] = []
+    is_own = _has_own_slots(fields)
+    if not is_own and (found := _other_slots(fields, text_key, names, collector)):
+        text, slots, used = found
+    else:
+        text, used = fields.string(text_key), set[str]()
+        if fields.get("slots") != {}:
+            own = [Fields(slot, "a slot", source) for slot in fields.items("slots")]
+        slots = [_span(slot, text, collector) for slot in own]
     stated = fields.has("slots") or bool(used)
     intent = None
     if key := _intent_key(fields, text_key, used, collector):
@@ -147,13 +155,13 @@ def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> Non
     if isinstance(fields.get("slots"), Mapping) and (domain := fields.label("domain")):
         used.add("domain")  # In SMP, QUERY is an intent of trains, of weather and of recipes.
         intent = intent and f"{domain.strip()}.{intent.strip()}"
-    if not _has_own_slots(fields):
+    if not is_own:
         layouts.refuse_unread(fields, used)
         empty = (key for key in fields if fields.get(key) in ([], {}))
         used.update(empty, label_studio.BOOKKEEPING if used - {"intent"} else ())
     if unused := [key for key in fields if key not in used and key != text_key]:
         _note_unused(unused, _EXAMPLE_KEYS, source, collector)
-    partition, confidence = fields.label("partition"), _lowest_confidence(fields)
+    partition, confidence = fields.label("partition"), _lowest_confidence(fields, own)
     collector.add(text, intent, slots, source, partition, confidence, states_slots=stated)
     if fields.has(SHARED):
         _add_shared(Fields(fields.get(SHARED), f'"{SHARED}"', source), collector)
@@ -176,22 +184,20 @@ def _has_own_slots(fields: Fields) -> bool:
     )
 
 
-def _slots(
+def _other_slots(
     fields: Fields, text_key: str, names: ClassNames, collector: Collector
-) -> tuple[str, list[Span], set[str]]:
+) -> tuple[str, list[Span], set[str]] | None:
     """The text, its slots, and the keys that another tool's layout took for them."""
-    if not _has_own_slots(fields):
-        if found := layouts.slot_layouts(fields):
-            text = fields.string(text_key)
-            spans = [s for key, read in found.items() for s in read(fields, key, text, collector)]
-            return text, spans, set(found)
-        if key := huggingface.tags_key(fields, text_key, collector):
-            raw = fields.get(text_key)
-            typed = raw if isinstance(raw, str) else None
-            text, spans = huggingface.tagged(fields, key, typed, names, collector)
-            return text, spans, {key, *huggingface.TOKEN_KEYS}
-    text, own = fields.string(text_key), [] if fields.get("slots") == {} else fields.items("slots")
-    return text, [_span(slot, text, fields.source, collector) for slot in own], set()
+    if found := layouts.slot_layouts(fields):
+        text = fields.string(text_key)
+        spans = [s for key, read in found.items() for s in read(fields, key, text, collector)]
+        return text, spans, set(found)
+    if key := huggingface.tags_key(fields, text_key, collector):
+        raw = fields.get(text_key)
+        typed = raw if isinstance(raw, str) else None
+        text, spans = huggingface.tagged(fields, key, typed, names, collector)
+        return text, spans, {key, *huggingface.TOKEN_KEYS}
+    return None
 
 
 def _intent_key(fields: Fields, text_key: str, used: set[str], collector: Collector) -> str | None:
@@ -259,16 +265,15 @@ def _add_shared(shared: Fields, collector: Collector) -> None:
             collector.fallback[name] = float(share)
 
 
-def _lowest_confidence(fields: Fields) -> float | None:
-    slots = fields.objects("slots", "a slot") if _has_own_slots(fields) else []
-    given = (part.get("confidence") for part in (fields, *slots))
+def _lowest_confidence(fields: Fields, own: list[Fields]) -> float | None:
+    given = (part.get("confidence") for part in (fields, *own))
     return min(
         (float(c) for c in given if isinstance(c, int | float) and 0 <= c <= 1), default=None
     )
 
 
-def _span(record: object, text: str, source: str, collector: Collector) -> Span:
-    fields = Fields(record, "a slot", source)
+def _span(fields: Fields, text: str, collector: Collector) -> Span:
+    source = fields.source
     slot, start, end = fields.string("slot"), fields.integer("start"), fields.integer("end")
     _note_unused(fields.keys(), _SLOT_KEYS, source, collector)
     if fields.get("text") is not None and (stated := fields.string("text")) != text[start:end]:

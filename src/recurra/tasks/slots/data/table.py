@@ -82,7 +82,7 @@ class _RowReader:
     def __init__(self, table: Table, names: ClassNames, collector: Collector) -> None:
         self._header, self._names, self._collector = table.header, names, collector
         self._columns: Columns = choose_columns(table, collector)
-        cells = table.cells(self._columns.text)
+        cells = (row.cells[self._columns.text] for row in table.marked(self._columns.text))
         self._has_links = any(LINK_MARK.search(hide_escaped(cell)) for cell in cells)
 
     def add(self, row: Row) -> None:
@@ -126,7 +126,7 @@ class _RowReader:
         links = LINK_MARK.search(visible) or (self._has_links and not _SPACED_COLON.search(visible))
         parse = parse_markup if links else parse_colon_markup
         text, spans = parse_escaped(parse, line, row.source, self._collector)
-        aligned = align(text, spans, raw)
+        aligned = align(text, spans, raw) if raw else None
         return (text, spans) if aligned is None else (raw, aligned)
 
     def _tagged(self, row: Row) -> tuple[str, list[Span]]:
