@@ -149,15 +149,15 @@ def contests():
         yield f"{cell} in int8", "The fastest peer", partial(numpy_inference, cell, "int8", rivals)
 
 
-def race(*runs):
+def race(*runs, seconds=SECONDS_A_ROUND, pause=PAUSE):
     """Each function's median seconds a call, over rounds in which they alternate."""
     times = [[] for _ in runs]
     for _ in range(ROUNDS):
         for run, found in zip(runs, times, strict=True):
-            time.sleep(PAUSE)  # the last runner's idle threads spin for a while
+            time.sleep(pause)  # the last runner's idle threads spin for a while
             run()
             stamps = [time.perf_counter()]
-            while stamps[-1] - stamps[0] < SECONDS_A_ROUND:
+            while stamps[-1] - stamps[0] < seconds:
                 run()
                 stamps.append(time.perf_counter())
             found.append(statistics.median(np.diff(stamps)))

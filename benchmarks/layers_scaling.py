@@ -1,20 +1,24 @@
-"""Long sequences, memory and compile time of the CPU layers, on Linux.
+"""Short calls, long sequences, memory and compile time of the CPU layers, on Linux.
 
 python benchmarks/layers_scaling.py
 """
 
 import ctypes
 import re
+import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
 import torch
-from layers import SHAPES, drop_in_inference, drop_in_training, race, training
+from layers import SHAPES, drop_in_inference, drop_in_training, race, training, twins
 
 import recurra.nn
 from recurra.cells import BUILT_IN, find
+from recurra.cli.train import keep_freed_memory
 
 MY_CELLS = Path(__file__).parents[1] / "examples" / "my_cells.py"
 _M_MMAP_THRESHOLD = -3
@@ -28,6 +32,28 @@ def heading(*cells):
     print()
     row(*cells)
     print("|---|" + "--:|" * (len(cells) - 1))
+
+
+def short_calls():
+    """Inference is from a given state. Each entry is over 1 and 4 steps of batches of 1 and 16."""
+    widths = (16, 128, 512, 1024)
+    heading("Speed-up, mean (least)", *(f"{width:,} units" for width in widths))
+    for name, trains in product(("RNN", "GRU", "LSTM"), (False, True)):
+        cells = []
+        for width in widths:
+            layers, ratios = twins(name, width, width), []
+            for steps, batch in product((1, 4), (1, 16)):
+                x, h = torch.randn(steps, batch, width), torch.randn(1, batch, width)
+                if trains:
+                    runs = [training(layer, x.clone().requires_grad_(), x) for layer in layers]
+                else:
+                    runs = [partial(layer, x, (h, h) if name == "LSTM" else h) for layer in layers]
+                with torch.set_grad_enabled(trains):
+                    ours, theirs = race(*runs, seconds=0.01, pause=0)
+                assert layers[0].last_path == "cpu kernels"
+                ratios.append(theirs / ours)
+            cells.append(f"{statistics.geometric_mean(ratios):.1f}× ({min(ratios):.2f})")
+        row(f"{name} {'training' if trains else 'inference'}", *cells)
 
 
 def forecaster():
@@ -102,5 +128,6 @@ def compile_times():
 
 if __name__ == "__main__":
     torch.set_num_threads(2)
-    for part in (compile_times, forecaster, long_sequences, memory):
+    keep_freed_memory()  # or large gradients would time the system's page faults, on both sides
+    for part in (compile_times, short_calls, forecaster, long_sequences, memory):
         part()

@@ -21,8 +21,8 @@ from recurra.kernels.cpu.values import LINE, Condition, Int, Pointer, Vector
 from recurra.kernels.plan import Plan
 
 # A panel of this many words fits the first-level cache, and a slab of this many rows the second.
-_DEPTH = 96
-_ROWS = 64 * TILE_ROWS
+_DEPTH = 128
+_ROWS = 32 * TILE_ROWS
 _PIECE = 8  # one load and one store move a tile's rows; the next piece overwrites the surplus
 _TILE = _DEPTH + 8  # floats for each of a tile's rows in the slab, with room for the last surplus
 _SLAB = _TILE * _ROWS

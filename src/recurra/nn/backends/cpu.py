@@ -27,7 +27,6 @@ from recurra.nn.backends.base import Call, Operands, Request, plain
 NAME = "cpu kernels"
 HAS_BFLOAT16 = dot_for(host("bfloat16")).extension is not None
 
-_CPU = torch.device("cpu")
 _HUGE_PAGE = 2**19  # floats
 
 
@@ -62,7 +61,7 @@ def forward(
 ) -> tuple[list[Tensor], list[Tensor]]:
     kernel, _ = training_kernels(call, input_gradients)
     prepared = kernel.prepare(call.batch, call.directions, call.layout)
-    tape = new_tape(prepared) if tape is None else tape
+    tape = new_tape(prepared, operands.states[0]) if tape is None else tape
     results = _forward(prepared, call, operands, tape_address(prepared, tape))
     return results, [tape, as_tensor(prepared.shards)]
 
@@ -220,11 +219,11 @@ def _addresses(prepared: Prepared, tensors: list[Tensor]) -> list[int]:
         return prepared.locate(tensors, _locate)
 
 
-def new_tape(prepared: Prepared) -> Tensor:
+def new_tape(prepared: Prepared, like: Tensor) -> Tensor:
     # NumPy asks for huge pages, which spares a large tape most of its page faults.
     if prepared.tape_size > _HUGE_PAGE:
         return torch.from_numpy(memory.allocate(prepared.tape_size)[0])
-    return torch.empty(prepared.tape_size, dtype=torch.float32, device=_CPU)
+    return like.new_empty(prepared.tape_size)
 
 
 def tape_address(prepared: Prepared, tape: Tensor) -> int:

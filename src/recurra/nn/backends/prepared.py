@@ -124,7 +124,7 @@ class PreparedCall:
             prepared = kernel.prepare(self._batch, self._directions, self._calls[number].layout)
             _input, x, tape = x, x.new_empty(self._outputs[number]), 0
             if kernel.trains:
-                saved += cpu.new_tape(prepared), cpu.as_tensor(prepared.shards)
+                saved += cpu.new_tape(prepared, x), cpu.as_tensor(prepared.shards)
                 tape = saved[-2].data_ptr()
             buffers = [address, *self._rows(states, number), address := x.data_ptr()]
             prepared(buffers + addresses[self._parameters[number]], None, tape)
