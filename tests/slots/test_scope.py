@@ -51,6 +51,12 @@ def texts_of(path, wanted):
     return [record["text"] for record in records if wanted(record["intent"])]
 
 
+def test_a_command_that_shares_a_word_with_an_intent_is_turned_away():
+    texts = ["call my mother", "call my landlord", "order a pizza", "text my mother", "wash my car"]
+    assert share_in_scope(booking_model(), texts) == 0
+    assert share_in_scope(booking_model("zh"), ["我想吃披萨", "我想听相声"]) == 0
+
+
 @needs_corpora
 def test_the_booking_models_on_other_corpora():
     english, chinese = booking_model(), booking_model("zh")

@@ -40,9 +40,8 @@ _COMMON = 0.2
 # A topic is the bot's own business from the first cosine on. A sentence is unrelated if its topic
 # is below the second, and it is itself below the third.
 _ALIKE, _UNLIKE, _UNLIKE_SENTENCE = 0.35, 0.2, 0.15
-# The weights of the detector and the intents' margin for a bot to which this share of the stock
-# is foreign, or more.
-_DETECTOR_WEIGHT, _MARGIN_WEIGHT, _NARROW = 1.1, 0.3, 0.85
+# The detector's weight for a bot to which this share of the stock is foreign, or more.
+_DETECTOR_WEIGHT, _NARROW = 1.1, 0.85
 _DETECTOR_COST = 0.6
 _DETECTOR_ROUNDS, _MOST_PROPER = 60, 5000
 
@@ -77,7 +76,8 @@ class ScopeStatistics:
             distinct = list(chain.from_iterable(by_frame))
         stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
         self._detector, self._prior = _detector(distinct, stock)
-        self._margin_weight = stock.trust * _MARGIN_WEIGHT + (1 - stock.trust) * Scope.margin_weight
+        # Among a narrow bot's few intents, one common word such as `my` can make a wide margin.
+        self._margin_weight = (1 - stock.trust**2) * Scope.margin_weight
         fits, strange = [], 0
         size = min(math.ceil(len(distinct) / _FOLDS), _ENOUGH_FITS)
         for first in range(0, min(len(distinct), _ENOUGH_FITS), size):
