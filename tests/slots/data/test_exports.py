@@ -56,7 +56,6 @@ def test_records_may_stand_one_a_line(load, name):
         {"found": [[3, 7, "city"]]},
         {"label": '[[3, 7, "city"]]'},
         {"entities": ["Oslo"]},
-        {"tokens": ["to", "Oslo"], "entities": [{"start": 1, "end": 2, "type": "city"}]},
     ],
 )
 @pytest.mark.parametrize("intent", [{}, {"intent": "go"}])

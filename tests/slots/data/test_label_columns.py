@@ -124,8 +124,7 @@ def test_what_only_looks_like_labels_is_not(load):
 MISTAKES = {
     "2: expected a tag such as O, B-city or I-city for 'b'": "text,label\na b c,O B I\n",
     "1: the table has a token in each row, but its": "sentence_id,text,label\n1,a,0\n1,b,1\n",
-    "2: expected a sentence beside 'spans'": "text,spans\n['a' 'b'],\"[[1, 2, 'c']]\"\n",
-    "2: 'label' seems to hold slots": "text,label\na,\"[('a', 'B-c')]\"\n",
+    "2: slot 'c', from 1 to 3, does not fit": "text,spans\n['a' 'b'],\"[[1, 3, 'c']]\"\n",
     "3: there are 3 tokens, but 'label' has 2 tags": "text,label\na b,O B-c\na b c,O O\n",
     "3: expected a tag such as O": "id,word,tag\n1,a,O\n1,b,X-c\n1,c,B-c\n",
     "1: the table has a token in each row, but nothing": "word,tag\n" + "a,O\nb,B-c\n" * 101,

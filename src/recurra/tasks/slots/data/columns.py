@@ -1,9 +1,11 @@
 """What each column of a table holds, as its header and then its cells decide."""
 
+import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import islice
 
-from recurra.tasks.slots.data import label_cells
+from recurra.tasks.slots.data import label_cells, named_values
 from recurra.tasks.slots.data.collector import PARTITIONS, Collector
 from recurra.tasks.slots.data.dataset import DataError, ReadOptions
 from recurra.tasks.slots.data.markup import has_markup
@@ -11,6 +13,7 @@ from recurra.tasks.slots.data.slot_columns import Sentence, is_blank
 from recurra.text.files import quote
 from recurra.text.tables import HeaderNames, Row, header_key
 
+_ELEMENT = re.compile(r"<([\w.-]{2,50}+)[^<>]*+>[^<>]++</\1>")
 _MAX_COLUMNS = 1000
 _SAMPLE = 200  # filled cells that decide what a column holds
 
@@ -187,6 +190,19 @@ class Table:
             map(label_cells.has_values, cells)
         )
 
+    def quotes_text(self, column: int, text: int) -> bool:
+        """Whether at least half the cells with names and values take one from their sentence."""
+        rows = (row for row in self._filled[column] if label_cells.has_values(row.cells[column]))
+        found = [
+            named_values.quote_from(label_cells.decode(row.cells[column]), row.cell(text))
+            for row in islice(rows, _SAMPLE)
+        ]
+        # In a column of prose, a few cells have a colon by chance.
+        filled = sum(
+            cell not in ("[]", "{}") and not is_blank(cell) for cell in self.sample(column)
+        )
+        return any(found) and 2 * sum(found) >= max(len(found), filled)
+
     def holds_numbers(self, column: int, text: int) -> bool:
         sentences = [row.cell(text) for row in self._filled[column][:_SAMPLE]]
         return label_cells.are_numbered_tags(self.sample(column), sentences)
@@ -207,12 +223,19 @@ class Table:
                 "or mark the slots in the text as [text](slot)."
             )
 
-    def refuse_unread(self) -> None:
+    def refuse_unread(self, text: int) -> None:
         """To pass over a column such as `slots` would be to train without its labels."""
         for column in self.named(_SLOTS_NAMES):
             for row in self._filled[column]:
                 if not is_blank(cell := row.cells[column]):
                     raise label_cells.unreadable(cell, self.header.cells[column], row.source)
+        rows = self._filled.get(text, [])[:_SAMPLE]
+        tagged = [(row, found) for row in rows if (found := _ELEMENT.search(row.cells[text]))]
+        if 3 * len(tagged) > len(rows):
+            raise DataError(
+                f"{tagged[0][0].source}: Recurra does not read slots marked as XML, such as "
+                f"{quote(tagged[0][1][0])}. Write [text](slot), or remove what marks no slot."
+            )
 
     def slot_names(self, columns: list[int], text: int) -> dict[int, str]:
         """Capitals in `Text` are the header's style, so those in `Origin` are too."""
@@ -270,8 +293,11 @@ def choose_columns(table: Table, collector: Collector) -> Columns:
     }
     table.take(intent, *slots)
     if text is None:
-        text = table.text_column(tokens_first=tags is not None)
+        only_tokens = bool(spans) and not table.named(TEXT_NAMES)
+        text = table.text_column(tokens_first=tags is not None or only_tokens)
     table.take(text)
+    if tags is None and all(map(label_cells.paired, table.sample(text) or [""])):
+        tags, spans = text, []
     if 3 * len(table.marked(text)) > len(table.rows):
         tags, spans = None, []  # Another column only repeats the markup.
     has_raw = tags is not None or table.marked(text)
@@ -291,7 +317,10 @@ def choose_columns(table: Table, collector: Collector) -> Columns:
         )
     table.take(*slots, *set(table.named(_BOOKKEEPING_NAMES | _TOPIC_NAMES)).difference(candidates))
     if not (labelled or slots or table.marked(text)):
-        table.refuse_unread()
+        if spans := [column for column in table.free if table.quotes_text(column, text)]:
+            collector.tell(table.header.source, f"read {table.titles(spans)} as the slots")
+        table.take(*spans)
+        table.refuse_unread(text)
     if unused := table.titles(table.free):
         advice = "If one holds intents or a slot, name it with --intent-column or --slot-column"
         collector.tell(table.header.source, f"ignored the columns {unused}. {advice}")

@@ -39,9 +39,9 @@ _KNOWN = (
 _NOT_TEXT = (".docx", ".pdf", ".gz", ".recurra")
 _WORKBOOKS = (".xlsx", ".xlsm")
 
-_JSON_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{\]]|\[?\s*+"))')
+_JSON_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{\]]|\[?\s*+\[?\s*+"))')
 # A first line that is a whole record, with more after it, starts JSON Lines.
-_JSON_LINES = re.compile(r'\s*+(?:\{.*\}|\[ *+".*\])[ \t]*+\n\s*+[^\s,\]}]')
+_JSON_LINES = re.compile(r'\s*+(?:\{.*\}|\[[ \[]*+".*\])[ \t]*+\n\s*+[^\s,\]}]')
 
 
 def read(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) -> Dataset:
@@ -190,7 +190,9 @@ def _has_line(start: str) -> Callable[[TextFile], bool]:
 
 
 def _is_json_lines(file: TextFile) -> bool:
-    return _suffix(file) in (".jsonl", ".ndjson") and not re.match(r"\s*+\[(?! *\")", file.text)
+    return _suffix(file) in (".jsonl", ".ndjson") and not re.match(
+        r"\s*+\[(?! *\[? *\")", file.text
+    )
 
 
 def _is_json(file: TextFile) -> bool:

@@ -1,8 +1,9 @@
 """Tokens with a list of tags, as Hugging Face's data sets hold them, and the names of numbers."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 from recurra.tasks.slots.data.collector import Collector
@@ -11,10 +12,11 @@ from recurra.tasks.slots.data.documents import Fields, JsonDocument, YamlNode, p
 from recurra.tasks.slots.data.tags import OUTSIDE, are_bare, is_tag, join_tagged, standard_tag
 from recurra.text.files import TextFile, quote
 
-TOKEN_KEYS = ("tokens", "words", "token", "chars", "seq_in")
+TOKEN_KEYS = ("tokens", "words", "token", "chars", "seq_in", "tokenized_text")
 _TAG_KEYS = ("ner_tags", "slots", "slot_tags", "slot_labels", "tags", "labels", "label", "ner")
 _GRAMMAR = ("pos", "upos", "xpos", "chunk", "dep", "lang")
 _ANY_KEY = ""
+_FEW = 5  # tags, whose counts tell nothing
 _ADVICE = "Put labels.txt beside this file, with the tags' names in order, one a line."
 
 _Names = dict[str, dict[str, str]]  # a key, then a number, then its name
@@ -25,9 +27,42 @@ class ClassNames:
 
     def __init__(self, path: Path | None, collector: Collector) -> None:
         self._path, self._collector = path, collector
+        self._guessed: Counter[int] = Counter()
+        self._first: dict[int, str] = {}  # each guessed number's place
+        self._doubled: dict[int, str] = {}  # where one that starts a slot first follows itself
 
-    def of(self, key: str, *, tags: bool = False) -> dict[str, str]:
-        return self._all.get(key) or self._all.get(_ANY_KEY if tags else key, {})
+    def of(self, key: str) -> dict[str, str]:
+        return self._all.get(key, {})
+
+    def tags(self, key: str, numbers: list[str], source: str) -> list[str]:
+        # A list of labels with no O in it names something else, such as the intents.
+        listed = self.of(_ANY_KEY) if set(OUTSIDE) & set(self.of(_ANY_KEY).values()) else {}
+        if known := self.of(key) or listed:
+            return _named(numbers, known, source)
+        return self._guess([int(text) if len(text) < 6 else -1 for text in numbers], source)
+
+    def verify(self) -> None:
+        """After a whole file, refuse guessed tags that are likelier to be in another order."""
+        counts = self._guessed
+        for number in (number for number in counts if number % 2):
+            # With one number for each slot, or O as 1, no single sentence breaks the pattern.
+            if number in self._doubled and not counts[number + 1]:
+                raise _unnamed(self._doubled[number])
+            if counts[number] > max(counts[0], _FEW):
+                raise _unnamed(self._first[number])
+
+    def _guess(self, numbers: list[int], source: str) -> list[str]:
+        """Most data sets number O, B-x, I-x, B-y, I-y, so an even one follows its own slot."""
+        for before, number in pairwise([0, *numbers]):
+            if number < 0 or (number and number % 2 == 0 and before not in (number - 1, number)):
+                raise _unnamed(source)
+            self._first.setdefault(number, source)
+            if number == before:
+                self._doubled.setdefault(number, source)
+        self._guessed.update(numbers)
+        what = "the tags have no names, so 0 is read as O, 1 and 2 as B- and I-tag_1, and so on"
+        self._collector.note(source, f"{what}. {_ADVICE.rstrip('.')}")
+        return [f"{'IB'[n % 2]}-tag_{n - 1 + n % 2}" if n else OUTSIDE[0] for n in numbers]
 
     @cached_property
     def _all(self) -> _Names:
@@ -40,6 +75,13 @@ class ClassNames:
                     if (above / name).is_file():
                         names |= read(self._collector.open(above / name))
         return names
+
+
+def _unnamed(source: str) -> DataError:
+    return DataError(
+        f"{source}: the tags are numbers that have no names, and do not seem to be in the usual "
+        f"order O, B-x, I-x, B-y, I-y. {_ADVICE}"
+    )
 
 
 def _from_card(file: TextFile) -> _Names:
@@ -123,10 +165,15 @@ def tags_key(fields: Fields, text_key: str, collector: Collector) -> str | None:
             return False
         return bool(items) if listed else len(items) > 1 and type(items[0]) is int and fits(key)
 
+    def is_run(key: str) -> bool:
+        """A key that the user names may also hold one slot's value."""
+        items = _split(fields.get(key))
+        return any(is_tag(str(tag)) for tag in items) or (bool(items) and (listed or has_any(key)))
+
     listed = isinstance(raw, list) or any(map(fields.get, TOKEN_KEYS))
     listed = listed and not any(isinstance(t, Mapping) for t in _split(fields.get("tokens")))
     found = chain(
-        filter(fields.get, chosen),
+        filter(is_run, chosen),
         (key for key in (*likely, *keys) if key not in TOKEN_KEYS and has_names(key)),
         (key for key in likely if has_any(key)),
     )
@@ -154,8 +201,7 @@ def tagged(
         )
     tags = [str(tag) for tag in given] if isinstance(fields.get(key), str) else fields.strings(key)
     if all(tag.removeprefix("-").isdecimal() for tag in tags):
-        known = names.of(key, tags=True)
-        tags = _named(tags, known, source) if known else _by_convention(tags, source, collector)
+        tags = names.tags(key, tags, source)
     bare = are_bare(tags)
     tags = [standard_tag(*pair, source, bare=bare) for pair in zip(tags, tokens, strict=True)]
     text, spans = join_tagged(tokens, tags, source)
@@ -177,17 +223,3 @@ def _named(numbers: list[str], names: dict[str, str], source: str) -> list[str]:
             f"beside this file. {_ADVICE}"
         )
     return [names[number] for number in numbers]
-
-
-def _by_convention(numbers: list[str], source: str, collector: Collector) -> list[str]:
-    """Most data sets number O, B-x, I-x, B-y, I-y. Any other order soon breaks that pattern."""
-    tags = [OUTSIDE[0]]
-    for text in numbers:
-        number = int(text) if len(text) < 6 else -1
-        slot = f"tag_{number - 1 + number % 2}"
-        if number < 0 or (number and number % 2 == 0 and tags[-1][2:] != slot):
-            raise DataError(f"{source}: the tags are numbers that have no names. {_ADVICE}")
-        tags.append(f"{'IB'[number % 2]}-{slot}" if number else OUTSIDE[0])
-    what = "the tags have no names, so 0 is read as O, 1 and 2 as B- and I-tag_1, and so on"
-    collector.note(source, f"{what}. {_ADVICE.rstrip('.')}")
-    return tags[1:]

@@ -13,7 +13,7 @@ from typing import Any
 
 import regex
 
-from recurra.tasks.slots.data import layouts
+from recurra.tasks.slots.data import layouts, named_values, token_lists
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields
@@ -29,7 +29,6 @@ _OFFSET = re.compile(r"""["'](?:start|begin|offset)\w*+["']\s*+:|[\[(]\s*+\d++, 
 _FRAMED = re.compile("BOS .* EOS")  # as in the usual copies of ATIS
 _CUT_UP = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}] [\p{Han}\p{Hiragana}\p{Katakana}]")
 _RANGE = re.compile(r"([0-9]{1,9}):([0-9]{1,9}):(.+)")  # as in Facebook's multilingual corpora
-_PAIR = re.compile(r"([^\W\d][\w ./#-]*+)[:：=](?!//)(.+)")
 
 
 def decode(cell: str) -> Any:
@@ -53,7 +52,14 @@ def items(cell: str) -> list[Any]:
     return value if isinstance(value, list) else cell.split()
 
 
+def paired(cell: str) -> tuple[list[str], list[str]] | None:
+    """The tokens and tags in a cell that has both."""
+    return token_lists.unzip(decode(cell))
+
+
 def _tags(cell: str) -> list[Any]:
+    if both := paired(cell):
+        return both[1]
     return items(cell if cell.startswith("[") else re.sub("[,;|]", " ", cell))
 
 
@@ -83,7 +89,7 @@ def has_offsets(cell: str) -> bool:
 
 def has_values(cell: str) -> bool:
     """Whether a cell under a header such as `slots` gives names with their values."""
-    return bool(_NESTED.match(cell) or _PAIR.match(cell))
+    return bool(_NESTED.match(cell) or named_values.PAIR.match(cell))
 
 
 def has_nested_slots(cell: str) -> bool:
@@ -105,7 +111,9 @@ def _ranges(cell: str) -> list[list[object]]:
 def tag_fields(tokens: str, key: str, tags: str, source: str) -> Fields:
     """A row's tokens and tags as a record. A plain sentence is cut so as to fit its tags."""
     words, given = items(tokens), _tags(tags)
-    if _FRAMED.fullmatch(tokens):
+    if both := paired(tags):
+        words = both[0]
+    elif _FRAMED.fullmatch(tokens):
         words, given = words[1:-1], given[1 : len(words) - 1]
     elif as_typed(tokens):
         cuts = (words, re.findall(r"\w+|\S", tokens), list("".join(words)), list(tokens))
@@ -116,22 +124,28 @@ def tag_fields(tokens: str, key: str, tags: str, source: str) -> Fields:
 def as_typed(cell: str) -> str | None:
     """The sentence in a cell, unless that is a list of tokens, or Chinese cut up by spaces."""
     is_cut = isinstance(decode(cell), list) or _FRAMED.fullmatch(cell) or _CUT_UP.search(cell)
-    return None if is_cut else cell
+    return None if is_cut or paired(cell) else cell
+
+
+def token_spans(
+    cell: str, title: str, tokens: list[Any], source: str, collector: Collector
+) -> tuple[str, list[Span]]:
+    """The sentence and its slots, from a cell whose spans count the tokens."""
+    found = token_lists.ranges(decode(cell), source)
+    if not found and not is_blank(cell) and cell != "[]":
+        raise unreadable(cell, title, source)
+    words = Fields({"tokens": tokens}, "the row", source).strings("tokens")
+    return token_lists.spanned(words, title.lower(), found, source, collector)
 
 
 def spans(cell: str, title: str, text: str, source: str, collector: Collector) -> list[Span]:
     """The slots in a cell of the column `title`, with offsets or as names and values."""
-    if isinstance(decode(text), list):
-        raise DataError(
-            f"{source}: expected a sentence beside {quote(title)}, but got a list of tokens. Give "
-            "each token a tag, or give the sentence, with offsets that count its characters."
-        )
     value = _ranges(cell) or decode(cell)
     if isinstance(value, Mapping) and isinstance(value.get("entities"), list):
         value = value["entities"]
     if is_blank(cell) or value in ([], {}):
         return []
-    if not has_offsets(cell) and (pairs := _pairs(value, text)):
+    if not has_offsets(cell) and (pairs := named_values.pairs(value, text)):
         return place_slots(Sentence(text), [], pairs, source)
     key = title.lower() if title.lower() in layouts.SLOT_KEYS else "spans"
     fields = Fields({key: value}, "the row", source)
@@ -149,27 +163,6 @@ def unreadable(cell: str, title: str, source: str) -> DataError:
         f"{source}: expected slots in the column {quote(title)}, but got {quote(cell)}. Write them "
         'as [[3, 7, "city"]], as {"city": "Oslo"}, or as a tag for each word.'
     )
-
-
-def _pairs(value: Any, text: str) -> list[tuple[str, str]]:
-    """From `city: Oslo; day: Friday`, `{"city": "Oslo"}`, or a list of pairs or objects."""
-    given: list[tuple[object, object]] = []
-    if isinstance(value, str):
-        parts = re.split(r"[;；|,，\n]\s*+(?=[^\W\d][\w ./#-]{0,200}+[:：=])", value.rstrip(";；"))
-        given = [(m[1], m[2]) if (m := _PAIR.fullmatch(part)) else (None, "") for part in parts]
-    elif isinstance(value, Mapping):
-        given = [(k, v) for k, vs in value.items() for v in (vs if isinstance(vs, list) else [vs])]
-    elif isinstance(value, list) and all(isinstance(p, list) and len(p) == 2 for p in value):
-        if not any(is_tag(str(last)) for _, last in value):
-            value_first = all(str(first).casefold() in text.casefold() for first, _ in value)
-            given = [(b, a) if value_first else (a, b) for a, b in value]
-    elif isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
-        for item in value:
-            slot = next(filter(None, map(item.get, ("slot", "label", "type", "entity", "name"))), 0)
-            given.append((slot, item.get("text") or item.get("value") or item.get("entity", {})))
-    if all(isinstance(k, str) and isinstance(v, str | int | float | None) for k, v in given):
-        return [(str(k), "" if v is None else str(v).strip()) for k, v in given]
-    return []
 
 
 def intent(cell: str, source: str) -> str | None:

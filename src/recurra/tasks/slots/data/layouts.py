@@ -4,12 +4,14 @@ A layout is told by its value, since the key differs between versions, and in La
 user's own. Labels in no known layout are an error: to pass over them would train without them.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from recurra.tasks.slots.data import label_studio, luis
+from recurra.tasks.slots.data import label_studio, luis, named_values
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields
@@ -17,11 +19,14 @@ from recurra.tasks.slots.data.offsets import free_places, likely_utf16, locate
 from recurra.text.files import quote
 from recurra.text.tokens import MAX_CHARACTERS
 
+# doccano had `data` for a while.
+TEXT_KEYS = ("text", "data", "sentence", "utterance", "query", "content")
 SLOT_KEYS = ("slots", "entities", "spans", "label", "labels", "annotations")
 INTENT_KEYS = ("intent", "intents", "intent_name", "cats", "label", "labels", "category")
 
 _OTHER_SLOT_KEYS = ("slot", "tags", "entity", "ner", "ents", "mentions")
-_NOT_SLOTS = ("tokens", "relations", "comments", "meta", "metadata", "predictions")
+_NOT_SLOTS = ("tokens", "relations", "comments", "meta", "metadata", "predictions", "options")
+_VALUE_KEYS = ("slots", "entities", "parameters", "params", "arguments")
 _OFFSET_KEY = re.compile("start|begin|offset|span", re.IGNORECASE)
 _JSON_TEXT = re.compile(r"""\s*+(?:\[\s*+[\[{("']|\{\s*+["'])""")
 _MAX_VALUES = 200
@@ -35,6 +40,19 @@ def slot_layouts(fields: Fields) -> dict[str, Layout]:
     return {key: layout for key, layout in found.items() if layout}
 
 
+def value_layouts(fields: Fields, text: str, collector: Collector) -> dict[str, Layout]:
+    """The same for names with values, which are sought only where there are no offsets."""
+    chosen = [name.lower() for name in collector.options.get("slot_columns") or ()]
+    if own := [key for key in chosen if fields.has_key(key)]:
+        return dict.fromkeys(own, _values)
+    for key in _VALUE_KEYS:
+        given = [] if _has_offsets(fields.get(key)) else named_values.pairs(fields.get(key), text)
+        # Numbers alone, which the text lacks, are some program's settings.
+        if any(value in text or any(map(str.isalpha, value)) for _, value in given):
+            return {key: _values}
+    return {}
+
+
 def _layout(fields: Fields, key: str) -> Layout | None:
     value = fields.get(key)
     if isinstance(value, Mapping) and value:
@@ -43,7 +61,8 @@ def _layout(fields: Fields, key: str) -> Layout | None:
         return _values if key in ("slots", "entities") else None
     first = value[0] if isinstance(value, list | tuple) and value else None
     if isinstance(first, list | tuple):
-        return _triples if key in SLOT_KEYS else None
+        is_named_value = key in _VALUE_KEYS and list(map(type, first)) == [str, str]
+        return _triples if key in SLOT_KEYS and not is_named_value else None
     if not isinstance(first, Mapping) or key in _NOT_SLOTS:
         return None
     label = fields.objects(key, "a label")[0]
@@ -55,7 +74,8 @@ def _layout(fields: Fields, key: str) -> Layout | None:
         return _doccano
     if luis.is_label(label):
         return _microsoft
-    return _objects if label.has("start", "end") else None
+    has_text = label.has("start_idx", "end_idx", "type", "entity")  # CBLUE's ends are inclusive.
+    return _objects if label.has("start", "end") or has_text else None
 
 
 def _triples(fields: Fields, key: str, text: str, collector: Collector) -> list[Span]:
@@ -86,21 +106,21 @@ def _doccano(fields: Fields, key: str, text: str, collector: Collector) -> list[
 
 
 def _objects(fields: Fields, key: str, text: str, collector: Collector) -> list[Span]:
-    """Prodigy's, Rasa's and Wit's, each with `start`, `end` and a name."""
+    """Prodigy's, Rasa's, Wit's and CBLUE's, each with `start`, `end` and a name."""
     spans = []
     for item in fields.objects(key, "a label"):
         names = list(filter(None, map(item.label, ("label", "slot", "type", "entity", "name"))))
         stated = item.label("text") or item.label("body") or item.label("word")
-        # Beside a list of words, the offsets may count those.
-        counts_words = any(isinstance(token, str) for token in fields.items("tokens"))
-        if not names or (counts_words and not stated):
+        if not names:
             raise _unknown(fields, key)
         if item.has("type", "entity") and item.string("entity") in text:
             stated = item.string("entity")
         # Wit's value is what the text meant on that day, and was once JSON.
         value = item.get("value") if "body" not in item else None
         value = value if isinstance(value, str) and not value.startswith('"') else None
-        span = Span(names[0], item.integer("start"), item.integer("end"), value, item.label("role"))
+        ends = ("start", "end") if item.has("start") else ("start_idx", "end_idx")
+        start, end = map(item.integer, ends)
+        span = Span(names[0], start, end, value, item.label("role"))
         spans.append(locate(text, span, stated, item.source, collector))
     return spans
 
@@ -129,14 +149,12 @@ def _cluener(fields: Fields, key: str, text: str, collector: Collector) -> list[
 
 def _values(fields: Fields, key: str, text: str, collector: Collector) -> list[Span]:
     """SMP's `{slot: value}`, with no offsets. A slot may have a list of values."""
-    values = [
-        (slot, value)
-        for slot, given in fields.mapping(key).items()
-        for value in (given if isinstance(given, list) else [given])
-        if value not in (None, "")
-    ]
-    if not all(type(value) in (str, int) for _, value in values):
+    held = fields.get(key)
+    if key not in _VALUE_KEYS and (not held or isinstance(held, str | int | float)):
+        held = {key: held}  # One slot's value, under a key that the user named.
+    if not (given := named_values.pairs(held, text)) and not _is_empty(held):
         raise _unknown(fields, key)
+    values = [(slot, value) for slot, value in given if value]
     if len(values) > _MAX_VALUES or len(text) > MAX_CHARACTERS:
         raise DataError(
             f"{fields.source}: expected at most {_MAX_VALUES} values in {MAX_CHARACTERS:,} "
@@ -144,8 +162,8 @@ def _values(fields: Fields, key: str, text: str, collector: Collector) -> list[S
         )
     spans: list[Span] = []
     # The longest first, so that 北京 is not placed inside 北京西站.
-    for slot, value in sorted(values, key=lambda pair: -len(str(pair[1]))):
-        places = free_places(text, slot, str(value), spans)
+    for slot, value in sorted(values, key=lambda pair: -len(pair[1])):
+        places = free_places(text, slot, value, spans)
         where = f"{quote(value)} in {quote(text)}"
         if not places:
             raise UnplacedError(where)
@@ -156,19 +174,40 @@ def _values(fields: Fields, key: str, text: str, collector: Collector) -> list[S
     return spans
 
 
+def _is_empty(value: object) -> bool:
+    return not value or (isinstance(value, Mapping) and all(each == [] for each in value.values()))
+
+
 class UnplacedError(Exception):
     """A value that has no offsets is not in its text."""
 
 
-def refuse_unread(fields: Fields, used: set[str]) -> None:
-    """Stop at a key that is left over, and seems to hold slots."""
+def refuse_unread(fields: Fields, text: str, used: set[str], *, stated: bool) -> None:
+    """Stop at a key that is left over, and seems to hold slots. `stated` is whether any does."""
     for key in fields:
         value = fields.get(key)
         if key not in used and key not in _NOT_SLOTS and value:
             named = key in (*SLOT_KEYS, *_OTHER_SLOT_KEYS) and not fields.has_key("slots")
             is_class = key in INTENT_KEYS and isinstance(value, str | int)
-            if (named and not is_class) or _has_offsets(value):
+            # Beside its tags, WikiANN repeats the slots as strings.
+            repeats = stated and isinstance(value, list) and isinstance(value[0], str)
+            if (named and not is_class and not repeats) or _has_offsets(value):
                 raise _unknown(fields, key)
+            if not stated and named_values.quote_from(_nested(value), text):
+                raise DataError(
+                    f"{fields.source}: {quote(key)} seems to hold slots, since it names a part of "
+                    'the text. Write them as "slots": {"city": "Oslo"}. If it holds none, remove '
+                    'it, or add "slots": [].'
+                )
+
+
+def _nested(value: object) -> object:
+    """A list or object, also one written as JSON inside a string. Prose is neither."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(value) if _JSON_TEXT.match(value) else None
+    return None
 
 
 def _has_offsets(value: Any) -> bool:

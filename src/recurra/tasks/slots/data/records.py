@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeGuard, cast, get_args
 
-from recurra.tasks.slots.data import huggingface, label_studio, layouts
+from recurra.tasks.slots.data import huggingface, label_studio, layouts, other_slots, token_lists
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Kind, Span
 from recurra.tasks.slots.data.documents import Fields, JsonDocument, parse_json, source_of
@@ -28,8 +28,7 @@ _EXAMPLE_KEYS |= {"confidence", "ranking", "in_scope", "tokens"}
 _SHARED_KEYS = {"synonyms", "lookups", "regexes", "slots", "fallback"}
 _SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
 
-# doccano had `data` for a while.
-_TEXT_KEYS = ("text", "data", "sentence", "utterance", "query", "content")
+_SAMPLE = 200  # records that tell whether a key holds a slot
 _WRAPPERS = ("annotations", "data", "examples", "utterances")
 _EMPTY: tuple[object, ...] = (None, "", [], {})
 
@@ -37,34 +36,36 @@ _EMPTY: tuple[object, ...] = (None, "", [], {})
 def from_dicts(records: Iterable[Mapping[str, object] | Example]) -> Dataset:
     """Check examples made in Python: dicts in the shape of a JSON line, or `Example`s."""
     collector = Collector()
-    names = ClassNames(None, collector)
+    reader = _RecordReader(None, collector)
     for number, record in enumerate(records, 1):
         source = f"example {number}"
         if isinstance(record, Example):
             fields = asdict(record)
             if not fields.pop("labelled") and not record.slots:
                 del fields["slots"]
-            _add_record(fields, record.source or source, names, collector)
+            reader.add(fields, record.source or source)
         else:
-            _add_record(record, source, names, collector)
+            reader.add(record, source)
+    reader.finish()
     return collector.finish()
 
 
 def read_json_lines(file: TextFile, collector: Collector) -> None:
-    names = ClassNames(Path(file.name), collector)
+    reader = _RecordReader(Path(file.name), collector)
     for number, padded in enumerate(file.lines(), 1):
         # Files joined with `cat` keep each part's byte order mark.
         if line := padded.removeprefix("\ufeff").strip():
             source = f"{file.name}:{number}"
             with collector.recovering():
-                _add_record(_parse_line(line, source), source, names, collector)
+                reader.add(_parse_line(line, source), source)
+    reader.finish()
 
 
 def _parse_line(line: str, source: str) -> object:
     record, end = parse_json(line, 0, source, _ADVICE)
     if end < len(line):
         raise DataError(f"{source}: {quote(line[end:])} follows the JSON value. {_ADVICE}")
-    if isinstance(record, list) and not _is_pair(record):
+    if isinstance(record, list) and not _is_pair(record) and not token_lists.unzip(record):
         raise DataError(f"{source}: expected an object, but got a list. {_ADVICE}")
     return record
 
@@ -75,7 +76,7 @@ def is_record_list(document: JsonDocument) -> bool:
 
 def is_one_record(document: JsonDocument) -> bool:
     fields = document.fields
-    texts = (fields.get(key) for key in _TEXT_KEYS)
+    texts = (fields.get(key) for key in layouts.TEXT_KEYS)
     tokens = any(map(fields.get, huggingface.TOKEN_KEYS))
     return tokens or any(isinstance(t, str) for t in texts) or any(m(fields) for m, _ in _SHAPES)
 
@@ -85,12 +86,13 @@ def is_wrapped(document: JsonDocument) -> bool:
 
 
 def read_records(document: JsonDocument, collector: Collector) -> None:
-    names = ClassNames(Path(document.name), collector)
+    reader = _RecordReader(Path(document.name), collector)
     for record in _records(document):
         # A pair's place is that of its object.
         source = source_of(record[1] if _is_pair(record) else record, document.source)
         with collector.recovering():
-            _add_record(record, source, names, collector)
+            reader.add(record, source)
+    reader.finish()
 
 
 def _records(document: JsonDocument) -> list[Any]:
@@ -118,27 +120,45 @@ def _flat(record: object) -> object:
     if _is_pair(record):
         none: dict[str, object] = {"slots": []} if record[1].get("entities") == [] else {}
         return {**record[1], "text": record[0], **none}
+    if isinstance(record, list | tuple) and token_lists.unzip(record):
+        return {"tokens": record}
     if isinstance(record, Mapping) and isinstance(both := record.get("label"), Mapping):
         return {**record, **both, "label": None} if both.keys() == {"cats", "entities"} else record
     return record
 
 
-def _add_record(record: object, source: str, names: ClassNames, collector: Collector) -> None:
-    fields = Fields(_flat(record), "an example", source)
-    if add := next((add for matches, add in _SHAPES if matches(fields)), None):
-        add(fields, collector)
-        return
-    try:
-        _add_example(fields, names, collector)
-    except layouts.UnplacedError as error:
-        collector.note(source, "skipped an example with a value that its text lacks", str(error))
+class _RecordReader:
+    """One file's records. Some misreadings show only across all of them."""
+
+    def __init__(self, path: Path | None, collector: Collector) -> None:
+        self._collector, self._names = collector, ClassNames(path, collector)
+        self._before = len(collector.examples)
+        self._unstated: list[tuple[Fields, str]] = []
+
+    def add(self, record: object, source: str) -> None:
+        collector, fields = self._collector, Fields(_flat(record), "an example", source)
+        if add := next((add for matches, add in _SHAPES if matches(fields)), None):
+            add(fields, collector)
+            return
+        try:
+            _add_example(fields, self._names, collector)
+        except layouts.UnplacedError as error:
+            what = "skipped an example with a value that its text lacks"
+            collector.note(source, what, str(error))
+        if not fields.has("slots") and len(self._unstated) < _SAMPLE:
+            self._unstated.append((fields, _text_key(fields, collector)))
+
+    def finish(self) -> None:
+        self._names.verify()
+        if not any(example.slots for example in self._collector.examples[self._before :]):
+            other_slots.refuse_slot_keys(self._unstated, self._collector)
 
 
 def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> None:
     source, text_key = fields.source, _text_key(fields, collector)
     own: list[Fields] = []
     is_own = _has_own_slots(fields)
-    if not is_own and (found := _other_slots(fields, text_key, names, collector)):
+    if not is_own and (found := other_slots.find(fields, text_key, names, collector)):
         text, slots, used = found
     else:
         text, used = fields.string(text_key), set[str]()
@@ -156,7 +176,7 @@ def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> Non
         used.add("domain")  # In SMP, QUERY is an intent of trains, of weather and of recipes.
         intent = intent and f"{domain.strip()}.{intent.strip()}"
     if not is_own:
-        layouts.refuse_unread(fields, used)
+        layouts.refuse_unread(fields, text, {*used, text_key}, stated=stated)
         empty = (key for key in fields if fields.get(key) in ([], {}))
         used.update(empty, label_studio.BOOKKEEPING if used - {"intent"} else ())
     if unused := [key for key in fields if key not in used and key != text_key]:
@@ -168,7 +188,7 @@ def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> Non
 
 
 def _text_key(fields: Fields, collector: Collector) -> str:
-    keys = [(collector.options.get("text_column") or "text").lower(), *_TEXT_KEYS]
+    keys = [(collector.options.get("text_column") or "text").lower(), *layouts.TEXT_KEYS]
     if label_studio.is_row(fields):
         keys.append(fields.keys()[0])
     return next((key for key in keys if isinstance(fields.get(key), str)), "text")
@@ -179,25 +199,9 @@ def _has_own_slots(fields: Fields) -> bool:
     if not isinstance(slots, list | tuple):
         return False
     first = slots[0] if slots else {"slot": None}
-    return isinstance(first, Mapping) and (
-        "slot" in first or Fields(first, "a slot", fields.source).has_key("slot")
-    )
-
-
-def _other_slots(
-    fields: Fields, text_key: str, names: ClassNames, collector: Collector
-) -> tuple[str, list[Span], set[str]] | None:
-    """The text, its slots, and the keys that another tool's layout took for them."""
-    if found := layouts.slot_layouts(fields):
-        text = fields.string(text_key)
-        spans = [s for key, read in found.items() for s in read(fields, key, text, collector)]
-        return text, spans, set(found)
-    if key := huggingface.tags_key(fields, text_key, collector):
-        raw = fields.get(text_key)
-        typed = raw if isinstance(raw, str) else None
-        text, spans = huggingface.tagged(fields, key, typed, names, collector)
-        return text, spans, {key, *huggingface.TOKEN_KEYS}
-    return None
+    if not isinstance(first, Mapping) or first.keys() == {"slot", "value"}:
+        return False
+    return "slot" in first or Fields(first, "a slot", fields.source).has_key("slot")
 
 
 def _intent_key(fields: Fields, text_key: str, used: set[str], collector: Collector) -> str | None:

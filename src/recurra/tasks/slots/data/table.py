@@ -67,11 +67,13 @@ def _read_rows(rows: list[Row], path: Path, collector: Collector) -> None:
         ]
     if not rows or not (table := by_sentence(Table(header, rows), collector)).rows:
         return
-    reader = _RowReader(table, ClassNames(path, collector), collector)
+    classes = ClassNames(path, collector)
+    reader = _RowReader(table, classes, collector)
     before, errors = len(collector.examples), len(collector.errors)
     for row in table.rows:
         with collector.recovering():
             reader.add(row)
+    classes.verify()
     examples = collector.examples[before:]
     if len(collector.errors) == errors and not any(example.slots for example in examples):
         advice = "Mark them as [text](slot), or give each slot a column"
@@ -142,6 +144,8 @@ class _RowReader:
     def _spanned(self, row: Row) -> tuple[str, list[Span]]:
         text = untrimmed(row.cell(self._columns.text))
         cells = ((str(row.cell(n)), self._header.cell(n)) for n in self._columns.spans)
+        if isinstance(tokens := label_cells.decode(text), list):
+            return label_cells.token_spans(*next(cells), tokens, row.source, self._collector)
         found = (label_cells.spans(*cell, text, row.source, self._collector) for cell in cells)
         return text, list(dict.fromkeys(span for spans in found for span in spans))
 
