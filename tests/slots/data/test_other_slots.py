@@ -141,3 +141,16 @@ def test_wikiann_repeats_its_slots_as_strings(load):
 def test_a_cell_with_an_exponent_finds_its_number(load, cell, typed):
     (example,) = load("a.csv", f"text,amount\npay {typed},{cell}\n").examples
     assert example.slots == (Span("amount", 4, 4 + len(typed)),)
+
+
+@pytest.mark.parametrize("tree", ["[IN:GO to [SL:CITY Oslo ] ]", "[IN:GO to Oslo ]"])
+def test_a_tree_in_tops_brackets_is_named_in_its_error(load, tree):
+    with pytest.raises(DataError, match=r"^a.csv:2: .* TOP's trees"):
+        load("a.csv", table({"utterance": "to Oslo", "semantic_parse": tree}))
+
+
+def test_a_sentence_under_another_key_can_be_named(load):
+    content = lines({"prompt": TEXT, "intent": "go", "slots": {"city": "New York"}})
+    with pytest.raises(DataError, match=r"^a.jsonl:1: .*'prompt' .*--text-column"):
+        load("a.jsonl", content)
+    assert load("a.jsonl", content, text_column="prompt").examples == EXPECTED

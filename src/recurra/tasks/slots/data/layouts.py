@@ -109,7 +109,7 @@ def _objects(fields: Fields, key: str, text: str, collector: Collector) -> list[
     """Prodigy's, Rasa's, Wit's and CBLUE's, each with `start`, `end` and a name."""
     spans = []
     for item in fields.objects(key, "a label"):
-        names = list(filter(None, map(item.label, ("label", "slot", "type", "entity", "name"))))
+        names = list(filter(None, map(item.label, named_values.NAME_KEYS)))
         stated = item.label("text") or item.label("body") or item.label("word")
         if not names:
             raise _unknown(fields, key)

@@ -27,6 +27,7 @@ _COLON = re.compile("[:：]")
 _NOT_IN_NAME = re.compile("""["'`“”‘’{},，=]""")
 
 _SLOT_FIRST = re.compile(r"\s*+([^\W\d][\w ./#-]{0,200}+)\s*+[:：](?!//)\s*+")
+_TOP_TREE = re.compile(r"\[IN:[A-Z_]{2}")
 
 #: Each finds the start of a slot in one of the two forms.
 LINK_MARK = re.compile(rf"[{re.escape(_CLOSE)}](?:{_LABEL_START.pattern})")
@@ -99,6 +100,11 @@ def parse_colon_markup(line: str, source: str, collector: Collector) -> tuple[st
     spans: list[Span] = []
     position = length = 0
     while mark := COLON_MARK.search(line, position):
+        if _TOP_TREE.match(line, mark.start()):
+            raise DataError(
+                f"{source}: Recurra does not read TOP's trees, such as {quote(line)}. Give the "
+                "intent a column or key of its own, and write each slot as [text](slot)."
+            )
         end = _closing(line, mark.end())
         if end is None or COLON_MARK.search(line, mark.end(), end):
             raise DataError(

@@ -7,6 +7,8 @@ from typing import Any
 from recurra.tasks.slots.data.slot_columns import Sentence
 from recurra.tasks.slots.data.tags import is_tag
 
+#: The keys under which tools put a slot's name. Beside `type`, `entity` is its text.
+NAME_KEYS = ("label", "slot", "type", "entity", "name")
 PAIR = re.compile(r"([^\W\d][\w ./#-]*+)[:：=](?!//)(.+)")
 
 _BETWEEN_PAIRS = re.compile(r"[;；|,，\n]\s*+(?=[^\W\d][\w ./#-]{0,200}+[:：=])")
@@ -28,7 +30,7 @@ def pairs(value: Any, text: str) -> list[tuple[str, str]]:
             given = [(b, a) if value_first else (a, b) for a, b in value]
     elif isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
         for item in value:
-            slot = next(filter(None, map(item.get, ("slot", "label", "type", "entity", "name"))), 0)
+            slot = next(filter(None, map(item.get, NAME_KEYS)), 0)
             given.append((slot, item.get("text") or item.get("value") or item.get("entity", {})))
     if all(isinstance(k, str) and type(v) in (str, int, float, type(None)) for k, v in given):
         return [(str(k), "" if v is None else str(v).strip()) for k, v in given]

@@ -191,7 +191,17 @@ def _text_key(fields: Fields, collector: Collector) -> str:
     keys = [(collector.options.get("text_column") or "text").lower(), *layouts.TEXT_KEYS]
     if label_studio.is_row(fields):
         keys.append(fields.keys()[0])
-    return next((key for key in keys if isinstance(fields.get(key), str)), "text")
+    if found := next((key for key in keys if isinstance(fields.get(key), str)), None):
+        return found
+    others = [key for key in fields if isinstance(fields.get(key), str) and key != "intent"]
+    has_tokens = any(map(fields.get, (*keys, *huggingface.TOKEN_KEYS)))
+    paired = any(token_lists.unzip(fields.get(key)) for key in fields)
+    if others and not has_tokens and not fields.has_key("text") and not paired:
+        raise DataError(
+            f'{fields.source}: expected "text" in an example, but it has no such key. If one of '
+            f"{', '.join(map(quote, others[:8]))} is the sentence, name it with --text-column."
+        )
+    return "text"
 
 
 def _has_own_slots(fields: Fields) -> bool:

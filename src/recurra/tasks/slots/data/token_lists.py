@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from recurra.tasks.slots.data.collector import Collector, align
 from recurra.tasks.slots.data.dataset import DataError, Span
 from recurra.tasks.slots.data.documents import Fields
+from recurra.tasks.slots.data.named_values import NAME_KEYS
 from recurra.tasks.slots.data.tags import is_tag, join_tagged
 from recurra.text.files import quote
 
 _WORD_KEYS = ("token", "text", "word", "orth", "form")
 _TAG_KEYS = ("ner", "label", "slot", "entity", "tag")  # Beside another, `tag` is a part of speech.
-_NAME_KEYS = ("label", "slot", "type", "entity", "name")
 
 
 def unzip(value: object) -> tuple[list[str], list[str]] | None:
@@ -48,7 +48,7 @@ def ranges(value: object, source: str) -> list[Span]:
         if not isinstance(given, Mapping) or not isinstance(given.get("start"), int):
             return []
         fields = Fields(given, "a span", source)
-        name = next(filter(None, map(fields.label, _NAME_KEYS)), "")
+        name = next(filter(None, map(fields.label, NAME_KEYS)), "")
         spans.append(Span(name, fields.integer("start"), fields.integer("end")))
     return spans
 
