@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from recurra.tasks.slots.data import DataError, Example, Span, archives, read
-from support.exports import DOCUMENTS, LUIS, PHRASES, RECORDS, TEXT, annotation
+from support.labelling_tools import DOCUMENTS, LUIS, PHRASES, RECORDS, TEXT, annotation
 
 EXPECTED = (Example(TEXT, "go", (Span("city", 9, 13),)),)
 

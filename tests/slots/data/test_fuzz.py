@@ -15,7 +15,7 @@ import pytest
 from recurra.tasks.slots.data import DataError, Example, Span
 from recurra.tasks.slots.data import check as report
 from recurra.text.cell_formats import converted
-from support.exports import DOCUMENTS, PHRASES
+from support.labelling_tools import DOCUMENTS, PHRASES
 
 ROUNDS = int(os.environ.get("RECURRA_FUZZ_ROUNDS", "400"))
 
