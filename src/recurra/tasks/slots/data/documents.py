@@ -7,7 +7,7 @@ Nothing is constructed or resolved: `no`, `007` and `12:30` stay as typed, and a
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from json import decoder, scanner
 from numbers import Real
@@ -47,15 +47,13 @@ class Fields:
         self._fields = {str(key).strip().lower(): field for key, field in value.items()}
         if len(self._fields) < len(value):
             raise DataError(f"{source}: {what} has one key in two spellings. Remove one.")
+        self.get: Callable[[str], object] = self._fields.get  # A method would cost a call more.
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)
 
     def keys(self) -> list[str]:
         return list(self._fields)
-
-    def get(self, key: str) -> object:
-        return self._fields.get(key)
 
     def has(self, *keys: str) -> bool:
         return None not in map(self._fields.get, keys)

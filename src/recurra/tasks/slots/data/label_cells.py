@@ -84,7 +84,7 @@ def are_numbered_tags(cells: Sequence[str], sentences: Sequence[str]) -> bool:
 
 
 def has_offsets(cell: str) -> bool:
-    return bool(_NESTED.match(cell) and _OFFSET.search(cell)) or bool(_ranges(cell))
+    return bool(_OFFSET.search(cell) if _NESTED.match(cell) else ":" in cell and _ranges(cell))
 
 
 def has_values(cell: str) -> bool:

@@ -44,7 +44,13 @@ _JSON_KEYS = ("entity", "value", "role", "group")
 _JSON_ADVICE = 'Write [text]{"entity": "slot"}, with straight double quotes and plain braces.'
 
 
+def has_brackets(line: str) -> bool:
+    return _BRACKET.search(line) is not None
+
+
 def has_markup(line: str) -> bool:
+    if not has_brackets(line):
+        return False
     visible = hide_escaped(line)
     return bool(LINK_MARK.search(visible) or COLON_MARK.search(visible))
 
@@ -189,7 +195,7 @@ def _closing(line: str, position: int) -> int | None:
 
 
 def _note_brackets(text: str, source: str, collector: Collector) -> None:
-    if _BRACKET.search(text):
+    if has_brackets(text):
         what = "brackets with no (slot) directly after them are kept as text"
         collector.note(source, what, quote(text))
 

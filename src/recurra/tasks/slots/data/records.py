@@ -308,7 +308,8 @@ def _span(fields: Fields, text: str, collector: Collector) -> Span:
 
 
 def _note_unused(keys: list[str], known: set[str], source: str, collector: Collector) -> None:
-    if unused := [key for key in keys if key not in known]:
+    if not known.issuperset(keys):
+        unused = [key for key in keys if key not in known]
         collector.note(source, "ignored unknown keys", ", ".join(map(quote, unused[:8])))
 
 

@@ -13,6 +13,7 @@ from recurra.tasks.slots.data.dataset import DataError, ReadOptions, Span
 from recurra.tasks.slots.data.huggingface import ClassNames, tagged
 from recurra.tasks.slots.data.markup import (
     LINK_MARK,
+    has_brackets,
     hide_escaped,
     parse_colon_markup,
     parse_escaped,
@@ -101,7 +102,7 @@ class _RowReader:
             row.cell(columns.partition),
             _confidence(row.cell(columns.confidence)),
         )
-        stated = any(map(row.cell, (columns.tags, *columns.spans)))
+        stated = bool(row.cell(columns.tags)) or any(map(row.cell, columns.spans))
         self._collector.add(text, intent, spans, source, partition, confidence, states_slots=stated)
 
     def _check_cells(self, row: Row) -> None:
@@ -123,6 +124,8 @@ class _RowReader:
     def _marked(self, row: Row) -> tuple[str, list[Span]]:
         raw = str(row.cell(self._columns.raw))
         line = str(row.cell(self._columns.text)) or raw
+        if not raw and not has_brackets(line):
+            return line, []
         visible = hide_escaped(line)
         # Among `[text](slot)`, `[Live: 1975]` is more likely a title than a slot.
         links = LINK_MARK.search(visible) or (self._has_links and not _SPACED_COLON.search(visible))
