@@ -14,7 +14,7 @@ from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.dots import DOTS, dot_for
 from recurra.kernels.cpu.memory import Memory
 from recurra.kernels.cpu.packing import packed_panels
-from recurra.kernels.cpu.target import NEON, Target, host
+from recurra.kernels.cpu.target import NEON, Target, arm_dot_products, host
 from recurra.kernels.plan import plan_inference
 from recurra.modelfile.quantisation import quantise
 from support.emulation import Arena
@@ -61,6 +61,12 @@ def in_bfloat16(x, matrix):
     for k in sorted(range(x.shape[1]), key=lambda k: k ^ 1):
         sums += x[:, k, None] * matrix[:, k]
     return sums
+
+
+def test_an_arm_host_is_asked_for_its_dot_products(tmp_path):
+    assert arm_dot_products(NEON.triple, tmp_path / "cpuinfo") == []
+    (tmp_path / "cpuinfo").write_text("processor\t: 0\nFeatures\t: fp asimd asimddp svebf16\n")
+    assert arm_dot_products(NEON.triple, tmp_path / "cpuinfo") == ["+dotprod"]
 
 
 def test_every_form_is_listed():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
@@ -73,7 +74,19 @@ def host(dtype: str = "float32") -> Target:
         lanes, registers = 8, 16
     else:
         lanes, registers = 4, 16 if triple.startswith("x86_64") else 32
-    name, listed = llvm.get_host_cpu_name(), features.flatten()
-    if name.startswith("apple-") and not listed:  # every Mac with an Arm processor has this
-        listed = "+dotprod"
-    return Target(triple, name, listed, lanes, registers, dtype)
+    target = Target(triple, llvm.get_host_cpu_name(), features.flatten(), lanes, registers, dtype)
+    if target.is_arm:
+        listed = [target.features, *arm_dot_products(triple)]
+        return replace(target, features=",".join(filter(None, listed)))
+    return target
+
+
+def arm_dot_products(triple: str, cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
+    """Features of an Arm host that LLVM's own list may leave out."""
+    if "apple" in triple:
+        return ["+dotprod"]
+    try:
+        flags = cpuinfo.read_text(errors="replace").split()
+    except OSError:
+        return []
+    return [name for flag, name in (("asimddp", "+dotprod"), ("bf16", "+bf16")) if flag in flags]
