@@ -191,8 +191,10 @@ class _Product:
             lambda k, c: (self.panel + k * self.width + c * lanes).load(lanes),
             ahead,
         )
-        for r, totals in enumerate(sums):
-            with code.when(row + r < self.rows):
-                for c, (total, count) in enumerate(zip(totals, vectors, strict=True)):
-                    place = corner + (r * stride + c * lanes)
-                    place.store(total.shuffle(range(count)) + adds.select(place.load(count), 0))
+        # A branch, since reading a fresh page before writing it would fault twice.
+        for adding in code.cases(adds.select(code.integer(1), 0), [0, 1]):
+            for r, totals in enumerate(sums):
+                with code.when(row + r < self.rows):
+                    for c, (total, count) in enumerate(zip(totals, vectors, strict=True)):
+                        place, own = corner + (r * stride + c * lanes), total.shuffle(range(count))
+                        place.store(place.load(count) + own if adding else own)
