@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from recurra import nn as nn
     from recurra.api import cross_validate, evaluate, load, train
     from recurra.graph import cell
+    from recurra.values import resolve
 
-__all__ = ["RecurraError", "cell", "cross_validate", "evaluate", "load", "train"]
+__all__ = ["RecurraError", "cell", "cross_validate", "evaluate", "load", "resolve", "train"]
 
 
 def __getattr__(name: str) -> "Any":
@@ -24,7 +25,8 @@ def __getattr__(name: str) -> "Any":
         return import_module("recurra.nn")
     if name not in __all__:
         raise AttributeError(f"module 'recurra' has no attribute {name!r}")
-    value = getattr(import_module("recurra.graph" if name == "cell" else "recurra.api"), name)
+    module = {"cell": "graph", "resolve": "values"}.get(name, "api")
+    value = getattr(import_module(f"recurra.{module}"), name)
     globals()[name] = value
     return value
 

@@ -32,11 +32,14 @@ def ask(model, case):
     return json.loads(json.dumps(answer))
 
 
+_ADDED_SINCE = {"resolved", "unit"}
+
+
 def differences(actual, expected, tolerance=TOLERANCE, place="answer"):
     """A line for each place at which two answers differ. Only floats have a tolerance."""
     if type(actual) is not type(expected):
         yield f"{place} is {actual!r}, but was {expected!r}"
-    elif isinstance(expected, dict) and actual.keys() == expected.keys():
+    elif isinstance(expected, dict) and not (actual.keys() ^ expected.keys()) - _ADDED_SINCE:
         for key in expected:
             yield from differences(actual[key], expected[key], tolerance, f"{place}.{key}")
     elif isinstance(expected, list) and len(actual) == len(expected):

@@ -15,7 +15,7 @@ _UNHANDLED = ("out_of_scope", _FALLBACK)
 _FALLBACK_CONFIDENCE = 0.3
 _RANKED = 10
 _NO_INTENT = {"name": None, "confidence": 0.0}
-_SAME_IN_RASA: Sequence[str] = ("start", "end", "value", "role", "group")
+_SAME_IN_RASA: Sequence[str] = ("start", "end", "value", "role", "group", "resolved", "unit")
 _PAYLOAD = re.compile(r"/([^{@]+)(?:@([\d.]+)\s*)?(\{.+\})?", re.ASCII | re.DOTALL)
 _PLAIN_NAME = re.compile(r"\S+")
 _MAX_PAYLOAD_VALUES = 256
@@ -36,6 +36,8 @@ class Entity(BaseModel):
     extractor: str
     role: str | None = None
     group: str | None = None
+    resolved: bool | None = Field(None, description="Only for a slot with a kind.")
+    unit: str | None = Field(None, description="The currency of money.")
 
 
 class ParseResult(BaseModel):

@@ -34,8 +34,9 @@ def _zone(timezone: tzinfo | str) -> tzinfo:
 
     if isinstance(timezone, tzinfo):
         return timezone
-    with suppress(TypeError, ValueError):
-        if offset := datetime.strptime(timezone, "%z").tzinfo:
+    with suppress(LookupError, TypeError, ValueError):
+        # Parsing a name in vain would take as long as resolving a date.
+        if timezone[0] in "+-Z" and (offset := datetime.strptime(timezone, "%z").tzinfo):
             return offset
     try:
         return ZoneInfo(timezone)

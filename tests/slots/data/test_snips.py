@@ -23,9 +23,11 @@ def test_a_snips_entity_serves_each_of_its_slots(load):
     assert data.entity_of("from") == data.entity_of("to") == "city"
     assert data.lookups == {"city": ("New York", "NYC")}
     assert data.entity_synonyms == {"city": {"new york": "New York", "nyc": "New York"}}
-    assert (data.synonyms, data.kinds) == ({}, {"day": "date"})
+    assert (data.synonyms, data.kinds) == ({}, {"day": "date", "stay": "duration"})
     notices = " ".join(data.notices)
-    assert all(word in notices for word in ("'snips/duration'", "closed entity", "trimmed"))
+    assert all(word in notices for word in ("closed entity", "trimmed"))
+    other = load("b.json", snips([("20C", "heat", "snips/temperature")]))
+    assert (other.kinds, "'snips/temperature'" in other.notices[0]) == ({}, True)
 
 
 def test_snips_synonyms_can_be_turned_off(load):

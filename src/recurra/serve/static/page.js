@@ -107,24 +107,15 @@ function colour(node, name) {
 }
 
 const tag = (children) => element("span", children, { className: "tag" });
-const kindOf = (slot) => (Object.hasOwn(model.kinds, slot) ? model.kinds[slot].split(":")[0] : null);
 
-/** Whether a value has the form that its kind resolves to. Otherwise it was left as text. */
-function isResolved(kind, value) {
-  if (kind === "number") return typeof value === "number";
-  const [, day, time] = String(value).match(/^(\d{4}-\d\d-\d\d)?T?(\d\d:\d\d:\d\d)?([+-][\d:]+)?$/) ?? [];
-  const written = `${day ?? "2000-01-01"}T${time ?? "00:00:00"}`;
-  const exists = new Date(`${written}Z`).toJSON()?.startsWith(written);
-  return Boolean(exists && { date: day && !time, time: time && !day, datetime: day || time }[kind]);
-}
-
-function valueCell({ slot, text, value }) {
-  const kind = kindOf(slot);
-  if (kind && !isResolved(kind, value)) {
+function valueCell({ slot, text, value, resolved, unit }) {
+  if (resolved === false) {
+    const kind = model.kinds[slot]?.split(":")[0] ?? "value";
     const title = `It is not one certain ${kind}, so its value stays text: ${value}`;
     return element("td", `unresolved ${kind}`, { className: "unresolved", title });
   }
-  return element("td", String(value), { className: value === text ? "same" : "resolved" });
+  const shown = unit ? `${value} ${unit}` : String(value);
+  return element("td", shown, { className: value === text && !resolved ? "same" : "resolved" });
 }
 
 function showRanking(title, entries, doubted = false) {

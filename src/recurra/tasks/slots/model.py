@@ -24,7 +24,8 @@ from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.tasks.slots.settings import check_threshold
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.tokenizer import Tokenizer
-from recurra.tasks.slots.values import Resolver, moment
+from recurra.tasks.slots.values import Resolver
+from recurra.text.clock import moment
 from recurra.text.tokens import Tokens
 from recurra.text.vectors.table import MAX_WORD, Vectors
 

@@ -8,9 +8,9 @@ from typing import Any
 class Slot:
     """A filled slot. `text` is the sentence's `[start:end]`, counted in code points.
 
-    `value` is a date, time or number if the slot has a kind and the reading is certain, or the
-    canonical form if the training data gave one, or else the text. `confidence` is the chance that
-    exactly this span and label are right.
+    `value` is a date, time or amount if the slot has a kind and is `resolved`, or the canonical
+    form if the training data gave one, or else the text. `resolved` is None without a kind, and
+    `unit` is money's currency. `confidence` is the chance that this very span and label are right.
     """
 
     slot: str
@@ -21,9 +21,11 @@ class Slot:
     confidence: float
     role: str | None = None
     group: str | None = None
+    resolved: bool | None = None
+    unit: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """The fields, less a role or group that is not there."""
+        """The fields, less those that are None."""
         record = {
             "slot": self.slot,
             "start": self.start,
@@ -36,6 +38,10 @@ class Slot:
             record["role"] = self.role
         if self.group is not None:
             record["group"] = self.group
+        if self.resolved is not None:
+            record["resolved"] = self.resolved
+        if self.unit is not None:
+            record["unit"] = self.unit
         return record
 
 

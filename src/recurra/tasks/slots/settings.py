@@ -32,7 +32,7 @@ def _kinds(given: list[str]) -> dict[str, str]:
 
 
 _KINDS = Option(
-    "Resolve a slot's text to a date, time, number or datetime.",
+    "Resolve a slot's text to a date, time, datetime, number, duration or money.",
     "SLOT=KIND",
     type=list[str],
     flag="--kind",

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from recurra.tasks.slots.prediction import Prediction, Slot, TokenScores
     from recurra.training import Run
 
-_READERS_OF_VALUES = ("recurra.tasks.slots.values.phrases", "cn2an")
+_READERS_OF_VALUES = ("recurra.values.reader", "cn2an")
 _MOST_COLUMNS = 8
 _NOTABLE = 0.005
 _MOST_CONFUSIONS = 10
@@ -223,7 +223,10 @@ def _name(slot: "Span | Slot") -> str:
 
 
 def _value(slot: "Slot") -> str:
-    return slot.text if slot.value == slot.text else f"{slot.text} = {slot.value}"
+    if slot.resolved is False:
+        return f"{slot.text} (unresolved)"
+    value = f"{slot.value} {slot.unit}" if slot.unit else slot.value
+    return slot.text if value == slot.text else f"{slot.text} = {value}"
 
 
 def _token_table(tokens: "Sequence[TokenScores]") -> list[str]:

@@ -14,7 +14,6 @@ from recurra.tasks.slots.data.dataset import (
     DataError,
     Dataset,
     Example,
-    Kind,
     Partition,
     ReadOptions,
     Span,
@@ -29,6 +28,7 @@ from recurra.text.files import (
     read_standard_input,
     read_text,
 )
+from recurra.values import Kind
 
 MAX_NAME = 200
 

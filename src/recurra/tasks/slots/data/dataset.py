@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypedDict
 
 from recurra.errors import DataError as DataError
+from recurra.values import Kind
 
 Format = Literal["jsonl", "rasa", "conll", "csv"]
-Kind = Literal["date", "time", "number", "datetime"]
 Partition = Literal["train", "dev", "test"]
 StrPath = str | os.PathLike[str]
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.dataset import DataError, Kind
+from recurra.tasks.slots.data.dataset import DataError
 from recurra.text.files import quote
+from recurra.values import Kind
 
 # LUIS's and CLU's names have no prefix of their own to tell them from a user's, so they get one.
 _BUILT_IN: dict[Kind, tuple[str, ...]] = {
-    "date": ("snips/date", "sys.date"),
-    "time": ("snips/time", "sys.time"),
+    "date": ("snips/date", "snips/datePeriod", "sys.date", "sys.date-period"),
+    "time": ("snips/time", "snips/timePeriod", "sys.time", "sys.time-period"),
     "datetime": (
         *("snips/datetime", "sys.date-time"),
         *("builtin.datetimeV2", "builtin.datetime", "builtin.DateTime"),
@@ -17,6 +18,12 @@ _BUILT_IN: dict[Kind, tuple[str, ...]] = {
     "number": (
         *("snips/number", "sys.number", "sys.number-integer", "sys.cardinal"),
         *("builtin.number", "builtin.Quantity.Number"),
+        *("snips/ordinal", "sys.ordinal", "builtin.ordinal"),
+    ),
+    "duration": ("snips/duration", "sys.duration"),
+    "money": (
+        *("snips/amountOfMoney", "sys.unit-currency"),
+        *("builtin.money", "builtin.Quantity.Currency"),
     ),
 }
 _KINDS = {name: kind for kind, names in _BUILT_IN.items() for name in names}

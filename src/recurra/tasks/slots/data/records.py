@@ -11,11 +11,12 @@ from typing import Any, TypeGuard, cast, get_args
 
 from recurra.tasks.slots.data import huggingface, label_studio, layouts, other_slots, token_lists
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Kind, Span
+from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
 from recurra.tasks.slots.data.documents import Fields, JsonDocument, parse_json, source_of
 from recurra.tasks.slots.data.huggingface import ClassNames
 from recurra.tasks.slots.data.markup import parse_colon_markup
 from recurra.text.files import TextFile, quote
+from recurra.values import Kind
 
 _ADVICE = 'Write one whole object on each line, such as {"text": "hello", "intent": "greet"}.'
 

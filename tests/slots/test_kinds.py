@@ -57,6 +57,23 @@ def test_the_command_counts_from_now_in_the_zone(model, capsys):
     assert "next Friday = 2027-01-08" in capsys.readouterr().out
 
 
+def test_a_slot_says_whether_it_is_resolved_and_money_has_its_unit(model, tmp_path, capsys):
+    file = recurra.load(model).file
+    kinds = {"seats": "money", "day": "duration"}
+    SlotModel(replace(file, settings=file.settings | {"kinds": kinds})).save(tmp_path / "m.recurra")
+    text = ENGLISH.replace("seats", "euros")
+    slots = recurra.load(tmp_path / "m.recurra").predict(text).to_json()["slots"]
+    assert [(s["value"], s.get("resolved"), s.get("unit")) for s in slots] == [
+        (2, True, "EUR"),
+        ("next Friday", False, None),
+        ("9:30 pm", None, None),
+    ]
+    assert not run("predict", tmp_path / "m.recurra", text)
+    printed = capsys.readouterr().out
+    assert "two = 2 EUR" in printed
+    assert "next Friday (unresolved)" in printed
+
+
 def test_python_counts_from_the_moment_of_the_call(model):
     before = datetime.now(UTC)
     found = recurra.load(model).predict(CHINESE, timezone=UTC).slots[0].value
@@ -81,7 +98,7 @@ def test_the_data_implies_kinds_and_settings_override_them(data):
     ("options", "message"),
     [
         (["date"], "Expected --kind SLOT=KIND"),
-        (["day=money"], "one of date, time, number, datetime, got 'money'"),
+        (["day=cash"], "datetime:future, datetime:past, got 'cash'"),
         (["day,dya=date"], "'dya', but the data's slots are: day, hour, seats."),
         (["day=date", "--kind", "day=time"], "one kind for 'day'"),
     ],
@@ -103,13 +120,14 @@ def test_a_bad_clock_is_one_error(model, capsys, option):
 def test_an_unknown_kind_in_a_file_is_refused(model):
     file = recurra.load(model).file
     with pytest.raises(ModelFileError, match="each of its kinds"):
-        SlotModel(replace(file, settings=file.settings | {"kinds": {"day": "money"}}))
+        SlotModel(replace(file, settings=file.settings | {"kinds": {"day": "cash"}}))
 
 
 def test_a_model_without_kinds_imports_no_library_for_them(data, tmp_path):
     assert not run("train", "slots", data, "-o", tmp_path / "m.recurra", "--epochs", "1")
     code = (
         "import sys, recurra; recurra.load(sys.argv[1]).predict('two seats for tomorrow');"
-        "assert not {'cn2an', 'dateutil', 'text_to_num', 'torch'} & set(sys.modules)"
+        "assert not {'babel', 'cn2an', 'dateutil', 'holidays', 'text_to_num', 'torch'}"
+        " & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "m.recurra"], check=True)
