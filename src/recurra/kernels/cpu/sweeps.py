@@ -41,7 +41,7 @@ def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool, k
                     with code.when(parts > 1):
                         teams.close(board)
                 with code.when(part > 0):
-                    teams.assist(code, board, scratch + block.starts["spare"])
+                    teams.assist(code, board, scratch + block.starts["spare"], part, parts)
                 ticket.set(table.take_ticket(field.WORK))
 
 
@@ -164,7 +164,7 @@ class _Shard:
             once(product_function, shape, pack_slice),
             [target, operand, self.bases[product.weights], rows.count, mode],
             self.bases["spare"],
-            (self.parts > 1) & teams.is_worth_sharing(rows.count, words, shape.columns),
+            teams.is_worth_sharing(rows.count, words, shape.columns).select(self.parts, 1),
         )
 
     def address(self, view: View, rows: _Rows, row: Int) -> Pointer:

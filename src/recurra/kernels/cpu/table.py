@@ -19,7 +19,7 @@ from recurra.kernels.cpu.values import Int, Pointer
     TAPE,
     GRADIENTS,
     BOARDS,  # of the teams
-    PARTS,  # the most threads that may share a product
+    PARTS,  # the threads of each team
     PACKED,  # which weights are, as below
     PLACES,  # the address of what `places` gives
     DIRECTIONS,

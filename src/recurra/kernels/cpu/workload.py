@@ -46,7 +46,7 @@ class Workload:
     def divide(self, batch: Batch, directions: int, shards: int | None = None) -> Division:
         """Unless they are given, as few shards as give each thread an equal number."""
         size, tokens, steps = batch.size, batch.tokens, len(batch.offsets)
-        reading = READ_COST * (4 if self._words > _CACHED_WORDS else 1)
+        reading = READ_COST * (7 if self._words > _CACHED_WORDS else 1)
         work = self._words * tokens + reading * (self._in_steps * steps + self._outside)
         count = threads.worth_waking(directions * work)
         if shards is None:
