@@ -13,6 +13,7 @@ from recurra.cli import main
 from recurra.modelfile import ModelFileError
 from recurra.tasks.slots.data import read
 from recurra.tasks.slots.model import SlotModel
+from support.servers import serving
 
 SENTENCES = [
     "[two](seats) seats for [next Friday](day) at [9:30 pm](hour)",
@@ -72,6 +73,20 @@ def test_a_slot_says_whether_it_is_resolved_and_money_has_its_unit(model, tmp_pa
     printed = capsys.readouterr().out
     assert "two = 2 EUR" in printed
     assert "next Friday (unresolved)" in printed
+
+
+def test_the_server_shows_resolved_and_unit(model, tmp_path):
+    file = recurra.load(model).file
+    kinds = {"seats": "money", "day": "duration"}
+    SlotModel(replace(file, settings=file.settings | {"kinds": kinds})).save(tmp_path / "m.recurra")
+    with serving(tmp_path / "m.recurra") as client:
+        for route, field in ("/predict", "slots"), ("/model/parse", "entities"):
+            slots = client.ask(route, text=ENGLISH.replace("seats", "euros"))[field]
+            assert [(s["value"], s.get("resolved"), s.get("unit")) for s in slots] == [
+                (2, True, "EUR"),
+                ("next Friday", False, None),
+                ("9:30 pm", None, None),
+            ]
 
 
 def test_python_counts_from_the_moment_of_the_call(model):

@@ -14,7 +14,7 @@ import recurra
 from recurra.tasks.slots.prediction import Slot
 from recurra.tasks.slots.values import Resolver
 from recurra.text.clock import moment
-from recurra.values import KINDS, reader
+from recurra.values import KINDS, runs
 from support.corpora import CORPORA, needs_corpora
 
 NOW = moment("2026-10-14T10:00", "Asia/Taipei")
@@ -100,7 +100,7 @@ def test_durations(hours, minutes):
 
 
 def test_random_words_of_the_grammar_never_raise():
-    random, words = Random(0), sorted(reader._GRAMMAR.words)
+    random, words = Random(0), sorted(runs._GRAMMAR.words)
     numerals = [
         "1",
         "5",
@@ -143,15 +143,15 @@ def test_random_words_of_the_grammar_never_raise():
 
 @pytest.mark.parametrize("word", ["1", "一", "friday", "5 pm", "2 days", "下周五", "1 to"])
 def test_the_work_for_a_slot_does_not_grow_with_the_text(word, monkeypatch):
-    sizes, parse = [], reader._GRAMMAR.parse
-    monkeypatch.setattr(reader._GRAMMAR, "parse", lambda own: sizes.append(len(own)) or parse(own))
-    reader._parsed.cache_clear()
+    sizes, parse = [], runs._GRAMMAR.parse
+    monkeypatch.setattr(runs._GRAMMAR, "parse", lambda own: sizes.append(len(own)) or parse(own))
+    runs.parsed.cache_clear()
     text = f"{word} " * (20_000 // (len(word) + 1))
     starts = range(0, len(text), 40 * (len(word) + 1))
     slots = [Slot(KINDS[n % 6], n, n + len(word), word, word, 1.0) for n in starts]
     Resolver({kind: kind for kind in KINDS}).resolve(text, slots, NOW)
     assert all(slot.resolved is not None for slot in slots)
-    assert max(sizes, default=0) <= reader._MOST_TOKENS
+    assert max(sizes, default=0) <= runs._MOST_TOKENS
 
 
 @needs_corpora

@@ -42,11 +42,12 @@ def scaled(amount: Amount, scale: int) -> Amount:
 
 
 def continued(large: Amount, small: Amount) -> Amount:
-    """`25万6千`. A last lone digit stands for the next place, as in `3万5`."""
+    """`25万6千`. A last lone digit stands for the next place, as in `3万5` and `1千5`."""
     require(100 <= small.scale < large.scale or (large.scale >= 1000 and small.scale == 1))
     require(0 < small.value < large.scale and large.value > 0)
     require(not (large.counted or small.counted))
-    next_place = large.scale // 10 if large.scale == 10**4 and small.value < 10 else 1
+    is_short = large.scale == 10**4 or (large.scale == 1000 and not small.spelt)
+    next_place = large.scale // 10 if is_short and small.value < 10 else 1
     return Amount(large.value + small.value * next_place, scale=small.scale)
 
 
@@ -77,6 +78,8 @@ def counted(amount: Amount) -> Amount:
 
 def money(amount: Amount, currency: str) -> Amount:
     require(not amount.counted)
+    # `1.200 euros` is over a thousand in much of Europe.
+    require(amount.scale > 1 or amount.value.as_tuple().exponent != -3)
     return amount._replace(currency=currency)
 
 

@@ -25,7 +25,7 @@ from recurra.values.dates import (
     stepped,
 )
 from recurra.values.grammar import Lexicon, Rule, require, same
-from recurra.values.signs import HALF, QUANTITY, dated, spanning, timed
+from recurra.values.signs import HALF, QUANTITY, dated, in_nights, spanning, timed
 from recurra.values.times import at, past, period
 
 _WEEK = ("周", "星期", "礼拜")
@@ -109,10 +109,10 @@ LEXICON: Lexicon = {
     "后面 后排 多少 多久 多长 天气 天津 上海 下单 日本 号线 号楼 号车 "
     "号门 号房 号码 起飞 起床 分别 点餐 点菜 到达 中国 中山 打车 打折 "
     "打印 打算 打电话 来回 过来 早上好 晚上好 下午好 上午好 早餐 晚餐 晚点 夜宵 "
-    "大人 成人 成都 大连 半价 差不多",
+    "大人 成人 成都 大连 半价 差不多 早一点 晚一点 号航站楼 号站台 号出口",
 }
 
-OVERLAPS = r"(?:[一查看问订定找搜帮剩以线楼]下|[马网加以线楼路]上)$", r"一[起共直定般样些下]"
+OVERLAPS = r"(?:[一剩以线楼]下|[马网加以线楼路]上)$", r"一[起共直定般样些下]"
 """Words just before and after a slot, whose 下 or 一 is no part of a date."""
 
 
@@ -221,11 +221,17 @@ RULES: list[Rule] = [
     ("Interval", "End 和|与 End 之间|间", spanning),
     ("Interval", f"When {_AFTER}", lambda start: interval(start, None, True)),
     ("Interval", f"When {_BEFORE}", lambda end: interval(None, end, True)),
+    ("Interval", "When 过后", lambda start: interval(start, None, True)),
+    ("Interval", f"When 或|及 {_AFTER}", lambda start: interval(start, None)),
+    ("Interval", f"When 或|及 {_BEFORE}", lambda end: interval(None, end)),
+    ("Interval", "到 When 为止", lambda end: interval(None, end)),
     ("Interval", "晚于 When", lambda start: interval(start, None, True)),
     ("Interval", "早于 When", lambda end: interval(None, end, True)),
     ("Interval", "从 When 起|开始", lambda start: interval(start, None)),
     ("Interval", "不早于|最早 When", lambda start: interval(start, None)),
-    ("Interval", "不晚于|最晚|最迟|截至|截止到 When", lambda end: interval(None, end)),
+    ("Interval", "不要|不能|别 早于 When", lambda start: interval(start, None)),
+    ("Interval", "不要|不能|别 晚于 When", lambda end: interval(None, end)),
+    ("Interval", "不晚于|最晚|最迟|截至|截止|截止到 When", lambda end: interval(None, end)),
     ("Interval", "未来? Duration 内|之内|以内", ahead),
     ("Interval", "未来|接下来|今后 的? Duration", coming),
     ("Interval", "过去的|过去 Duration", recent),
@@ -255,25 +261,49 @@ RULES: list[Rule] = [
     ),
     ("Duration", "一 刻 钟", lambda: UNITS["minute"].times(15)),
     ("Bounds", f"从? {QUANTITY} {_TO} {QUANTITY} 之间?", between),
-    ("Bounds", f"{QUANTITY} 内|以内|之内|以下|及以下|封顶", at_most),
+    ("Bounds", f"{QUANTITY} 内|以内|之内|以下|及以下|往下|封顶", at_most),
     (
         "Bounds",
-        f"不超过|不到|低于|少于|小于|最多|至多|不高于|不多于|别超过|不要超过 {QUANTITY}",
+        f"不超过|不到|低于|少于|小于|最多|至多|不高于|不多于 {QUANTITY}",
         at_most,
     ),
-    ("Bounds", f"{QUANTITY} 以上|及以上", at_least),
+    ("Bounds", f"不要|不能|别 超过|高于|多于 {QUANTITY}", at_most),
+    ("Bounds", f"{QUANTITY} 以上|及以上|往上", at_least),
+    ("Bounds", "Money 起", at_least),
     ("Bounds", f"超过|高于|多于|大于|最少|至少|不低于|不少于 {QUANTITY}", at_least),
     # What leaves a value open
     ("Vague", "大约|大概|约 When", timed),
     ("Vague", "When 左右|前后|不行|不可以|没空|以外|之外|除外", same),
     ("Vague", "Vague 和|或|或者|、|跟 When", lambda _, when: when),
     ("Vague", f"Number 或|或者 {QUANTITY}", lambda _, quantity: quantity),
+    ("Vague", "When 往后|往前|隔天|次日", same),
+    ("Vague", "When 提前|推迟|延后 Duration", lambda when, _: when),
+    (
+        "Vague",
+        f"When 的? {_BEFORE}|{_AFTER} Duration",
+        lambda when, nights: in_nights(nights, when),
+    ),
+    ("Vague", "比 When", same),
+    ("Vague", f"{QUANTITY} 出头", same),
     ("Vague", "When 的? 第 Count|Duration", lambda when, _: when),
 ]
 
 PAST = (
     "没(?:[坐赶]上|[去走]成|收到)|错过|误[了机车]|[去坐来住]过|(?:晚点|延误)了|当时|上次|丢了|落在"
+    "|已经.{1,3}了|(?<=[一二三四五六日天号 ])[买订付退]的"
 )
 FUTURE = "想|要|帮|请|打算|改|再|重新|准备"
-SEQUENCE = "回|返|到达|退房|离店|然后"
-CHANGE = "改|换|推迟|提前|延期|挪"
+RETURN = "回|返|退房|离店|还车"
+ONWARD = "到达|然后"
+CHANGE = "改|换|推迟|提前|延期|延长|挪|增加|减少"
+DENIAL = r"(?<![能可要是行])不(?![好错过])|(?<![特分区级])别(?!的)|(?<!有)没"
+UNAVAILABLE = "没空|不行|不在|有事|很忙|满了|没票"
+
+# No space marks where a word ends, so a character is safe only beside a common short word.
+_LEADS = "我们你在是到至于从成为要想的了有和或者那就等把天张票请问"
+_FOLLOWS = "的去到出走回要有吧吗呢啊从飞坐订买在能可都就也还我给帮见入退离起发开送接抵左之以钱整必得才再最这那不没行好来把会或和跟"
+LOOSE_START = f"(?<=[一-鿿])(?<![{_LEADS}])[大下上本]"  # 加拿大[后天], 确认下[周五]
+LOOSE_END = (  # [下周]三亚, [明天]前门
+    "(?:(?<=[一二三四五六七八九十百千万半])|(?<=[^之以][前后内])|(?<=[周期拜][天日]))"
+    f"(?![{_FOLLOWS}]|小时|钟头|月)[一-鿿]"
+)

@@ -34,7 +34,16 @@ from recurra.values.dates import (
     stepped,
 )
 from recurra.values.grammar import Lexicon, Rule, require, same
-from recurra.values.signs import HALF, QUANTITY, dated, day_numbers, spanning, timed, with_period
+from recurra.values.signs import (
+    HALF,
+    QUANTITY,
+    dated,
+    day_numbers,
+    in_nights,
+    spanning,
+    timed,
+    with_period,
+)
 from recurra.values.times import at, past, period
 
 _MONTHS = {"|".join(own).lower(): n for n, own in enumerate(parserinfo.MONTHS, 1)}
@@ -63,6 +72,7 @@ LEXICON: Lexicon = {
     },
     "Holiday": {
         "new year '? s? day": names.fixed(1, 1),
+        "new year ' s": names.fixed(1, 1),
         "new years day": names.fixed(1, 1),
         "new year|years '? s? eve": names.fixed(12, 31),
         "valentine|valentines '? s? day": names.fixed(2, 14),
@@ -140,6 +150,7 @@ LEXICON: Lexicon = {
     | {word: word for word in ("cent", "cents", "pence", "franc", "francs")},
     # Words that change a value beside them
     "Negation": {"not|except|excluding|never|every|each": "", "any day|time but": ""}
+    | {"anything|anytime but": ""}
     | {"other|apart than|from": "", "can|won ' t do|make": "", "cannot|cant do|make": ""},
     "Pointer": "that following coming upcoming past same other preceding prior lunar next last",
     "Relation": "of after before following preceding prior next last",
@@ -151,7 +162,8 @@ LEXICON: Lexicon = {
     "Glue": dict.fromkeys(["the|of|on|at", "' s"]),
     "Filler": dict.fromkeys(["on|at|in|for|the|of|during|each", "' s"]),
     "Other": {
-        "first|second|third class": "",
+        "stop|drop|stand|swing|pop by": "",
+        "half board": "",
         "one -? way": "",
         "good morning|afternoon|evening|night|day": "",
         "how|what about": "",
@@ -227,6 +239,21 @@ def _whole_number(amount: Amount) -> Amount:
     return amount
 
 
+def _part_of_day_beside(part: When, direction: int, base: When) -> When:
+    """`the night before Christmas`"""
+    return joined(shifted(UNITS["day"], direction, base), part)
+
+
+def _since(start: When) -> Interval:
+    return interval(start._replace(direction=-1) if start.floats else start, None)
+
+
+def _and_minutes(hours: Duration, minutes: int) -> Duration:
+    """`1h30`"""
+    require(hours.unit == "hour")
+    return amounts.followed_by(hours, UNITS["minute"].times(minutes))
+
+
 _ONE = Amount(Decimal(1))
 _TO = "to|till|til|until|through|thru"
 
@@ -247,6 +274,7 @@ RULES: list[Rule] = [
         lambda weekday, day: joined(When(weekday=weekday), on_day(day)),
     ),
     ("Year", "Spelt Spelt", _spelt_year),
+    ("Year", "' Minutes", lambda year: 2000 + year),
     ("When", "When ,|of|in? Year", in_year),
     ("When", "in|during Year", lambda year: When(Year(year))),
     ("When", "the? year Year", lambda year: When(Year(year))),
@@ -284,6 +312,10 @@ RULES: list[Rule] = [
     ("When", "Duration ago", lambda duration: shifted(duration, -1)),
     ("When", "Duration later", lambda duration: shifted(duration, 1)._replace(direction=1)),
     ("When", "in? Duration from|after When", lambda length, base: shifted(length, 1, base)),
+    ("When", "Duration later than When", lambda length, base: shifted(length, 1, base)),
+    ("When", "Duration earlier than When", lambda length, base: shifted(length, -1, base)),
+    ("When", "the Period after When", lambda part, base: _part_of_day_beside(part, 1, base)),
+    ("When", "the Period before When", lambda part, base: _part_of_day_beside(part, -1, base)),
     ("When", "Duration before When", lambda length, base: shifted(length, -1, base)),
     ("When", "the? day after When", lambda base: shifted(UNITS["day"], 1, base)),
     ("When", "the? day before When", lambda base: shifted(UNITS["day"], -1, base)),
@@ -308,6 +340,7 @@ RULES: list[Rule] = [
     ("Past", "Int minute|minutes|min|mins", same),
     ("When", "Past|Int past When|Hour", past),
     ("When", "Past after When|Hour", past),
+    ("When", "Int h Minutes", lambda hour, minute: at(hour, minute, is_24=True)),
     ("When", "half past When|Hour", lambda when: past(30, when)),
     ("When", "Past to|till|before When|Hour", lambda minutes, when: past(-minutes, when)),
     # Ranges and bounds
@@ -320,16 +353,25 @@ RULES: list[Rule] = [
     ("Interval", "before When|Hour", lambda end: interval(None, end, True)),
     ("Interval", "prior|earlier to|than When|Hour", lambda end: interval(None, end, True)),
     ("Interval", "by|until|till|til When|Hour", lambda end: interval(None, end)),
-    ("Interval", "no|not later|after than? When|Hour", lambda end: interval(None, end)),
-    ("Interval", "no|not earlier|before than? When|Hour", lambda start: interval(start, None)),
+    ("Interval", "no|not|nothing later|after than? When|Hour", lambda end: interval(None, end)),
+    (
+        "Interval",
+        "no|not|nothing earlier|before than? When|Hour",
+        lambda start: interval(start, None),
+    ),
     ("Interval", "on|at or before When|Hour", lambda end: interval(None, end)),
     ("Interval", "on|at or after When|Hour", lambda start: interval(start, None)),
-    ("Interval", "since|starting from|on|at? When", lambda start: interval(start, None)),
+    ("Interval", "starting from|on|at? When", lambda start: interval(start, None)),
+    ("Interval", "since When", _since),
     ("Interval", "from When on", lambda start: interval(start, None)),
     ("Interval", "from? When onward|onwards", lambda start: interval(start, None)),
     ("Interval", "When or later|after", lambda start: interval(start, None)),
+    ("Interval", "When and later", lambda start: interval(timed(start), None)),
     ("Interval", "When or earlier|before", lambda end: interval(None, end)),
     ("Interval", "When at the earliest", lambda start: interval(start, None)),
+    ("Interval", "When earliest", lambda start: interval(timed(start), None)),
+    ("Interval", "When latest", lambda end: interval(None, timed(end))),
+    ("Interval", "ahead of When", lambda end: interval(None, end, True)),
     ("Interval", "When at the latest", lambda end: interval(None, end)),
     ("Interval", "within the? next|coming|upcoming? Duration", ahead),
     ("Interval", "the? next|coming|upcoming Duration", coming),
@@ -340,7 +382,7 @@ RULES: list[Rule] = [
     ("Number", "a Number", _whole_number),
     ("Number", "a Scale", lambda scale: amounts.scaled(_ONE, scale)),
     ("Number", "half a Scale", lambda scale: amounts.scaled(Amount(HALF), scale)),
-    ("Number", "Number and Number", amounts.continued),
+    ("Number", "Number and Number", lambda a, b: amounts.continued(a, b._replace(spelt=True))),
     ("Number", "Number and Fraction", amounts.and_fraction),
     ("Number", "Number|Count below zero|freezing", amounts.negative),
     ("Fraction", "a|one -? half", lambda: HALF),
@@ -365,6 +407,7 @@ RULES: list[Rule] = [
     ("Duration", "Fraction of a|an Unit", lambda part, unit: unit.times(part)),
     ("Duration", "Number and half Unit", lambda n, u: amounts.lasting(amounts.plus(n, HALF), u)),
     ("Duration", "Number more Unit", amounts.lasting),
+    ("Duration", "Duration Minutes m?", _and_minutes),
     ("Duration", "Duration and Fraction", amounts.and_part),
     ("Duration", "Duration ,? and Duration", amounts.followed_by),
     ("Bounds", f"from? {QUANTITY} to {QUANTITY}", between),
@@ -373,6 +416,7 @@ RULES: list[Rule] = [
     ("Bounds", f"less|fewer|cheaper|lower|shorter than {QUANTITY}", at_most),
     ("Bounds", f"no|not more|higher|longer than {QUANTITY}", at_most),
     ("Bounds", f"not|nothing over|above {QUANTITY}", at_most),
+    ("Bounds", f"not|nothing under|below {QUANTITY}", at_least),
     ("Bounds", f"up|at to|most {QUANTITY}", at_most),
     ("Bounds", f"{QUANTITY} or|and less|fewer|under|below", at_most),
     ("Bounds", f"{QUANTITY} max|maximum|tops", at_most),
@@ -382,9 +426,20 @@ RULES: list[Rule] = [
     ("Bounds", f"more|greater|higher|longer than {QUANTITY}", at_least),
     ("Bounds", f"no|not less|fewer|lower than {QUANTITY}", at_least),
     ("Bounds", f"at least {QUANTITY}", at_least),
+    ("Bounds", f"{QUANTITY} at least", at_least),
+    ("Bounds", f"{QUANTITY} minimum", at_least),
     ("Bounds", f"{QUANTITY} or|and more|over|above|up", at_least),
     # What leaves a value open
     ("Vague", "about|around|approximately|roughly When|Hour", timed),
+    ("Vague", "around|approximately|roughly When", dated),
+    ("Vague", "through|thru When", same),
+    ("Vague", "up to When", same),
+    ("Vague", "latest|earliest When", timed),
+    ("Vague", "When ,? the Unit after|before", lambda when, _: when),
+    ("Vague", f"under|over|below|above|than|to|least|most about|around {QUANTITY}", same),
+    ("Vague", "since When is|was", same),
+    ("Vague", "Duration before|after When", in_nights),
+    ("Other", "Ordinal class|floor|street|avenue|ave", same),
     ("Vague", "When -? ish", same),
     ("Vague", "Ordinal Weekday", lambda _, weekday: When(weekday=weekday)),
     ("Vague", "Number and Fraction", _large),
@@ -394,7 +449,7 @@ RULES: list[Rule] = [
     ("Vague", "every|each When , When", lambda _, when: dated(when)),
     ("Vague", "When doesn|won|isn ' t", same),
     ("Vague", "When is|does not", same),
-    ("Vague", "for Duration from|after When", _not_now),
+    ("Vague", "for|stay|staying Duration from|after When", _not_now),
     ("Vague", "Duration on When", _in_weeks),
     ("Vague", f"Number or {QUANTITY}", lambda _, quantity: quantity),
 ]
@@ -402,17 +457,45 @@ RULES: list[Rule] = [
 PAST = (
     r"\b(?:(?:was|were)(?! (?:\w+ing|told|supposed|meant)\b)|did(?! you)|didn|flew|went|took|came"
     r"|met|missed|happened|(?<!be )(?<!is )(?<!are )(?:arrived|departed|landed|stayed|travell?ed)"
-    r"|(?:i|we|he|she|they|you|it) (?:left|had|paid|bought|lost|saw|(?!need)\w{2,}ed))\b"
+    r"|(?:i|we|he|she|they|you|it) (?:left|had|paid|bought|lost|saw|got|(?!need)\w{2,}ed))\b"
 )
 """A verb that puts a clause in the past,"""
 FUTURE = (
-    r"\b(?:will|ll|want\w*|wanna|need\w*|would|could|can|shall|please|going|book\w*|reserv\w+|plan\w*"
+    r"\b(?:will|ll|want\w*|wanna|need\w*|would|could|can|shall|please|going|plan\w*"
+    r"|(?:book|reserv)(?!ed on (?:the )?$)\w*"
     r"|hop\w+|\w*schedul\w+|leav\w+|to (?:fly|go|travel|come|stay)|for(?= *(?:the *)?$))\b"
 )
 """unless it also has one of these."""
-SEQUENCE = r"\b(?:back|return\w*|until|till|arriv\w+|then|check\w*[- ]?out|home)\b"
-"""A date near one of these follows the date before it."""
+RETURN = r"\b(?:back|return\w*|until|till|check\w*[- ]?out|drop\w*[- ]?off|home)\b"
+"""A date near one of these follows the date before it,"""
+ONWARD = r"\b(?:arriv\w+|then)\b"
+"""and one near these does if it is soon after."""
 CHANGE = (
-    r"\b(?:chang\w+|mov(?:e|ed|ing)|switch\w*|reschedul\w+|postpon\w+|push\w*|instead|rebook\w*)\b"
+    r"\b(?:chang\w+|mov(?:e|ed|ing)|switch\w*|reschedul\w+|postpon\w+|push\w*|instead|rebook\w*"
+    r"|(?:in|de)creas\w+|reduc\w+|extend\w*|shorten\w*|up[dg]r?a[td]\w+|delay\w*|amend\w*|modif\w+)\b"
 )
 """After one of these, `Friday to Thursday` is no range."""
+DENIAL = r"\b(?:not|no(?! \w+ (?:for|with)\b)|nothing|never|cannot|[cw][ao]nt|dont|avoid)\b|n't\b"
+"""After one of these, a bound may mean its opposite."""
+UNAVAILABLE = r"\b(?:not|cannot|busy|away|unavailable|full|sold out)\b|n't\b"
+"""A week or a month in a clause with one of these is not the one that is wanted."""
+
+# Where an expression reaches past its slot, these match at an end that may belong to other words.
+LOOSE_START = (
+    r"(?:pacific|eastern|[cm]t)\b(?! time)"  # Cathay Pacific; Hartford, CT
+    r"|(?<!\bin )(?:march|april|may|june) on\b"  # Cape May
+    r"|(?<=\bthe )last (?:mon|tues|wednes|thurs|fri|satur|sun)day\b(?! (?:of|in)\b)"
+    # A table for 2 tonight; gate 3 to 5 pm
+    r"|(?<=\bfor )\w+ (?:to(?:night|morrow)|this|in the)\b"
+    r"|(?:(?<=\bgate )|(?<=\bflight )|(?<=\bterminal )|(?<=\bplatform ))\d+ (?:to|-)"
+)
+LOOSE_END = (
+    "(?:"
+    + "|".join(
+        rf"(?<=\b{word})"
+        for word in ("may", "sun", "grand", "pacific", "mt", "under", "over", "below", "above")
+    )
+    + r"|(?<= \+)|(?<=\band up)|(?<=\band later))"
+    r" (?!(?:for|on|at|in|from|with|and|or|if|but|per|each|please|thanks|i|we)\b)[\w$]"
+    r"|(?<=\+)\d|(?:(?<=imum)|(?<=max)|(?<=least)) [$€£]?\d"
+)

@@ -61,9 +61,10 @@ _ZONE = re.compile(
 _ORDINARY = re.compile(
     r"(?:^|[^\w\s]|\d|\b(?:an?|the|this|that|any|some|what|which|next|last|every|each|in|on|of|my|our"
     r"|your|same|good|best|new|departure|arrival|boarding|start|end|up|off|out|pickup|flight|train"
+    r"|checkout|checkin|reservation|appointment|delivery|drop|dropoff|show|opening|closing"
     r"|meeting|booking|dinner|lunch|tea|preferred|return|s|[ap]m)"
     r"|[的有没么个段点号日天午上把改]|出发|到达|抵达|起飞|发车|开车|入住|退房|开始|结束|会议|预[约订]|用餐|返程"
-    r"|回程|航班|降落|登机|出行|具体|修改|更改)\s*$"
+    r"|回程|航班|降落|登机|出行|[取还用]车|[接送]机|就餐|到店|离店|具体|修改|更改)\s*$"
 )
 _NAMED_ZONES = {
     "America/New_York": "eastern|us eastern|美东|美国东部",

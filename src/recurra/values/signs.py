@@ -11,13 +11,13 @@
 | `Vague` | An expression with words that leave its value open: `every Friday` |
 | `Other` | Words that only look like part of a value: `first class` |
 
-`reader` has the categories of words that change a value beside them.
+`doubts` has the categories of words that change a value beside them.
 """
 
 from decimal import Decimal
 
 from recurra.values import amounts
-from recurra.values.amounts import Amount, at_least, at_most, between, money
+from recurra.values.amounts import Amount, Duration, at_least, at_most, between, money
 from recurra.values.dates import Interval, When, interval, joined, on_date, on_day, shared
 from recurra.values.grammar import Lexicon, Rule, require, same
 from recurra.values.times import at
@@ -39,6 +39,12 @@ def timed(when: When) -> When:
 
 def dated(when: When) -> When:
     require(when.has_days)
+    return when
+
+
+def in_nights(duration: Duration, when: When) -> When:
+    """`Two nights before Friday` may be a day or a stay."""
+    require(duration.unit == "night")
     return when
 
 
@@ -79,6 +85,7 @@ RULES: list[Rule] = [
     ("When", "When ,? When", joined),
     ("When", "When ( When )", joined),
     ("When", "When ,? Zone", lambda when, zone: joined(when, When(zone=zone))),
+    ("When", "When in Zone", lambda when, zone: joined(when, When(zone=zone))),
     ("When", "When ( Zone )", lambda when, zone: joined(when, When(zone=zone))),
     ("When", "Zone ,|的? When", lambda zone, when: joined(when, When(zone=zone))),
     ("When", "Hour|Dense When", with_period),

@@ -18,7 +18,7 @@ _BUILT_IN: dict[Kind, tuple[str, ...]] = {
     "number": (
         *("snips/number", "sys.number", "sys.number-integer", "sys.cardinal"),
         *("builtin.number", "builtin.Quantity.Number"),
-        *("snips/ordinal", "sys.ordinal", "builtin.ordinal"),
+        *("snips/ordinal", "sys.ordinal", "builtin.ordinal", "builtin.Quantity.Ordinal"),
     ),
     "duration": ("snips/duration", "sys.duration"),
     "money": (
