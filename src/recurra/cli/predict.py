@@ -1,7 +1,6 @@
 """`recurra predict` and `recurra generate`."""
 
 import codecs
-import gc
 import io
 import re
 import sys
@@ -60,8 +59,6 @@ def predict(
     **given: Any,
 ) -> None:
     """Give a model's answer for each input: slots, fillers, a text, a translation or labels."""
-    # Compiling and answering make many small objects, which the collector would walk in vain.
-    gc.set_threshold(100_000)
     from recurra import api
 
     loaded = api.load(model)

@@ -1,6 +1,7 @@
 """`recurra train TASK` and `recurra eval`, whose options are those of the tasks."""
 
 import ctypes
+import gc
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -28,6 +29,11 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+def _prepare_to_train() -> None:
+    keep_freed_memory()
+    gc.set_threshold(2000)  # Often again, since a step's garbage may hold large tensors.
 
 
 def add_commands(app: typer.Typer, name: str | None) -> None:
@@ -66,7 +72,7 @@ def _trainer(task: "Task[Any]") -> Callable[..., None]:
         started = time.perf_counter()
         from recurra import api
 
-        keep_freed_memory()
+        _prepare_to_train()
         api.train(
             task.name,
             source(data, task.reading_options, given),
@@ -165,7 +171,7 @@ def _cross_validate(
         _flags_outside(merged([training, task.reading_options, task.report_options]), given), name
     )
     examples = source(data, task.reading_options, given)
-    keep_freed_memory()
+    _prepare_to_train()
     return task, api.cross_validate(
         name, examples, folds, progress=True, **keywords(training, given)
     )

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -182,7 +182,11 @@ def _notices(name: str, detected: str, text: str) -> tuple[str, ...]:
 
 
 def _detect(data: bytes) -> str:
-    import chardet  # Slow to import, and predicting seldom needs it.
+    if b"\0" not in data:
+        with suppress(UnicodeError):
+            data.decode("utf-8")
+            return "utf-8"
+    import chardet  # Slow to import.
 
     # ASCII reads alike in all but UTF-16 and UTF-32, yet many such lines make Latin look likeliest.
     if b"\0" not in data:
