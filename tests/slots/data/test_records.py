@@ -171,3 +171,17 @@ def test_test_rows_are_never_trained_or_validated_on(load):
     for use in (data.for_training, data.for_validation):
         with pytest.raises(DataError, match=r"^a.jsonl:1: expected .* but all are marked test"):
             use()
+
+
+@pytest.mark.parametrize("intent", ["go", " go ", "", None, 3, "a\tb", '["go"]'])
+@pytest.mark.parametrize(
+    "city", [("city", 3, 7), (" city", 2, 7), ("", 3, 7), ("city", 3, 9), ("city", True, 7.0)]
+)
+def test_the_usual_record_is_read_as_any_other(intent, city):
+    def outcome(text_key):
+        try:
+            return from_dicts([{text_key: "to Oslo", "intent": intent, "slots": [slot(*city)]}])
+        except DataError as error:
+            return str(error)
+
+    assert outcome("text") == outcome("Text")

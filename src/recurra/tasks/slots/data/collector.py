@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -267,6 +268,11 @@ class Collector:
         if trimmed != covered:
             self.note(source, "trimmed white space from a slot", quote(covered))
         start = span.end - len(covered.lstrip())
+        if (slot, trimmed) == (
+            span.slot,
+            covered,
+        ) and span.value is span.role is span.group is None:
+            return span
         _check_unicode(span.value or "", source)
         value = None if span.value in ("", covered, trimmed) else span.value
         role, group = _name(span.role, "role", source), _name(span.group, "group", source)
@@ -311,16 +317,22 @@ def align(text: str, spans: list[Span], raw: str) -> list[Span] | None:
     """The spans' places in `raw`, if it differs from `text` in spacing and letter case alone."""
     if text == raw:
         return spans
-    old, new = _visible(text), _visible(raw)
-    if [text[i].casefold() for i in old] != [raw[i].casefold() for i in new]:
+    old, new = _without_spaces(text), _without_spaces(raw)
+    if old != new and list(map(str.casefold, old)) != list(map(str.casefold, new)):
         return None
-    moved = dict(zip(old, new, strict=True))
+    places, moved = _visible(text), _visible(raw)
     aligned = []
     for span in spans:
-        if not (places := [moved[i] for i in range(span.start, span.end) if i in moved]):
+        first, stop = bisect_left(places, span.start), bisect_left(places, span.end)
+        if first >= stop:
             return None
-        aligned.append(replace(span, start=places[0], end=places[-1] + 1))
+        start, end = moved[first], moved[stop - 1] + 1
+        aligned.append(Span(span.slot, start, end, span.value, span.role, span.group))
     return aligned
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
 
 
 def _visible(text: str) -> list[int]:
@@ -332,7 +344,7 @@ def _name(name: str | None, kind: str, source: str) -> str | None:
     if not name:
         return None
     name = name.strip()
-    if len(name) > MAX_NAME or _CONTROL.search(name):
+    if len(name) > MAX_NAME or (not name.isprintable() and _CONTROL.search(name)):
         raise DataError(
             f"{source}: expected the {kind}'s name to be at most {MAX_NAME} characters, none of "
             f"them a tab or other control character, but got {quote(name)}. Rename it."
@@ -357,7 +369,7 @@ def _partition(name: str | None, source: str) -> Partition | None:
 
 
 def _check_unicode(text: str, source: str) -> None:
-    if half := _SURROGATE.search(text):
+    if not text.isascii() and (half := _SURROGATE.search(text)):
         raise DataError(
             f"{source}: {quote(half[0])} is half of a character, probably an emoji that was cut "
             "in two. Remove it, or restore the whole character."

@@ -103,7 +103,8 @@ def read_conll(file: TextFile, collector: Collector) -> None:
 
 def _sentences(file: TextFile) -> Iterator[_Sentence]:
     lines = [line.removeprefix("\ufeff") for line in file.lines()]
-    rows = [_cells(line) for line in lines if not line.startswith(("#", "-DOCSTART-"))]
+    cut = {line: _cells(line) for line in set(lines)}
+    rows = [cut[line] for line in lines if not line.startswith(("#", "-DOCSTART-"))]
     width = _tagged_width(rows)
     tag_is_last = width > 1 and any(len(cells) == width or "-X-" in cells for cells in rows)
     sentence = _Sentence()
@@ -116,11 +117,11 @@ def _sentences(file: TextFile) -> Iterator[_Sentence]:
         if setting:
             sentence.comments[setting[1].lower()] = setting[2].strip()
         elif not blank:
-            cells, tabbed = _cells(line), "\t" in line.strip()
+            cells, tabbed = cut[line], "\t" in line.strip()
             # The name in the last column's tag may hold spaces, as in `B-First Name`.
             spaced = tag_is_last and not tabbed and len(cells) > width and not is_tag(cells[-1])
             if spaced and is_tag(cells[width - 1]) and cells[width - 1] not in OUTSIDE:
-                cells[width - 1 :] = [" ".join(cells[width - 1 :])]
+                cells = [*cells[: width - 1], " ".join(cells[width - 1 :])]
             comment = line.startswith("#") and not sentence.rows
             if not comment or (tabbed and " " not in cells[0]) or _is_row(cells, width):
                 sentence.rows.append((f"{file.name}:{number}", cells))
@@ -131,9 +132,9 @@ def _sentences(file: TextFile) -> Iterator[_Sentence]:
 def _tagged_width(rows: Iterable[list[str]]) -> int:
     """How many columns there usually are up to the last tag."""
     widths: Counter[int] = Counter()
-    for cells in rows:
+    for cells, count in Counter(map(tuple, rows)).items():
         if width := next((n for n in range(len(cells), 0, -1) if is_tag(cells[n - 1])), 0):
-            widths[width] += 1
+            widths[width] += count
     return widths.most_common(1)[0][0] if widths else 0
 
 
@@ -185,8 +186,10 @@ def _add_sentence(
     source, comments = sentence.rows[0][0], sentence.comments
     tags = []
     for place, cells in sentence.rows:
-        with collector.recovering():
+        try:  # For every token, `recovering` would cost more than the work.
             tags.append(_tag(cells, columns, place))
+        except DataError as error:
+            collector.fail(error)
     if len(tags) < len(sentence.rows):
         return
     text, spans = join_tagged(tokens, tags, source, by_character=columns.by_character)

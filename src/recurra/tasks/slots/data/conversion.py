@@ -31,6 +31,7 @@ _BY_SUFFIX: dict[str, Format] = {
 }
 
 _TOKEN = regex.compile(rf"{TOKEN_PATTERN}|.", regex.V1)
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 # What YAML does not allow, or takes for a line's end. Also what a terminal would obey.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -83,7 +84,7 @@ def _compare(before: Example, after: Example, to: Format, changes: Collector) ->
     if before.intent != after.intent:
         what = f"the intent is written as {quote(after.intent)}"
         changes.note(source, what, f"it was {quote(before.intent)}")
-    if replace(before, intent=after.intent) != after:
+    if before != after and replace(before, intent=after.intent) != after:
         old, new = to_markup(before), to_markup(after)
         what = "white space" if old.split() == new.split() else "the text or a label"
         changes.note(source, f"{what} changes in {to}", f"{quote(old)} becomes {quote(new)}")
@@ -275,7 +276,7 @@ def _details(span: Span) -> dict[str, str]:
 
 def _json(value: object) -> str:
     """JSON that is valid YAML too, with Chinese left readable."""
-    text = json.dumps(value, ensure_ascii=False)
+    text = _ENCODER.encode(value)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

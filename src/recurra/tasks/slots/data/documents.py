@@ -223,11 +223,13 @@ class _RepeatedKeyError(Exception):
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     """JSON parsers keep the last of a repeated key, which would drop labels unseen."""
-    fields: dict[str, object] = {}
-    for key, value in pairs:
-        if key in fields:
-            raise _RepeatedKeyError(quote(key))
-        fields[key] = value
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise _RepeatedKeyError(quote(key))
+            seen.add(key)
     return fields
 
 

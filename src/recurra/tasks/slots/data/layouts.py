@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 
 from recurra.tasks.slots.data import label_studio, luis, named_values
 from recurra.tasks.slots.data.collector import Collector
@@ -226,10 +226,15 @@ def _unknown(fields: Fields, key: str) -> DataError:
     )
 
 
+def is_plain_name(value: object) -> TypeGuard[str]:
+    """Whether it is a string, and not JSON in one."""
+    return isinstance(value, str) and not _JSON_TEXT.match(value)
+
+
 def intent(fields: Fields, key: str) -> str | None:
     """A name, a list of names, spaCy's scores, or the choices of doccano or Label Studio."""
     value = fields.get(key)
-    if isinstance(value, str) and not _JSON_TEXT.match(value):
+    if is_plain_name(value):
         return value or None
     if isinstance(value, float) and math.isnan(value):  # pandas' empty cell, also in SMP's files
         return None

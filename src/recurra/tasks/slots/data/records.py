@@ -137,6 +137,8 @@ class _RecordReader:
         self._unstated: list[tuple[Fields, str]] = []
 
     def add(self, record: object, source: str) -> None:
+        if _add_if_usual(record, source, self._collector):
+            return
         collector, fields = self._collector, Fields(_flat(record), "an example", source)
         if add := next((add for matches, add in _SHAPES if matches(fields)), None):
             add(fields, collector)
@@ -153,6 +155,30 @@ class _RecordReader:
         self._names.verify()
         if not any(example.slots for example in self._collector.examples[self._before :]):
             other_slots.refuse_slot_keys(self._unstated, self._collector)
+
+
+def _add_if_usual(record: Any, source: str, collector: Collector) -> bool:
+    """Add a record as `convert` writes most, in which there is no layout to find out."""
+    if not isinstance(record, dict) or record.keys() != {"text", "intent", "slots"}:
+        return False
+    text, intent, slots = record["text"], record["intent"], record["slots"]
+    is_named = intent is None or layouts.is_plain_name(intent)
+    if not (type(text) is str and type(slots) is list and is_named):
+        return False
+    if collector.options.get("text_column") or collector.options.get("intent_column"):
+        return False
+    spans = []
+    for slot in slots:
+        if not isinstance(slot, dict) or len(slot) != 3:
+            return False
+        name, start, end = slot.get("slot"), slot.get("start"), slot.get("end")
+        if not (type(name) is str and type(start) is int and type(end) is int):
+            return False
+        if not 0 <= start < end <= len(text):
+            return False
+        spans.append(Span(name, start, end))
+    collector.add(text, intent, spans, source)
+    return True
 
 
 def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> None:

@@ -1,6 +1,7 @@
 """What labelled data holds, and everything that is wrong with it."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from recurra.tasks.slots.data.dataset import DataError, Example, ReadOptions, St
 from recurra.tasks.slots.data.formats import collect
 from recurra.tasks.slots.data.markup import to_markup
 from recurra.text.files import quote
-from recurra.text.tokens import UNSPACED, TextTooLongError, fold, tokenize
+from recurra.text.tokens import UNSPACED, TextTooLongError, fold, split
 
 RARE = 5  # A class with fewer different sentences is rare.
 _SHOWN = 20  # of each list other than the errors
@@ -109,6 +110,8 @@ def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
 
 def _plain(text: str) -> str:
     """The text without the differences of letter case, width and spacing."""
+    if text.isascii():
+        return " ".join(fold(text).split())
     return _SPACE_BESIDE_UNSPACED.sub("", " ".join(map(fold, text.split())))
 
 
@@ -151,15 +154,19 @@ def _overlaps(same: list[list[Example]]) -> list[Overlap]:
 def _cut_words(example: Example) -> list[str]:
     """A notice for each slot that the model, which tags whole tokens, cannot give exactly."""
     try:
-        tokens = tokenize(example.text)
+        tokens = split(example.text)
     except TextTooLongError as error:
         raise DataError(f"{example.source}: {error}") from None
-    inside = {offset for token in tokens for offset in range(token.start + 1, token.end)}
+
+    def is_inside(offset: int) -> bool:
+        before = bisect_left(tokens.starts, offset)
+        return before > 0 and offset < tokens.ends[before - 1]
+
     return [
         f"{example.source}: slot {quote(span.slot)} starts or ends inside a word or number: "
         f"{quote(example.text[span.start : span.end])} in {quote(example.text)}."
         for span in example.slots
-        if span.start in inside or span.end in inside
+        if is_inside(span.start) or is_inside(span.end)
     ]
 
 

@@ -1,8 +1,10 @@
 """From tokens with one tag each to a sentence and its spans, whichever format holds them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate, chain
 
 import regex
 
@@ -25,6 +27,7 @@ _NAMED_SPACE = re.compile(r"[<\[](?:space|spc?|blank)[>\]]|space|[▁␣]", re.I
 _FEWEST_CHARACTERS = 20  # Fewer could be words of one letter.
 
 
+@lru_cache(4096)  # A file has few tags, and each is asked about several times a line.
 def is_tag(cell: str) -> bool:
     return cell in OUTSIDE or bool(_TAG.fullmatch(cell) or _LETTER_LAST.fullmatch(cell))
 
@@ -51,6 +54,10 @@ def standard_tag(tag: str, token: str, source: str, *, bare: bool = False) -> st
 def plain_tokens(sentences: list[list[str]]) -> tuple[list[list[str]], bool]:
     """A whole file's tokens as they stand in the text, and whether they are single characters."""
     count = sum(map(len, sentences))
+    # No word is a character, with or without its position, and most files are of words.
+    distinct = Counter(chain.from_iterable(sentences))
+    if sum(n for token, n in distinct.items() if _is_word(token)) > 0.1 * count + 1:
+        return sentences, False
     unnumbered = [list(map(_without_position, ["", *tokens], tokens)) for tokens in sentences]
     changed = [
         new
@@ -65,6 +72,10 @@ def plain_tokens(sentences: list[list[str]]) -> tuple[list[list[str]], bool]:
     if len(singles) >= 0.9 * count and (count >= _FEWEST_CHARACTERS or _are_cut_up(singles)):
         return spaced, True
     return sentences, False
+
+
+def _is_word(token: str) -> bool:
+    return not (_is_character(token.rstrip("0123456789")) or _NAMED_SPACE.fullmatch(token))
 
 
 def _without_position(previous: str, token: str) -> str:
@@ -92,13 +103,14 @@ def join_tagged(
     spans: list[Span] = []
     unfinished = None
     for token, start, given in zip(tokens, starts, tags, strict=True):
-        if (tag := standard_tag(given, token, source)) in OUTSIDE:
+        if given in OUTSIDE:
             unfinished = None
             continue
+        tag = standard_tag(given, token, source)
         end = start + len(token) if token.strip() else start
         letter, slot = tag[0].upper(), tag[2:]
         if letter in _CARRIES_ON and slot == unfinished:
-            spans[-1] = replace(spans[-1], end=end)
+            spans[-1] = Span(slot, spans[-1].start, end)
         else:
             spans.append(Span(slot, start, end))
         unfinished = None if letter in _ENDS else slot
@@ -114,6 +126,9 @@ def _without_blanks(span: Span, text: str) -> Span | None:
 
 def _join(tokens: Sequence[str], by_character: bool) -> tuple[str, list[int]]:
     """Put one space between words, but none beside Chinese. Also give each token's offset."""
+    text = " ".join(tokens)
+    if not by_character and all(map(str.strip, tokens)) and not _UNSPACED.search(text):
+        return text, list(accumulate((len(token) + 1 for token in tokens), initial=0))[:-1]
     pieces: list[str] = []
     starts: list[int] = []
     length = 0
