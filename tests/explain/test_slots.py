@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import recurra
+from recurra.explain import page
 from recurra.program.operations import legal_moves
 from support.pages import content, drawn, logit, torch_lstm
 from support.programs import encoder_of, interpreted
@@ -137,3 +138,9 @@ def test_the_drawn_outputs_are_the_encoders():
     for panel, expected in zip(content(model, TEXT)["panels"], outputs, strict=True):
         units, values = drawn(panel, "h")
         np.testing.assert_allclose(values, expected[:, units], atol=1e-5)
+
+
+def test_a_second_page_compiles_nothing(monkeypatch):
+    first = page(travel_model(), TEXT)
+    monkeypatch.delattr("recurra.kernels.cpu.jit.Library.__init__")
+    assert page(travel_model(), TEXT) == first
