@@ -72,11 +72,12 @@ def _longest(
 
 def _holding(run: Run, slot: range, kind: str) -> list[Edge]:
     """The expressions of this kind that hold the slot, and take no part of another."""
+    rival_categories = MEASURES if kind in _WHEN_KINDS else MEASURES + TIMES
     measures = [e for e in run.edges if e.category in MEASURES and overlaps(slot, e)]
     rivals = [
         e
         for e in run.edges
-        if e.category in (MEASURES if kind in _WHEN_KINDS else MEASURES + TIMES)
+        if e.category in rival_categories
         and not overlaps(slot, e)
         and not any(own.start <= e.start and e.end <= own.end for own in measures)
     ]

@@ -480,6 +480,12 @@ DENIAL = r"\b(?:not|no(?! \w+ (?:for|with)\b)|nothing|never|cannot|[cw][ao]nt|do
 UNAVAILABLE = r"\b(?:not|cannot|busy|away|unavailable|full|sold out)\b|n't\b"
 """A week or a month in a clause with one of these is not the one that is wanted."""
 
+
+def _after(words: str) -> str:
+    """A pattern for the place just after one of these words."""
+    return "(?:" + "|".join(f"(?<=(?<![a-z]){word})" for word in words.split("|")) + ")"
+
+
 # Where an expression reaches past its slot, these match at an end that may belong to other words.
 LOOSE_START = (
     r"(?:pacific|eastern|[cm]t)\b(?! time)"  # Cathay Pacific; Hartford, CT
@@ -487,15 +493,12 @@ LOOSE_START = (
     r"|(?<=\bthe )last (?:mon|tues|wednes|thurs|fri|satur|sun)day\b(?! (?:of|in)\b)"
     # A table for 2 tonight; gate 3 to 5 pm
     r"|(?<=\bfor )\w+ (?:to(?:night|morrow)|this|in the)\b"
-    r"|(?:(?<=\bgate )|(?<=\bflight )|(?<=\bterminal )|(?<=\bplatform ))\d+ (?:to|-)"
+    rf"|{_after('gate |flight |terminal |platform ')}\d+ (?:to|-)"
 )
 LOOSE_END = (
-    "(?:"
-    + "|".join(
-        rf"(?<=\b{word})"
-        for word in ("may", "sun", "grand", "pacific", "mt", "under", "over", "below", "above")
-    )
-    + r"|(?<= \+)|(?<=\band up)|(?<=\band later))"
+    # `[The 20th] may work`, `[2] grand suites`, `[$300] and over 4 stars`
+    rf"{_after('may|sun|grand|pacific|mt|under|over|below|above|and up|and later|[+]')}"
     r" (?!(?:for|on|at|in|from|with|and|or|if|but|per|each|please|thanks|i|we)\b)[\w$]"
-    r"|(?<=\+)\d|(?:(?<=imum)|(?<=max)|(?<=least)) [$€£]?\d"
+    # `[2 rooms] at least 4 stars`
+    rf"|{_after('max|maximum|minimum|least|[+]')} ?[$€£]?\d"
 )

@@ -60,9 +60,9 @@ class Grammar:
     def parse(self, readings: Sequence[Iterable[tuple[str, Any]]]) -> list[Edge]:
         """Every edge, given each token's word and any categories that it has, with meanings."""
         edges: dict[tuple[int, int, str, Any], None] = {}
-        # At each place, the rules that are matched up to it: their node, start and meanings.
-        waiting: list[list[tuple[_Node, int, tuple[Any, ...]]]] = []
-        waiting += ([(self._root, place, ())] for place in range(len(readings) + 1))
+        # At each place, the rules that are matched up to it: what may follow, start and meanings.
+        waiting: list[list[tuple[dict[str, _Node], int, tuple[Any, ...]]]] = []
+        waiting += ([(self._root.children, place, ())] for place in range(len(readings) + 1))
         for end, own in enumerate(readings, 1):
             agenda = [(end - 1, end, *reading) for reading in own]
             while agenda:
@@ -71,11 +71,12 @@ class Grammar:
                     count, edges[edge] = len(edges), None
                     if len(edges) == count:
                         continue
-                for node, first, meanings in waiting[start]:
-                    if child := node.children.get(category):
+                for children, first, meanings in waiting[start]:
+                    if category in children:
+                        child = children[category]
                         meanings += (meaning,) * is_category
                         if child.children:
-                            waiting[end].append((child, first, meanings))
+                            waiting[end].append((child.children, first, meanings))
                         for name, build in child.ends:
                             try:  # noqa: SIM105 (`suppress` would take a third of the time)
                                 agenda.append((first, end, name, build(*meanings)))

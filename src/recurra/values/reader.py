@@ -6,7 +6,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -15,7 +14,7 @@ from recurra.values.choice import Neighbour, choose
 from recurra.values.dates import Calendar, Days, Interval, When
 from recurra.values.grammar import ContradictionError, require
 from recurra.values.occurrence import Context, Mention, mentions
-from recurra.values.runs import LEXER, Key, cue, is_open
+from recurra.values.runs import Key, cue, is_open, runs_in
 from recurra.values.tokens import NAME, folded
 
 __all__ = ["REACH", "Neighbour", "read"]
@@ -63,7 +62,7 @@ class _Sentence:
                 text = f"{text[: found.start()]}??{text[start:]}"
             if _OVERLAP_AFTER.match(text, end):
                 text = f"{text[:end]}??{text[end + 2 :]}"
-        self._text, self._runs = text, list(LEXER.runs(text))
+        self._text, self._runs = text, runs_in(text)
 
     def _key(self, first: int, stop: int) -> Key:
         named = [name[2:] for name in self._names if first <= name.start < stop]
@@ -92,8 +91,10 @@ class _Sentence:
             require(not doubts.is_denied(self._words, self._start, self._end))
         values = set()
         for meaning in meanings:
-            with suppress(ContradictionError):
+            try:
                 values.add(self._written(meaning))
+            except ContradictionError:
+                continue
         (value,) = values
         return value if side is None else _one_end(value, side, self._kind)
 

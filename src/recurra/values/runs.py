@@ -17,12 +17,13 @@ TIMES = ("When", "Interval")
 MEASURES = ("Count", "Money", "Duration")
 _QUANTITIES = ("Number", "Count", "Rank", "Money", "Duration", "Bounds")
 _PHRASES = ("Negation", "Holiday", "Ordinal", "Glue", "Filler")
+_RANGES = (Interval, Bounds)
 _MOST_TOKENS = 40
 
 _GRAMMAR = Grammar(
     [signs.LEXICON, english.LEXICON, chinese.LEXICON], signs.RULES + english.RULES + chinese.RULES
 )
-LEXER = Lexer(_GRAMMAR.words)
+_LEXER = Lexer(_GRAMMAR.words)
 _CLAUSE_END = re.compile(r"[,;!?。]|(?<!\b\w\w\w)\.\s|\b(?:and|but|so)\b")
 
 
@@ -49,9 +50,14 @@ class Run(NamedTuple):
         return range(found[0], found[-1] + 1) if found else range(0)
 
 
+@lru_cache(maxsize=16)  # Each slot of a short sentence asks about the same text.
+def runs_in(text: str) -> tuple[tuple[int, int], ...]:
+    return tuple(_LEXER.runs(text))
+
+
 @lru_cache(maxsize=256)
 def parsed(text: str, named: tuple[Reading, ...]) -> Run:
-    lexemes = LEXER(text, named)
+    lexemes = _LEXER(text, named)
     require(len(lexemes) <= _MOST_TOKENS)
     edges = _GRAMMAR.parse([[(own.word, None), *own.readings] for own in lexemes])
     idle = {n for edge in edges if edge.category == "Other" for n in range(edge.start, edge.end)}
@@ -70,11 +76,11 @@ def overlaps(tokens: range, edge: Edge) -> bool:
 
 
 def is_closed(meaning: Any) -> bool:
-    return isinstance(meaning, Interval | Bounds) and None not in meaning[:2]
+    return isinstance(meaning, _RANGES) and None not in meaning[:2]
 
 
 def is_open(meaning: Any) -> bool:
-    return isinstance(meaning, Interval | Bounds) and None in meaning[:2]
+    return isinstance(meaning, _RANGES) and None in meaning[:2]
 
 
 def fits(kind: str, category: str, meaning: Any) -> bool:
