@@ -47,7 +47,7 @@ from support import ocr_data, speech_data  # noqa: E402
 Timer = Callable[[], float]
 """Does a job once, and gives its seconds."""
 
-PRODUCTS = re.compile(r"aten::(b?mm|addmm_?|baddbmm|.*conv.*|.*attention.*)")
+PRODUCTS = re.compile(r"aten::(b?mm|addmm_?|baddbmm|convolution|convolution_backward)")
 WORDS = ["".join(each) for each in product("bdgklmnprst", "aeiou", "bdgklmnprst", "aeiou")]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 FORMATS = {"jsonl": "jsonl", "rasa": "yml", "conll": "conll", "csv": "csv"}
@@ -216,8 +216,9 @@ def arithmetic(job) -> Timer:
             job()
             share = (time.process_time() - started[1]) / (time.perf_counter() - started[0])
         native["on"] = False
-        events = [each for each in profile.key_averages() if PRODUCTS.fullmatch(each.key)]
-        return native["seconds"] + share * 1e-6 * sum(each.self_cpu_time_total for each in events)
+        events = profile.profiler.kineto_results.events()  # `key_averages` would take minutes.
+        products = sum(each.duration_ns() for each in events if PRODUCTS.fullmatch(each.name()))
+        return native["seconds"] + share * 1e-9 * products
 
     return run
 

@@ -71,22 +71,27 @@ def beam_search(
         taken = (torch.arange(beam) < room[:, None]) & best.isfinite()
 
         sentences, places = taken.nonzero(as_tuple=True)
-        totals, picks = best[taken], picks[taken]
+        totals, picks = best[sentences, places], picks[sentences, places]
         parents = rows[sentences, picks // width]
         written = torch.cat([written[parents], units[parents, picks % width, None]], dim=1)
 
         ended = written[:, -1] == end
+        if not ended.any():
+            continue
         finished = (each[ended].tolist() for each in (sentences, written, totals))
         for sentence, row, total in zip(*finished, strict=True):
             found[sentence].append(Hypothesis(tuple(row[1:-1]), total / (length + 1)))
         room -= sentences[ended].bincount(minlength=count)
+        going = (~ended).nonzero()[:, 0]
         parents, sentences, places, totals, written = (
-            each[~ended] for each in (parents, sentences, places, totals, written)
+            each[going] for each in (parents, sentences, places, totals, written)
         )
     return [sorted(each, key=lambda hypothesis: -hypothesis.score) for each in found]
 
 
 def _constrain(scores: Tensor, end: int, *, may_end: bool, must_end: Tensor) -> None:
+    if may_end and not must_end.any():
+        return
     ending = scores[:, end].clone()
     scores[must_end.nonzero()[:, 0]] = -math.inf
     scores[:, end] = ending if may_end else -math.inf
@@ -113,21 +118,27 @@ class _IncrementalDecoder:
         self._network = network
         self._summary = encoding.summary
         self._memory, present = pad(encoding.memory, encoding.lengths)
-        self._lengths = present.sum(1)
+        self._lengths = None if present.all() else present.sum(1)
         self._sentences = torch.arange(len(sources), device=present.device)
+        self._sources = self._sources_of_rows()
         self._states: list[Any] = [None] * len(network.decoder)
 
     def __call__(self, parents: Tensor, units: Tensor) -> Tensor:
         parents, units = (each.to(self._sentences.device) for each in (parents, units))
-        rows = self._sentences = self._sentences[parents]
+        before, self._sentences = self._sentences, self._sentences[parents]
+        if not self._sentences.equal(before):  # as the beams widen, and when one ends
+            self._sources = self._sources_of_rows()
         self._states = [_of_rows(state, parents) for state in self._states]
-        memory = self._memory.index_select(0, rows).transpose(0, 1)
-        outputs = self._network.step(
-            units, self._summary[rows], memory, self._lengths[rows], self._states
-        )
+        outputs = self._network.step(units, *self._sources, self._states)
         scores = self._network.logits(outputs).log_softmax(-1)
         scores[:, UNKNOWN] = -math.inf
         return scores.cpu()
+
+    def _sources_of_rows(self) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Each row's summary, its memory, and that memory's length if any is padded."""
+        rows = self._sentences
+        lengths = None if self._lengths is None else self._lengths[rows]
+        return self._summary[rows], self._memory.index_select(0, rows).transpose(0, 1), lengths
 
 
 def _of_rows(state: Any, rows: Tensor) -> Any:

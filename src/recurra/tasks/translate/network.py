@@ -98,7 +98,12 @@ class Network(nn.Module):
         return self.output_norm(x), weights
 
     def step(
-        self, units: Tensor, summary: Tensor, memory: Tensor, lengths: Tensor, states: list[Any]
+        self,
+        units: Tensor,
+        summary: Tensor,
+        memory: Tensor,
+        lengths: Tensor | None,
+        states: list[Any],
     ) -> Tensor:
         """One step of `decode` on `memory` [length, rows, hidden]. It replaces `states`' items."""
         x = (self._embedded(self.target, units) + summary)[None]
