@@ -141,7 +141,7 @@ def smoothed_loss(
     outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
 ) -> Tensor:
     """PyTorch's summed `cross_entropy` of the scores `linear(outputs, weight, bias)`."""
-    if outputs.is_cpu:
+    if outputs.is_cpu and not torch.is_autocast_enabled("cpu"):
         loss: Tensor = _FusedCrossEntropy.apply(outputs, weight, bias, targets, smoothing)  # type: ignore[no-untyped-call]
         return loss
     scores = linear(outputs, weight, bias)
@@ -159,14 +159,13 @@ class _FusedCrossEntropy(torch.autograd.Function):
     def forward(
         ctx: Any, outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
     ) -> Tensor:
-        loss, d_outputs = weight.new_zeros(()), weight.new_empty(outputs.shape)
+        loss = outputs.new_zeros(())
+        d_outputs = outputs.new_empty(outputs.shape)
         d_weight, d_bias = torch.zeros_like(weight), torch.zeros_like(bias)
-        if torch.is_autocast_enabled("cpu"):  # only the products' factors are rounded
-            outputs, weight = (t.to(torch.get_autocast_dtype("cpu")) for t in (outputs, weight))
         parts = -(-len(outputs) // _CHUNK)
         chunks = (each.chunk(parts) for each in (outputs, d_outputs, targets[:, None]))
         for x, d_x, wanted in zip(*chunks, strict=True):
-            scores = linear(x, weight).to(bias.dtype).add_(bias)
+            scores = linear(x, weight, bias)
             scores -= scores.amax(1, keepdim=True)
             loss -= (1 - smoothing) * scores.gather(1, wanted).sum()
             loss -= smoothing * scores.mean(1).sum()
@@ -174,9 +173,8 @@ class _FusedCrossEntropy(torch.autograd.Function):
             loss += totals.log().sum()
             d_scores = scores.div_(totals).sub_(smoothing / len(bias))
             d_scores.scatter_add_(1, wanted, torch.full_like(totals, smoothing - 1))
-            rounded = d_scores.to(weight.dtype)
-            d_x.copy_(rounded @ weight)
-            d_weight += rounded.T @ x
+            torch.mm(d_scores, weight, out=d_x)
+            d_weight.addmm_(d_scores.T, x)
             d_bias += d_scores.sum(0)
         ctx.save_for_backward(d_outputs, d_weight, d_bias)
         return loss

@@ -75,7 +75,6 @@ def fit(settings: Settings, units: int, vocabulary: int) -> Recipe:
         clip=1.0,
         average=0.02,
         validate_every=min(max(round(passes / _VALIDATIONS), 1), _MOST_UNVALIDATED_EPOCHS),
-        large_products=hidden >= training.LARGE_WIDTH,
     )
     return Recipe(
         Shape(hidden, layers, bool(settings.one_way), bool(settings.attention)),
