@@ -3,6 +3,7 @@ import random
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -141,7 +142,10 @@ def test_every_kind_of_model_exports_both_ways(data, settings, path, tmp_path):
     assert_example_agrees(model, path)
     to_int8(model, tmp_path / "small.recurra")
     size = path.stat().st_size
-    assert_example_agrees(recurra.load(tmp_path / "small.recurra"), path)
+    # ONNX has the rounded weights, but multiplies in float32.
+    small = recurra.load(tmp_path / "small.recurra")
+    widened = replace(small.file, settings=small.file.settings | {"products": "float32"})
+    assert_example_agrees(type(small)(widened), path)
     assert path.stat().st_size < 0.75 * size
 
 
