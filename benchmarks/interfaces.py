@@ -305,7 +305,7 @@ def to_onnx(c, stack):
 def to_int8(c, stack):
     path = c.folder / "small.recurra"
     ours, limit = python(export.to_int8, c.model, path), python(c.model.save, c.folder / "copy")
-    return (ours, limit, "save"), command(["export", c.path, "--int8", "-o", path], "numpy", ours)
+    return (ours, limit, "save"), command(["export", c.path, "--int8", "-o", path], c.imports, ours)
 
 
 # Each with what a task must be able to do, if not all can.
@@ -357,6 +357,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for row in rows(arguments.only, arguments.rounds, arguments.folder or Path(folder)):
             print("|", " | ".join(row), "|", flush=True)
+    gc.unfreeze()  # Or libraries built with nanobind report leaks at exit.
 
 
 if __name__ == "__main__":

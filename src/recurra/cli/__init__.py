@@ -1,6 +1,5 @@
 """The `recurra` command. Each subcommand imports what it needs only when it runs."""
 
-import atexit
 import gc
 import os
 import sys
@@ -15,21 +14,13 @@ def limit_spinning() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
-def collect_seldom() -> None:
-    """Imports, compiling and reading make many objects, which the collector would walk in vain.
-
-    At exit it would walk them all several times more.
-    """
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-
-
 def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit. Its imports come late, so that Ctrl-C is quiet from the start."""
     try:
         limit_spinning()
         if arguments is None:  # The process is the command's own.
-            collect_seldom()
+            # Imports, compiling and reading make many objects, which would be walked in vain.
+            gc.set_threshold(100_000)
         from recurra.cli.app import run
 
         run(sys.argv[1:] if arguments is None else arguments)
