@@ -185,12 +185,14 @@ class SlotNetwork(nn.Module):
         """`[tags, features]`: each tag's own weights, plus those of its traits."""
         return torch.addmm(self.tags.weight, self.traits, self.trait_weights)
 
-    def loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
+    def loss(self, batch: Batch, rng: np.random.Generator, adversarial: bool = True) -> Tensor:
         """The summed loss after each sentence's embeddings have moved the way that hurts most.
 
         This is the adversarial training of Miyato, Dai and Goodfellow (2017).
         """
         embedded = self.embed(batch, rng)
+        if not adversarial:
+            return self._loss(embedded, batch, rng)
         probe = embedded.detach().requires_grad_()
         with _frozen(self.encoder):
             (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)

@@ -41,6 +41,9 @@ _FEWEST_KEPT = 20
 
 _LARGEST_BATCH = 32
 _FEWEST_BATCHES = 8
+# From this many examples on, batches are twice as large and every other one is not adversarial.
+# That halves the time, and such data needs neither the steps nor the regularisation.
+_MANY_EXAMPLES = 8_000
 _VALIDATIONS = 8
 # The part of `minutes` for the intents' SVM. Cross-validating it takes one to four times as much.
 _SVM_SHARE = 0.05
@@ -168,6 +171,7 @@ class SlotObjective:
         self._data, self._valid, self._settings = data, valid, settings
         check_lengths(valid)
         corpus = self.corpus = Corpus(data, whole_sentence=settings.whole_sentence)
+        self._stride = 1 + (len(corpus.sentences) >= _MANY_EXAMPLES)
         self.options()  # A bad setting is refused before the slow work.
         self.vectors = None
         if settings.vectors is not None:
@@ -214,7 +218,7 @@ class SlotObjective:
             epochs=usual if settings.epochs is settings.minutes is None else settings.epochs,
             minutes=settings.minutes,
             seed=settings.seed,
-            learning_rate=settings.learning_rate,
+            learning_rate=settings.learning_rate * math.sqrt(self._stride),
             betas=(0.9, 0.99),
             warmup=0.05,
         )
@@ -222,7 +226,9 @@ class SlotObjective:
 
     def batches(self, seed: int, epoch: int) -> Sequence[Sequence[int]]:
         count = len(self.corpus.sentences)
-        batches = max(math.ceil(count / _LARGEST_BATCH), min(count, _FEWEST_BATCHES))
+        batches = max(
+            math.ceil(count / (self._stride * _LARGEST_BATCH)), min(count, _FEWEST_BATCHES)
+        )
         order = np.random.default_rng([seed, epoch]).permutation(count)
         return [batch.tolist() for batch in np.array_split(order, batches)]
 
@@ -231,7 +237,7 @@ class SlotObjective:
         random = Random(int(step.rng.integers(2**63)))
         varied = [self._augmenter.vary(self.corpus.sentences[n], random) for n in batch]
         joined = Batch.of(varied, self.corpus.features, self.vectors, step.device)
-        return self.network.loss(joined, step.rng), len(batch)
+        return self.network.loss(joined, step.rng, step.number % self._stride == 0), len(batch)
 
     def validate(self) -> Validation | None:
         if not self._valid:
