@@ -225,11 +225,11 @@ def draw_chart(path, threads, rows):
     ]
     axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
     axes.minorticks_off()
-    axes.set_yticks(places, [f"{work} vs {rival.strip('`')}" for work, rival in rows])
+    axes.set_yticks(places, [f"{work} vs {rival}".replace("`", "") for work, rival in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel(f"Recurra's speed-up on {threads} thread(s); left of the line it loses")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(title="length, batch, hidden", loc="lower right", frameon=False)
+    figure.legend(title="length, batch, hidden", loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=110)
 
 
