@@ -211,7 +211,7 @@ def print_table(threads, peak, rows):
 def draw_chart(path, threads, rows):
     import matplotlib.pyplot as plt
 
-    figure, axes = plt.subplots(figsize=(9, 1.6 + 0.3 * len(rows)), layout="constrained")
+    figure, axes = plt.subplots(figsize=(9, 1.8 + 0.3 * len(rows)), layout="constrained")
     ratios = np.array([[ratio for ratio, _ in results] for results in rows.values()])
     places = np.arange(len(rows))
     means = np.exp(np.log(ratios).mean(axis=1))
@@ -229,7 +229,7 @@ def draw_chart(path, threads, rows):
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel(f"Recurra's speed-up on {threads} thread(s); left of the line it loses")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(title="length, batch, hidden", loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(title="length, batch, hidden", loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)
 
 
