@@ -107,10 +107,11 @@ function colour(node, name) {
 }
 
 const tag = (children) => element("span", children, { className: "tag" });
+const kindOf = (slot) => (Object.hasOwn(model.kinds, slot) ? model.kinds[slot].split(":")[0] : null);
 
 function valueCell({ slot, text, value, resolved, unit }) {
   if (resolved === false) {
-    const kind = model.kinds[slot]?.split(":")[0] ?? "value";
+    const kind = kindOf(slot);
     const title = `It is not one certain ${kind}, so its value stays text: ${value}`;
     return element("td", `unresolved ${kind}`, { className: "unresolved", title });
   }
