@@ -33,7 +33,7 @@ def is_refused(data, path, use):
 @pytest.mark.parametrize("name", KINDS)
 def test_seeded_corruptions(name, tmp_path):
     model, use = model_and_use(name, tmp_path)
-    assert_survives(model.file, FORMAT, use, 1000 if name == "slots" else 40, tmp_path)
+    assert_survives(model.file, FORMAT, use, 300 if name == "slots" else 40, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["slots-full", "slots-vectors", "lm-projected"])

@@ -1,4 +1,5 @@
 import math
+import sys
 import time
 
 import pytest
@@ -55,9 +56,14 @@ def test_steps_divide_the_schedule_evenly():
 
 def test_without_minutes_the_clock_is_never_read(monkeypatch, tmp_path):
     objective, run = ToyObjective(), Run(output=tmp_path / "model", checkpoint_steps=5)
+
+    def for_libraries_only():  # The lock on the output reads it.
+        assert not sys._getframe(1).f_globals["__name__"].startswith("recurra")
+        return 0.0
+
     with monkeypatch.context() as patch:
         for name in ("monotonic", "perf_counter", "time"):
-            patch.setattr(time, name, None)
+            patch.setattr(time, name, for_libraries_only)
         assert train(objective, Options(epochs=2), run).steps == 14
 
 
