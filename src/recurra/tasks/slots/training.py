@@ -42,7 +42,7 @@ _FEWEST_KEPT = 20
 _LARGEST_BATCH = 32
 _FEWEST_BATCHES = 8
 # From this many examples on, batches are twice as large and every other one is not adversarial.
-# That halves the time, and such data needs neither the steps nor the regularisation.
+# That nearly halves the time, and such data needs neither the steps nor the regularisation.
 _MANY_EXAMPLES = 8_000
 _VALIDATIONS = 8
 # The part of `minutes` for the intents' SVM. Cross-validating it takes one to four times as much.
