@@ -7,6 +7,7 @@ from recurra.values import Resolved
 from recurra.values.grammar import require
 
 MOST_DIGITS = 15  # What a JSON reader that uses doubles keeps exactly.
+HALF = Decimal("0.5")
 
 
 class Amount(NamedTuple):
@@ -143,6 +144,16 @@ def followed_by(large: Duration, small: Duration) -> Duration:
         large.seconds + small.seconds,
         small.unit,
     )
+
+
+def and_minutes(duration: Duration, minutes: int) -> Duration:
+    """`1h30`, `两小时十分`"""
+    return followed_by(duration, UNITS["minute"].times(minutes))
+
+
+def and_a_half(count: Amount, unit: Duration) -> Duration:
+    """`two and half hours`, `两个半小时`"""
+    return lasting(plus(count, HALF), unit)
 
 
 def and_part(duration: Duration, part: Decimal) -> Duration:

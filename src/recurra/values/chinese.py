@@ -3,18 +3,20 @@
 from decimal import Decimal
 
 from recurra.values import amounts, names
-from recurra.values.amounts import UNITS, Amount, Duration, at_least, at_most, between
+from recurra.values.amounts import HALF, UNITS, Amount, at_least, at_most, between
 from recurra.values.dates import (
     NOW,
     Step,
     When,
     Year,
+    after,
     ahead,
-    around,
+    before,
     beside,
     coming,
-    interval,
     joined,
+    not_after,
+    not_before,
     nth_in,
     on_date,
     on_day,
@@ -23,9 +25,10 @@ from recurra.values.dates import (
     same_day_in,
     shifted,
     stepped,
+    week_of,
 )
 from recurra.values.grammar import Lexicon, Rule, require, same
-from recurra.values.signs import HALF, QUANTITY, dated, in_nights, spanning, timed
+from recurra.values.signs import QUANTITY, dated, in_nights, spanning, timed
 from recurra.values.times import at, past, period
 
 _WEEK = ("周", "星期", "礼拜")
@@ -153,10 +156,6 @@ def _of_new_year(day: int) -> When:
     return When(holiday=names.lunar(_NEW_YEAR, day - 1))
 
 
-def _and_a_half(count: Amount, unit: Duration) -> Duration:
-    return amounts.lasting(amounts.plus(count, HALF), unit)
-
-
 _DAY = "日|号"
 _TO = "到|至"
 _AFTER, _BEFORE = "后|之后|以后", "前|之前|以前"
@@ -185,7 +184,7 @@ RULES: list[Rule] = [
     ("When", "When 的? 第 Int 个 Weekday", lambda month, nth, weekday: nth_in(nth, weekday, month)),
     ("When", "When 的? 最后一个 Weekday", lambda month, weekday: nth_in(-1, weekday, month)),
     ("When", "When 的? 最后一天", lambda month: joined(When(day=-1), dated(month))),
-    ("When", "When 那周|那一周|当周", lambda day: around("week", day)),
+    ("When", "When 那周|那一周|当周", week_of),
     ("When", "When 的? 第? Int 季度", lambda year, n: part_of("quarter", n, year)),
     ("When", "When 的? 上半年|前半年", lambda year: part_of("half", 1, year)),
     ("When", "When 的? 下半年|后半年", lambda year: part_of("half", 2, year)),
@@ -219,19 +218,19 @@ RULES: list[Rule] = [
     # Ranges and bounds
     ("Interval", f"从? End {_TO} End 之间|间|为止?", spanning),
     ("Interval", "End 和|与 End 之间|间", spanning),
-    ("Interval", f"When {_AFTER}", lambda start: interval(start, None, True)),
-    ("Interval", f"When {_BEFORE}", lambda end: interval(None, end, True)),
-    ("Interval", "When 过后", lambda start: interval(start, None, True)),
-    ("Interval", f"When 或|及 {_AFTER}", lambda start: interval(start, None)),
-    ("Interval", f"When 或|及 {_BEFORE}", lambda end: interval(None, end)),
-    ("Interval", "到 When 为止", lambda end: interval(None, end)),
-    ("Interval", "晚于 When", lambda start: interval(start, None, True)),
-    ("Interval", "早于 When", lambda end: interval(None, end, True)),
-    ("Interval", "从 When 起|开始", lambda start: interval(start, None)),
-    ("Interval", "不早于|最早 When", lambda start: interval(start, None)),
-    ("Interval", "不要|不能|别 早于 When", lambda start: interval(start, None)),
-    ("Interval", "不要|不能|别 晚于 When", lambda end: interval(None, end)),
-    ("Interval", "不晚于|最晚|最迟|截至|截止|截止到 When", lambda end: interval(None, end)),
+    ("Interval", f"When {_AFTER}", after),
+    ("Interval", f"When {_BEFORE}", before),
+    ("Interval", "When 过后", after),
+    ("Interval", f"When 或|及 {_AFTER}", not_before),
+    ("Interval", f"When 或|及 {_BEFORE}", not_after),
+    ("Interval", "到 When 为止", not_after),
+    ("Interval", "晚于 When", after),
+    ("Interval", "早于 When", before),
+    ("Interval", "从 When 起|开始", not_before),
+    ("Interval", "不早于|最早 When", not_before),
+    ("Interval", "不要|不能|别 早于 When", not_before),
+    ("Interval", "不要|不能|别 晚于 When", not_after),
+    ("Interval", "不晚于|最晚|最迟|截至|截止|截止到 When", not_after),
     ("Interval", "未来? Duration 内|之内|以内", ahead),
     ("Interval", "未来|接下来|今后 的? Duration", coming),
     ("Interval", "过去的|过去 Duration", recent),
@@ -250,15 +249,11 @@ RULES: list[Rule] = [
     ("Money", "Money 半", lambda whole: _tenths(whole, 5)),
     ("Money", "Int 毛|角 钱?", lambda tenths: _tenths(Amount(Decimal(0), "元"), tenths)),
     ("Duration", "半 Unit", lambda unit: unit.times(HALF)),
-    ("Duration", "Number 个 半 Unit", _and_a_half),
-    ("Duration", "Number 个 半 月", lambda count: _and_a_half(count, UNITS["month"])),
+    ("Duration", "Number 个 半 Unit", amounts.and_a_half),
+    ("Duration", "Number 个 半 月", lambda count: amounts.and_a_half(count, UNITS["month"])),
     ("Duration", "Duration 半", lambda duration: amounts.and_part(duration, HALF)),
     ("Duration", "Duration 又|零 Duration", amounts.followed_by),
-    (
-        "Duration",
-        "Duration Int 分",
-        lambda hours, n: amounts.followed_by(hours, UNITS["minute"].times(n)),
-    ),
+    ("Duration", "Duration Int 分", amounts.and_minutes),
     ("Duration", "一 刻 钟", lambda: UNITS["minute"].times(15)),
     ("Bounds", f"从? {QUANTITY} {_TO} {QUANTITY} 之间?", between),
     ("Bounds", f"{QUANTITY} 内|以内|之内|以下|及以下|往下|封顶", at_most),
@@ -298,6 +293,7 @@ ONWARD = "到达|然后"
 CHANGE = "改|换|推迟|提前|延期|延长|挪|增加|减少"
 DENIAL = r"(?<![能可要是行])不(?![好错过])|(?<![特分区级])别(?!的)|(?<!有)没"
 UNAVAILABLE = "没空|不行|不在|有事|很忙|满了|没票"
+ALTERNATIVE = "或|还是"
 
 # No space marks where a word ends, so a character is safe only beside a common short word.
 _LEADS = "我们你在是到至于从成为要想的了有和或者那就等把天张票请问"

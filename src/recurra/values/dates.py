@@ -28,9 +28,9 @@ class Days(NamedTuple):
     def around(cls, day: date, grain: str, count: int = 0) -> "Days":
         """The week, month or other `grain` that lies `count` of them after that of `day`."""
         if size := _MONTHS_IN.get(grain):
-            year, before = divmod(((12 * day.year + day.month - 1) // size + count) * size, 12)
-            last = before + size
-            return cls(date(year, before + 1, 1), date(year, last, monthrange(year, last)[1]))
+            year, earlier = divmod(((12 * day.year + day.month - 1) // size + count) * size, 12)
+            last = earlier + size
+            return cls(date(year, earlier + 1, 1), date(year, last, monthrange(year, last)[1]))
         if grain == "week":
             monday = day + (7 * count - day.weekday()) * DAY
             return cls(monday, monday + 6 * DAY)
@@ -101,11 +101,14 @@ class Beside(NamedTuple):
         return found
 
 
-class Around(NamedTuple):
+class WeekOf(NamedTuple):
     """`the week of March 3rd`"""
 
     base: "When"
-    grain: str
+
+    @property
+    def grain(self) -> str:
+        return "week"
 
     def days(self, calendar: Calendar) -> Days:
         return Days.around(days_of(self.base, calendar).day(), self.grain)
@@ -151,7 +154,7 @@ class When(NamedTuple):
         elapsed: The time from now, as in `in 2 hours`.
     """
 
-    anchor: Step | Year | Shift | Beside | Around | Part | None = None
+    anchor: Step | Year | Shift | Beside | WeekOf | Part | None = None
     step: int | None = None
     direction: int | None = None
     month: int | None = None
@@ -196,6 +199,11 @@ class When(NamedTuple):
     def dated(self) -> "When":
         """Without the time of day."""
         return When(*self[:8])
+
+    @property
+    def ends(self) -> "list[When]":
+        """Itself alone, so that it can stand where an `Interval` can."""
+        return [self]
 
 
 def joined(a: When, b: When) -> When:
@@ -269,9 +277,9 @@ def nth_in(nth: int, weekday: int, month: When) -> When:
     return joined(When(weekday=weekday, nth=nth), month)
 
 
-def around(grain: str, day: When) -> When:
+def week_of(day: When) -> When:
     require(day.has_days and not day.is_long)
-    return When(Around(day, grain))
+    return When(WeekOf(day))
 
 
 def part_of(grain: str, number: int, year: When | int) -> When:
@@ -401,6 +409,22 @@ def interval(start: When | None, end: When | None, is_strict: bool = False) -> I
     return found
 
 
+def after(start: When) -> Interval:
+    return interval(start, None, is_strict=True)
+
+
+def before(end: When) -> Interval:
+    return interval(None, end, is_strict=True)
+
+
+def not_before(start: When) -> Interval:
+    return interval(start, None)
+
+
+def not_after(end: When) -> Interval:
+    return interval(None, end)
+
+
 def ahead(duration: Duration, direction: int = 1) -> Interval:
     """`within 3 days`, or back from now."""
     other = shifted(duration, direction)
@@ -424,8 +448,9 @@ def shared(both: Interval, when: When, side: int = 1) -> Interval:
 
     A part of the day belongs only to the end on its `side`, 0 or 1.
     """
-    require(not when.is_long or not both.has_times)
-    if not both.has_times:
+    if both.has_times:
+        require(not when.is_long)  # `next month after 3 pm` is no single range.
+    else:
         require(when.is_long and when == when.dated and not any(end.is_long for end in both.ends))
     other = when._replace(periods=None) if both.start and both.end else when
     parts = (other, when) if side else (when, other)
@@ -452,8 +477,8 @@ def ends_of(start: When, end: When, calendar: Calendar) -> tuple[Days, Days]:
             last = checked(end, next(occurrences(end, first.last + DAY, 1)))
             if start.floats and start.is_yearly and first.first > calendar.today:
                 # Last year's may still be running.
-                before = next(occurrences(start, calendar.today, -1)).last
-                require(next(occurrences(end, before, 1)).last < calendar.today)
+                previous = next(occurrences(start, calendar.today, -1)).last
+                require(next(occurrences(end, previous, 1)).last < calendar.today)
         else:
             last = days_of(end, calendar)
     require(first.first <= last.first)

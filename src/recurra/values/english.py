@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from dateutil.parser import parserinfo
 
 from recurra.values import amounts, names
-from recurra.values.amounts import UNITS, Amount, Duration, at_least, at_most, between
+from recurra.values.amounts import HALF, UNITS, Amount, Duration, at_least, at_most, between
 from recurra.values.dates import (
     NOW,
     TODAY,
@@ -17,13 +17,16 @@ from recurra.values.dates import (
     When,
     Year,
     Zone,
+    after,
     ahead,
-    around,
+    before,
     beside,
     coming,
     in_year,
     interval,
     joined,
+    not_after,
+    not_before,
     nth_in,
     on_date,
     on_day,
@@ -32,10 +35,10 @@ from recurra.values.dates import (
     same_day_in,
     shifted,
     stepped,
+    week_of,
 )
 from recurra.values.grammar import Lexicon, Rule, require, same
 from recurra.values.signs import (
-    HALF,
     QUANTITY,
     dated,
     day_numbers,
@@ -245,13 +248,13 @@ def _part_of_day_beside(part: When, direction: int, base: When) -> When:
 
 
 def _since(start: When) -> Interval:
-    return interval(start._replace(direction=-1) if start.floats else start, None)
+    return not_before(start._replace(direction=-1) if start.floats else start)
 
 
 def _and_minutes(hours: Duration, minutes: int) -> Duration:
     """`1h30`"""
     require(hours.unit == "hour")
-    return amounts.followed_by(hours, UNITS["minute"].times(minutes))
+    return amounts.and_minutes(hours, minutes)
 
 
 _ONE = Amount(Decimal(1))
@@ -291,11 +294,7 @@ RULES: list[Rule] = [
     ("When", "the? last Weekday of|in When", lambda weekday, month: nth_in(-1, weekday, month)),
     ("When", "the? last day of When", lambda month: joined(When(day=-1), dated(month))),
     ("When", "the? Ordinal day of When", lambda day, month: joined(on_day(day), dated(month))),
-    (
-        "When",
-        "the? week of|starting|beginning|commencing on? When",
-        lambda day: around("week", day),
-    ),
+    ("When", "the? week of|starting|beginning|commencing on? When", week_of),
     ("When", "the? Ordinal quarter of? When|Year", lambda n, year: part_of("quarter", n, year)),
     ("When", "the? Ordinal half of? When|Year", lambda n, year: part_of("half", n, year)),
     ("When", "q Int of? When|Year", lambda n, year: part_of("quarter", n, year)),
@@ -348,31 +347,27 @@ RULES: list[Rule] = [
     ("Interval", "from End -|~ End", spanning),
     ("Interval", "between End and|to|- End", spanning),
     ("Interval", f"from|between? Int {_TO}|and|- Int of|in? When", day_numbers),
-    ("Interval", "after When|Hour", lambda start: interval(start, None, True)),
-    ("Interval", "later than When|Hour", lambda start: interval(start, None, True)),
-    ("Interval", "before When|Hour", lambda end: interval(None, end, True)),
-    ("Interval", "prior|earlier to|than When|Hour", lambda end: interval(None, end, True)),
-    ("Interval", "by|until|till|til When|Hour", lambda end: interval(None, end)),
-    ("Interval", "no|not|nothing later|after than? When|Hour", lambda end: interval(None, end)),
-    (
-        "Interval",
-        "no|not|nothing earlier|before than? When|Hour",
-        lambda start: interval(start, None),
-    ),
-    ("Interval", "on|at or before When|Hour", lambda end: interval(None, end)),
-    ("Interval", "on|at or after When|Hour", lambda start: interval(start, None)),
-    ("Interval", "starting from|on|at? When", lambda start: interval(start, None)),
+    ("Interval", "after When|Hour", after),
+    ("Interval", "later than When|Hour", after),
+    ("Interval", "before When|Hour", before),
+    ("Interval", "prior|earlier to|than When|Hour", before),
+    ("Interval", "by|until|till|til When|Hour", not_after),
+    ("Interval", "no|not|nothing later|after than? When|Hour", not_after),
+    ("Interval", "no|not|nothing earlier|before than? When|Hour", not_before),
+    ("Interval", "on|at or before When|Hour", not_after),
+    ("Interval", "on|at or after When|Hour", not_before),
+    ("Interval", "starting from|on|at? When", not_before),
     ("Interval", "since When", _since),
-    ("Interval", "from When on", lambda start: interval(start, None)),
-    ("Interval", "from? When onward|onwards", lambda start: interval(start, None)),
-    ("Interval", "When or later|after", lambda start: interval(start, None)),
-    ("Interval", "When and later", lambda start: interval(timed(start), None)),
-    ("Interval", "When or earlier|before", lambda end: interval(None, end)),
-    ("Interval", "When at the earliest", lambda start: interval(start, None)),
-    ("Interval", "When earliest", lambda start: interval(timed(start), None)),
-    ("Interval", "When latest", lambda end: interval(None, timed(end))),
-    ("Interval", "ahead of When", lambda end: interval(None, end, True)),
-    ("Interval", "When at the latest", lambda end: interval(None, end)),
+    ("Interval", "from When on", not_before),
+    ("Interval", "from? When onward|onwards", not_before),
+    ("Interval", "When or later|after", not_before),
+    ("Interval", "When and later", lambda start: not_before(timed(start))),
+    ("Interval", "When or earlier|before", not_after),
+    ("Interval", "When at the earliest", not_before),
+    ("Interval", "When earliest", lambda start: not_before(timed(start))),
+    ("Interval", "When latest", lambda end: not_after(timed(end))),
+    ("Interval", "ahead of When", before),
+    ("Interval", "When at the latest", not_after),
     ("Interval", "within the? next|coming|upcoming? Duration", ahead),
     ("Interval", "the? next|coming|upcoming Duration", coming),
     ("Interval", "the? last|past|previous Duration", recent),
@@ -405,7 +400,7 @@ RULES: list[Rule] = [
     ("Duration", "a|the whole|full|entire Unit", same),
     ("Duration", "half a|an|-? Unit", lambda unit: unit.times(HALF)),
     ("Duration", "Fraction of a|an Unit", lambda part, unit: unit.times(part)),
-    ("Duration", "Number and half Unit", lambda n, u: amounts.lasting(amounts.plus(n, HALF), u)),
+    ("Duration", "Number and half Unit", amounts.and_a_half),
     ("Duration", "Number more Unit", amounts.lasting),
     ("Duration", "Duration Minutes m?", _and_minutes),
     ("Duration", "Duration and Fraction", amounts.and_part),
@@ -479,6 +474,8 @@ DENIAL = r"\b(?:not|no(?! \w+ (?:for|with)\b)|nothing|never|cannot|[cw][ao]nt|do
 """After one of these, a bound may mean its opposite."""
 UNAVAILABLE = r"\b(?:not|cannot|busy|away|unavailable|full|sold out)\b|n't\b"
 """A week or a month in a clause with one of these is not the one that is wanted."""
+ALTERNATIVE = r"\bor\b"
+"""A date after one of these is offered in place of the date before it."""
 
 
 def _after(words: str) -> str:

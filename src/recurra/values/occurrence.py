@@ -17,7 +17,7 @@ _PAST, _FUTURE, _CHANGE = cue("PAST"), cue("FUTURE"), cue("CHANGE")
 _RETURN, _ONWARD, _UNAVAILABLE = cue("RETURN"), cue("ONWARD"), cue("UNAVAILABLE")
 # Chinese puts the verb after its date.
 _VERB = re.compile(f".?(?:{chinese.RETURN}|{chinese.ONWARD})")
-_ALTERNATIVE = re.compile(r"\bor\b|或|还是")
+_ALTERNATIVE = cue("ALTERNATIVE")
 _LISTED = re.compile(r",? (?:or|and) (?:on )?")
 
 

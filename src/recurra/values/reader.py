@@ -7,6 +7,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from recurra.values import Resolved, amounts, chinese, doubts, names, times
@@ -85,43 +86,43 @@ class _Sentence:
         if not choice:
             raise ValueError
         meanings, a, b, side = choice
-        self._start, self._end = first + a, first + b
-        require(not doubts.is_loose(self._words, (start, end), self._start, self._end))
+        span = first + a, first + b
+        require(not doubts.is_loose(self._words, (start, end), *span))
         if any(map(is_open, meanings)):
-            require(not doubts.is_denied(self._words, self._start, self._end))
+            require(not doubts.is_denied(self._words, *span))
         values = set()
         for meaning in meanings:
             try:
-                values.add(self._written(meaning))
+                values.add(self._written(meaning, span))
             except ContradictionError:
                 continue
         (value,) = values
         return value if side is None else _one_end(value, side, self._kind)
 
-    def _written(self, meaning: Any) -> Resolved:
+    def _written(self, meaning: Any, span: tuple[int, int]) -> Resolved:
+        """`span` is that of the whole expression, which may reach past the slot."""
         if not isinstance(meaning, When | Interval):
             value = amounts.written(meaning)
             return value if self._kind == "money" else Resolved(value.value)
-        ends = [meaning] if isinstance(meaning, When) else meaning.ends
-        if any(end.direction and not end.recurs for end in ends):
+        if any(end.direction and not end.recurs for end in meaning.ends):
             # `Two days later` counts from now only if no other day was named, or is being changed.
-            require(not any(self._other_days()) and not _CHANGE.search(self._words))
-        calendar = Calendar(self._today, self._occurrence)
+            require(not any(self._other_days(*span)) and not _CHANGE.search(self._words))
+        calendar = Calendar(self._today, partial(self._occurrence, span))
         if self._kind == "date":
             return Resolved(times.as_date(meaning, calendar))
         write = times.as_time if self._kind == "time" else times.as_datetime
         return Resolved(write(meaning, calendar, self._now))
 
-    def _occurrence(self, when: When) -> Days:
+    def _occurrence(self, span: tuple[int, int], when: When) -> Days:
         context = Context(self._words, self._today, self._direction)
-        return context.occurrence(Mention(self._start, self._end, when), self._other_days())
+        return context.occurrence(Mention(*span, when), self._other_days(*span))
 
-    def _other_days(self) -> Iterator[Mention]:
-        """The other expressions that name days, in order."""
+    def _other_days(self, start: int, end: int) -> Iterator[Mention]:
+        """The expressions outside this span that name days, in order."""
         for first, stop in self._runs:
-            if first < self._start or self._end < stop:
+            if first < start or end < stop:
                 for a, b, when in mentions(self._key(first, stop)):
-                    if first + b <= self._start or self._end <= first + a:
+                    if first + b <= start or end <= first + a:
                         yield Mention(first + a, first + b, when)
 
 

@@ -87,9 +87,8 @@ def fits(kind: str, category: str, meaning: Any) -> bool:
     if category in TIMES:
         if kind != "time":
             return kind == "datetime" or (kind == "date" and meaning.has_days)
-        ends = [meaning] if category == "When" else meaning.ends
-        days = {end.dated for end in ends if end.has_days}
-        return all(end.clock or end.elapsed for end in ends) and len(days) < 2
+        days = {end.dated for end in meaning.ends if end.has_days}
+        return all(end.clock or end.elapsed for end in meaning.ends) and len(days) < 2
     if category not in _QUANTITIES:
         return False
     last = meaning.high or meaning.low if isinstance(meaning, Bounds) else meaning

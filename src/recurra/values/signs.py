@@ -14,16 +14,14 @@
 `doubts` has the categories of words that change a value beside them.
 """
 
-from decimal import Decimal
 
 from recurra.values import amounts
-from recurra.values.amounts import Amount, Duration, at_least, at_most, between, money
-from recurra.values.dates import Interval, When, interval, joined, on_date, on_day, shared
+from recurra.values.amounts import HALF, Amount, Duration, at_least, at_most, between, money
+from recurra.values.dates import Interval, When, Zone, interval, joined, on_date, on_day, shared
 from recurra.values.grammar import Lexicon, Rule, require, same
 from recurra.values.times import at
 
 QUANTITY = "Number|Count|Money|Duration"
-HALF = Decimal("0.5")
 
 
 def with_period(hour: When, other: When) -> When:
@@ -67,6 +65,10 @@ def _with_minutes(hour: When) -> When:
     return hour
 
 
+def _in_zone(when: When, zone: Zone) -> When:
+    return joined(when, When(zone=zone))
+
+
 def day_numbers(start: int, end: int, month: When) -> Interval:
     """`4 to 22 next month`"""
     return shared(interval(on_day(start), on_day(end)), month)
@@ -84,10 +86,10 @@ LEXICON: Lexicon = {
 RULES: list[Rule] = [
     ("When", "When ,? When", joined),
     ("When", "When ( When )", joined),
-    ("When", "When ,? Zone", lambda when, zone: joined(when, When(zone=zone))),
-    ("When", "When in Zone", lambda when, zone: joined(when, When(zone=zone))),
-    ("When", "When ( Zone )", lambda when, zone: joined(when, When(zone=zone))),
-    ("When", "Zone ,|的? When", lambda zone, when: joined(when, When(zone=zone))),
+    ("When", "When ,? Zone", _in_zone),
+    ("When", "When in Zone", _in_zone),
+    ("When", "When ( Zone )", _in_zone),
+    ("When", "Zone ,|的? When", lambda zone, when: _in_zone(when, zone)),
     ("When", "Hour|Dense When", with_period),
     ("When", "When Hour", lambda other, hour: with_period(hour, other)),
     ("When", "Year -|/ Month -|/ Int", lambda year, month, day: on_date(month, day, year)),

@@ -152,7 +152,7 @@ def as_time(meaning: When | Interval, calendar: Calendar, now: datetime) -> str:
 
 def as_datetime(meaning: When | Interval, calendar: Calendar, now: datetime) -> str:
     """An instant, or just the date or the time if only that is given."""
-    ends = [meaning] if isinstance(meaning, When) else meaning.ends
+    ends = meaning.ends
     if not any(own.clock or own.periods or own.elapsed for own in ends):
         return as_date(meaning, calendar)
     if not any(own.has_days or own.elapsed for own in ends):
