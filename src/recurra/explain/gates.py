@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,6 @@ from recurra.graph import Graph
 from recurra.graph.printing import equations, variables
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.memory import Floats
-from recurra.kernels.cpu.program import numpy_layer
-from recurra.program import Program, Recurrent
 
 MAX_UNITS = 128
 MAX_VALUES = 750_000  # 4 MB of the page
@@ -36,22 +33,12 @@ _GRU = {
 }
 _MEANINGS = {"lstm": _LSTM, "peephole": _LSTM, "mlstm": _LSTM, "gru": _GRU, "gru-original": _GRU}
 
-_layers: WeakKeyDictionary[Program, dict[str, NumpyLayer]] = WeakKeyDictionary()
-
 
 class Scale(NamedTuple):
     """The values at the two ends of a colour scale."""
 
     low: float
     high: float
-
-
-def layer_of(program: Program, operation: Recurrent) -> NumpyLayer:
-    """It lasts as long as the program, since compiling it takes many times as long as a page."""
-    kept = _layers.setdefault(program, {})
-    if operation.name not in kept:
-        kept[operation.name] = numpy_layer(program, operation)
-    return kept[operation.name]
 
 
 def facts(layer: NumpyLayer) -> list[str]:

@@ -14,7 +14,6 @@
 `doubts` has the categories of words that change a value beside them.
 """
 
-
 from recurra.values import amounts
 from recurra.values.amounts import HALF, Amount, Duration, at_least, at_most, between, money
 from recurra.values.dates import Interval, When, Zone, interval, joined, on_date, on_day, shared

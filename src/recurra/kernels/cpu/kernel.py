@@ -311,8 +311,10 @@ def pack_layer(
 
 
 @lru_cache(maxsize=64)
-def for_inference(graph: Graph, target: Target, *, kept: bool = True) -> Kernel:
-    return Kernel(plan_inference(graph), target, kept=kept)
+def for_inference(
+    graph: Graph, target: Target, *, kept: bool = True, watch: bool = False
+) -> Kernel:
+    return Kernel(plan_inference(graph, watch=watch), target, kept=kept)
 
 
 @lru_cache(maxsize=64)

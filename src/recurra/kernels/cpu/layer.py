@@ -25,7 +25,6 @@ from recurra.kernels.batches import Batch
 from recurra.kernels.cpu.kernel import Kernel, Packed, for_inference, pack_layer
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.target import PER_WORD, host
-from recurra.kernels.plan import plan_inference
 
 State = Floats | tuple[Floats, ...]
 
@@ -177,8 +176,7 @@ class NumpyLayer:
 
     @cached_property
     def _watching_layers(self) -> list[Packed]:
-        plans = (plan_inference(graph, watch=True) for graph in self.graphs)
-        return self._packed([Kernel(plan, self._target, kept=True) for plan in plans])
+        return self._packed([for_inference(own, self._target, watch=True) for own in self.graphs])
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> list[Floats]:
         declared = self.graphs[0].inputs

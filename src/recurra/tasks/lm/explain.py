@@ -11,6 +11,7 @@ import numpy as np
 from recurra.explain import ExplainError, check_tokens, gates
 from recurra.explain.influence import Odds, answers, likeliest, log_odds
 from recurra.kernels.cpu.memory import Floats
+from recurra.kernels.cpu.program import numpy_layer
 from recurra.tasks.lm.decoding import Probabilities, score_choices
 from recurra.tasks.lm.model import LanguageModel
 from recurra.tasks.lm.ngram import NgramScorer
@@ -120,7 +121,7 @@ def _fillers(
 
 class _Recurrent:
     def __init__(self, scorer: RecurrentScorer, ids: Ids) -> None:
-        self._scorer, self._layer = scorer, gates.layer_of(scorer.program, scorer.layer)
+        self._scorer, self._layer = scorer, numpy_layer(scorer.program, scorer.layer)
         embed = scorer.compiled.function(["ids"], ["embedded"])
         (self._inputs,) = embed([len(ids) + 1], [END, *ids])  # [places, features]
         self.weights = sum(tensor.size for tensor in scorer.program.tensors.values())

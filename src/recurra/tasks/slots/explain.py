@@ -10,7 +10,7 @@ import numpy as np
 from recurra.explain import check_tokens, gates
 from recurra.explain.influence import answers, likeliest, log_odds
 from recurra.kernels.cpu.memory import Floats
-from recurra.kernels.cpu.program import Function
+from recurra.kernels.cpu.program import Function, numpy_layer
 from recurra.program import Recurrent
 from recurra.tasks.slots.features import HIDDEN_WORD
 from recurra.tasks.slots.labels import Label
@@ -36,7 +36,7 @@ def describe(model: SlotModel, text: str, now: datetime | str | None = None) -> 
         spans.append({"first": own[0], "stop": own[-1] + 1, "name": str(label), "value": value})
 
     layer = next((each for each in model.program.operations if isinstance(each, Recurrent)), None)
-    encoder = layer and gates.layer_of(model.program, layer)
+    encoder = layer and numpy_layer(model.program, layer)
     content = {
         "facts": ["slot model", *(gates.facts(encoder) if encoder else ["no recurrent cell"])],
         "notes": list(_notes(model, reading, prediction.in_scope)),
