@@ -5,7 +5,8 @@ PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 # Between them, these call every library.
 OLDEST_TESTS := $(addprefix tests/,cli/test_data_commands.py export/test_command.py \
 	modelfile/test_storage.py released/test_options.py serve/test_routes.py serve/test_server.py \
-	slots/data/test_workbook.py values/test_reader.py text/test_files.py text/test_tokens.py \
+	slots/data/test_workbook.py slots/test_teaching.py \
+	values/test_reader.py text/test_files.py text/test_tokens.py \
 	text/test_vectors_models.py transcribe/test_audio.py transcribe/test_images.py \
 	translate/test_corpus.py translate/test_subwords.py)
 

@@ -26,14 +26,15 @@ PATH = re.compile(r"[\w.-]*/[\w./-]*|[\w.-]+\.[A-Za-z]\w*")
 # What the reader brings, downloads, or makes with a script that is not run here.
 READERS_OWN = """
     bot.recurra snips.recurra my-bot dataset.json nlu.yml data.jsonl test.jsonl trips.csv train.csv
-    test.csv stations.txt new.txt book.txt other.txt canteen.txt pairs.tsv english.txt test.tsv
+    test.csv stations.txt new.txt logs.txt
+    book.txt other.txt canteen.txt pairs.tsv english.txt test.tsv
     lines.tsv scan.png recordings.tsv call.mp3 letter.data.gz corpora/atis corpora/snips
     corpora/snips/train.jsonl corpora/snips/test.jsonl ptb.train.txt ptb.valid.txt ptb.test.txt
     shakespeare.train.txt sanguo.train.txt multi30k.train.tsv multi30k.valid.tsv multi30k.test.tsv
     sst.train.txt sst.valid.txt sst.test.txt
 """.split()  # noqa: SIM905
 WRITES = ("-o", "--output", "--chart", ">")
-NO_PATH_FOLLOWS = ("--vectors", "--timezone", "curl")
+NO_PATH_FOLLOWS = ("--vectors", "--teacher", "--timezone", "curl")
 
 
 def blocks(page):
@@ -68,7 +69,9 @@ def unknown_paths(script, folder):
 
 
 def can_run(arguments):
-    is_local = arguments[0] != "serve" and not {"--vectors", "--device"} & set(arguments)
+    is_local = arguments[0] != "serve" and not {"--vectors", "--teacher", "--device"} & set(
+        arguments
+    )
     return is_local and all(Path(file).exists() for file in inputs(arguments))
 
 

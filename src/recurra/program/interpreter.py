@@ -48,6 +48,9 @@ def _evaluate(program: Program, operation: op.Operation, values: Values) -> Any:
             return np.hstack([values[x], values[y]])
         case op.Recurrent():
             return _recurrent(program, operation, values)
+        case op.Pool(x=x, reduction="direction"):
+            total = values[x].sum(0, keepdims=True)
+            return total / np.sqrt(max(np.square(total).sum(), 1e-30))
         case op.Pool(x=x):
             return values[x].max(0, keepdims=True) if len(values[x]) else values[x].sum(0)[None]
         case op.Softmax(x=x, scale=scale):

@@ -296,9 +296,13 @@ class Recurrent(Operation):
 
 @dataclass(frozen=True)
 class Pool(Operation):
-    """Each column's maximum over a sentence's tokens, or zeros if it has none."""
+    """One row from those of a sentence's tokens, or zeros if it has none.
+
+    `max` takes each column's maximum. `direction` is their sum, scaled to length 1.
+    """
 
     x: str
+    reduction: Literal["max", "direction"] = "max"
 
     def check(self, env: Environment) -> dict[str, ValueType]:
         x = env.value(self.x, "floats", per_sentence=False)

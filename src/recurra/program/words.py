@@ -116,6 +116,17 @@ def to_tags(spans: Iterable[TokenSpan], length: int) -> list[int]:
     return tags
 
 
+def from_tags(tags: Iterable[int]) -> tuple[TokenSpan, ...]:
+    """The inverse of `to_tags`."""
+    spans: list[TokenSpan] = []
+    for place, tag in enumerate(tags):
+        if tag % 2:
+            spans.append(TokenSpan(tag // 2, place, place + 1))
+        elif tag:
+            spans[-1] = spans[-1]._replace(stop=place + 1)
+    return tuple(spans)
+
+
 # The novelty of a bigram that is new, but leads to a known word. To a new word it is 1.
 NEW_BIGRAM = 0.35
 # Fits that differ by less are the same fit, rounded in two ways.

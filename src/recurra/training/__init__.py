@@ -1,7 +1,7 @@
 """The training loop that every task shares. Start reading at `objective` and `loop`."""
 
 from recurra.training.distributed import is_leader, resolve_device
-from recurra.training.loop import Result, train, train_model
+from recurra.training.loop import Result, predicting, remove_stage, train, train_model
 from recurra.training.objective import (
     CarriedState,
     Group,
@@ -30,6 +30,8 @@ __all__ = [
     "Validation",
     "dropout",
     "is_leader",
+    "predicting",
+    "remove_stage",
     "resolve_device",
     "seeded",
     "train",

@@ -36,10 +36,10 @@ _UNSET = "not set"
 
 
 class Checkpoint:
-    """`OUTPUT.checkpoint`, for the run that `identity` describes."""
+    """`OUTPUT.checkpoint` or `OUTPUT.STAGE.checkpoint`, for the run that `identity` describes."""
 
-    def __init__(self, output: Path, identity: Mapping[str, str]) -> None:
-        self.path = Path(f"{output}.checkpoint")
+    def __init__(self, output: Path, identity: Mapping[str, str], stage: str | None = None) -> None:
+        self.path = Path(f"{output}.{stage}.checkpoint" if stage else f"{output}.checkpoint")
         self._identity = {**identity, "the checkpoint format": str(_FORMAT)}
         modelfile.check_writable(output)
         modelfile.check_writable(self.path)
@@ -53,13 +53,13 @@ class Checkpoint:
                 raw = tensor.cpu().reshape(-1).view(torch.uint8).numpy()
                 archive.writestr(ZipInfo(str(number)), raw.data)
 
-    def load(self, tensors: Sequence[Tensor]) -> dict[str, Any]:
-        """Fill `tensors` from the file, and return the fields of the `State`."""
+    def load(self, tensors: Callable[[float], Sequence[Tensor]]) -> dict[str, Any]:
+        """Fill the `tensors` for the file's progress, and return the fields of the `State`."""
         try:
             with ZipFile(self.path) as archive:
                 record = json.loads(archive.read(_RECORD))
                 self._check_identity(record["identity"])
-                for number, tensor in enumerate(tensors):
+                for number, tensor in enumerate(tensors(record["state"]["progress"])):
                     if raw := bytearray(archive.read(str(number))):
                         tensor.copy_(torch.frombuffer(raw, dtype=tensor.dtype).view(tensor.shape))
                 return dict(record["state"])

@@ -1,9 +1,9 @@
 """The training loop, and the checks that stop it when it diverges."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -16,6 +16,7 @@ from recurra.nn.backends import dispatch
 from recurra.training.checkpoint import Checkpoint, deferring_signals, identify, locking
 from recurra.training.distributed import (
     ProcessGroup,
+    is_leader,
     mixed_precision,
     on_device,
     reporting_lost_workers,
@@ -43,13 +44,15 @@ _STEPS_TO_JUDGE_SHARE = 100
 class Result:
     """A finished run. `epoch`, from 1, and `validation` are those of the weights that were kept.
 
-    `history` has every epoch, or an even sample of a thousand.
+    `history` has every epoch, or an even sample of a thousand. `seconds` is the time that a run
+    with `minutes` has taken, and otherwise 0.
     """
 
     epoch: int
     validation: Validation | None
     steps: int
     history: Sequence[Epoch]
+    seconds: float = field(default=0.0, compare=False)
 
 
 def train(
@@ -79,6 +82,8 @@ def train(
             if not finished:
                 raise KeyboardInterrupt
             result = loop.finish()
+        if run.stage:
+            return result
 
         def conclude() -> None:
             if save:
@@ -88,6 +93,25 @@ def train(
 
         loop.processes.on_leader(conclude)
     return result
+
+
+@contextmanager
+def predicting(network: nn.Module, options: Options, run: Run) -> Iterator[None]:
+    """Within the block, the network runs without gradients, on the run's device and precision."""
+    device = resolve_device(run.device)
+    with (
+        within_cpu_quota(),
+        on_device(network.eval(), device),
+        torch.no_grad(),
+        mixed_precision(device, options, run),
+    ):
+        yield
+
+
+def remove_stage(run: Run) -> None:
+    """Delete a finished stage's checkpoint, once the model is written."""
+    if run.output and is_leader():
+        Checkpoint(run.output, {}, run.stage).remove()
 
 
 class _Saveable(Protocol):
@@ -118,7 +142,7 @@ class _Loop(Generic[Item]):
         held: ExitStack,
     ) -> None:
         self.objective, self.options, self.device = objective, options, device
-        self.checkpoint_steps = run.checkpoint_steps
+        self.checkpoint_steps, self.is_stage = run.checkpoint_steps, bool(run.stage)
         self.precision = partial(mixed_precision, device, options, run)
         self.processes = ProcessGroup(objective.network, device)
         self.display = ProgressDisplay(
@@ -132,7 +156,7 @@ class _Loop(Generic[Item]):
         self.state = State.from_json(
             self.processes.on_leader(lambda: self._open_checkpoint(run, identity, held))
         )
-        self.processes.broadcast(self._tensors())
+        self.processes.broadcast(self._tensors(self.state.progress))
         self.first_step = self.state.step + 1
         self.saved_at = self.state.step, self.state.progress
         minutes = options.minutes if self.processes.is_leader else None
@@ -172,7 +196,8 @@ class _Loop(Generic[Item]):
         self.display.kept(kept)
         if state.skipped:
             self.display.notice(f"Skipped {state.skipped} of {state.step} steps as not finite.")
-        return Result(kept.number, kept.validation, state.step, state.history)
+        seconds = self.processes.on_leader(lambda: state.seconds)
+        return Result(kept.number, kept.validation, state.step, state.history, seconds)
 
     def _step(self, batch: Sequence[Item], batches: int, signalled: Callable[[], bool]) -> bool:
         """Learn from one of an epoch's `batches`, and say whether any process must stop."""
@@ -236,6 +261,7 @@ class _Loop(Generic[Item]):
                     state.best = epoch
                     self.weights.keep_as_best()
         state.end_epoch(epoch)
+        state.seconds = self.clock.seconds()
         self.display.epoch(epoch, state.progress)
 
     def _validate(self) -> Validation | None:
@@ -251,7 +277,9 @@ class _Loop(Generic[Item]):
         fields = self.processes.on_leader(validate)
         return Validation(**fields) if fields else None
 
-    def _tensors(self) -> list[Tensor]:
+    def _tensors(self, progress: float) -> list[Tensor]:
+        if self.is_stage and progress >= 1:
+            return self.weights.best()
         return [*self.weights.tensors(), *self.optimizer.tensors()]
 
     def _open_checkpoint(
@@ -263,11 +291,11 @@ class _Loop(Generic[Item]):
         """
         if run.output is None:
             return asdict(State())
-        self.checkpoint = Checkpoint(run.output, identity)
+        self.checkpoint = Checkpoint(run.output, identity, run.stage)
         held.enter_context(locking(run.output))
         path = self.checkpoint.path
         if run.resume and path.exists():
-            fields = self.checkpoint.load(self._tensors())
+            fields = self.checkpoint.load(self._tensors)
             self.display.notice(f"Resuming from {path}, {fields['progress']:.0%} of the way.")
             return fields
         if run.resume:
@@ -284,7 +312,9 @@ class _Loop(Generic[Item]):
         steps = self.state.step - self.saved_at[0]
         share = self.state.progress - self.saved_at[1]
         early = steps >= _FEWEST_CHECKPOINT_STEPS and share >= _CHECKPOINT_SHARE
-        return self.state.progress < 1 and (early or steps >= self.checkpoint_steps)
+        if self.state.progress >= 1:
+            return self.is_stage
+        return early or steps >= self.checkpoint_steps
 
     def _save_checkpoint(self, *, stopping: bool) -> None:
         def save() -> None:
@@ -293,7 +323,7 @@ class _Loop(Generic[Item]):
             _check_weights(self.objective.network, self.options, self.state)
             self.state.seconds = self.clock.seconds()
             try:
-                self.checkpoint.save(self.state, self._tensors())
+                self.checkpoint.save(self.state, self._tensors(self.state.progress))
             except ModelFileError as error:
                 # The run may still finish, and a model is far smaller than its checkpoint.
                 self.display.notice(f"No checkpoint was saved; any earlier one is intact. {error}")

@@ -188,6 +188,10 @@ class WeightCopies:
         """Every copy."""
         return [*self.live(), *self._average, self._averaged_at, *self._best]
 
+    def best(self) -> list[Tensor]:
+        """The copy that a finished run ends with."""
+        return self._best
+
     def update_average(self, progress: float, *, force: bool = False) -> None:
         """Fold the live weights into the average, if enough of the run has passed."""
         if not self._horizon:

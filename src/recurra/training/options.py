@@ -86,6 +86,8 @@ class Run:
         resume: Whether to go on from the checkpoint, if there is one.
         progress: Whether to show progress and notices on standard error.
         checkpoint_steps: The most steps between two checkpoints.
+        stage: Names a run that prepares for the one that writes `output`, as a teacher's does. It
+            has a checkpoint of its own, which outlasts it until `remove_stage` is called.
         started: When the job began, by `time.monotonic`, so that `minutes` covers its preparation.
     """
 
@@ -95,6 +97,7 @@ class Run:
     resume: bool = False
     progress: bool = False
     checkpoint_steps: int = 2000
+    stage: str | None = None
     started: float | None = None
 
     def __post_init__(self) -> None:

@@ -107,6 +107,11 @@ class _Lowering:
                 return g("Concat", values[x], values[y], axis=2)
             case op.Recurrent():
                 return self._recurrent(operation)
+            case op.Pool(x=x, reduction="direction"):
+                real = g("Where", self._real_rows, values[x], 0.0)
+                total = g("ReduceSum", real, [0], keepdims=0)
+                square = g("ReduceSumSquare", total, axes=[1])
+                return g("Div", total, g("Sqrt", g("Max", square, 1e-30)))
             case op.Pool(x=x):
                 real = g("Where", self._real_rows, values[x], -np.inf)
                 maxima = g("ReduceMax", real, axes=[0], keepdims=0)

@@ -1,9 +1,12 @@
 """Labelled examples as the network learns them: words, spans of tokens and numbered labels."""
 
+import hashlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence, Set
+from copy import copy
+from itertools import chain
+from typing import NamedTuple, Self, TypeVar
 
 from recurra.errors import DataError
 from recurra.program.operations import LONGEST_ENTRY
@@ -14,6 +17,10 @@ from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.regexes import Patterns
 from recurra.tasks.slots.tokenizer import Tokenizer
 from recurra.text.tokens import TextTooLongError, Tokens, check_length
+
+T = TypeVar("T")
+
+FEWEST_LINES = 2
 
 
 class Phrase(NamedTuple):
@@ -39,6 +46,7 @@ class Corpus:
     Without `whole_sentence`, no feature of a token may depend on another token.
 
     Attributes:
+        examples: The sentences that the user labelled. `sentences` begins with them.
         entities: For each label, the sort of value that fills it.
         lookups: Each entity's values from the user's lists.
         lists: Each entity's values: those that the user listed, and those that the examples show.
@@ -67,12 +75,42 @@ class Corpus:
         self.regexes = Patterns(data.regexes if whole_sentence else {})
         self.sentences = self._sentences(tokenized)
         self.lookups = {name: self._phrases(values) for name, values in data.lookups.items()}
-        self.lists = self._lists() if whole_sentence else {}
+        self.examples = self.sentences
+        self._whole_sentence, self._patterns = whole_sentence, dict(data.regexes)
+        self._count([])
+
+    def extended(self, logs: Sequence[Sentence]) -> Self:
+        """A copy that also has these sentences, which a model has labelled.
+
+        A word or a value of theirs gets a feature only if two of them have it, so that the model
+        has not even the hash of what one person typed.
+        """
+        twin = copy(self)
+        twin.sentences = [*self.examples, *logs]
+        counts = Counter(word for sentence in logs for word in dict.fromkeys(sentence.phrase.words))
+        twin.word_counts = self.word_counts + Counter(
+            {w: n for w, n in counts.items() if n >= FEWEST_LINES or w in self.word_counts}
+        )
+        twin._count(logs)
+        return twin
+
+    def phrase(self, text: str) -> Phrase:
+        return self._phrase(text, self.tokenizer(text))
+
+    def identity(self) -> dict[str, str]:
+        """The examples, for a checkpoint. As digests, or it would show short ones in full."""
+        return {
+            "the data": digest([s[:3] for s in self.examples], self.intents, self.labels),
+            "the lists and regexes": digest(self.lookups, self._patterns),
+        }
+
+    def _count(self, logs: Sequence[Sentence]) -> None:
+        self.lists = self._lists(logs) if self._whole_sentence else {}
         self.features = Features(
-            [sentence.phrase.words for sentence in self.sentences],
+            [[w for w in s.phrase.words if w in self.word_counts] for s in self.sentences],
             list(self.lists.values()),
             2 * len(self.regexes),
-            with_pairs=whole_sentence,
+            with_pairs=self._whole_sentence,
         )
 
     def _sentences(self, tokenized: Sequence[tuple[Example, Tokens]]) -> list[Sentence]:
@@ -114,11 +152,13 @@ class Corpus:
         phrases = (self._phrase(text, readable(self.tokenizer(text), knows)) for text in texts)
         return list(dict.fromkeys(phrase for phrase in phrases if phrase.words))
 
-    def _lists(self) -> dict[str, set[tuple[str, ...]]]:
+    def _lists(self, logs: Sequence[Sentence]) -> dict[str, set[tuple[str, ...]]]:
+        def values(sentence: Sentence) -> set[tuple[str, tuple[str, ...]]]:
+            return {(self.entities[n], sentence.phrase.words[a:b]) for n, a, b in sentence.spans}
+
         lists = {name: {phrase.words for phrase in own} for name, own in self.lookups.items()}
-        for sentence in self.sentences:
-            for label, first, stop in sentence.spans:
-                lists.setdefault(self.entities[label], set()).add(sentence.phrase.words[first:stop])
+        for entity, words in chain(*map(values, self.examples), common(map(values, logs))):
+            lists.setdefault(entity, set()).add(words)
         return {
             name: {words for words in values if len(words) <= LONGEST_ENTRY}
             for name, values in sorted(lists.items())
@@ -128,6 +168,15 @@ class Corpus:
         if examples:
             where = f" (first at {examples[0].source})" if examples[0].source else ""
             self.notices.append(f"{len(examples):,} {what}{where}.")
+
+
+def common(lines: Iterable[Set[T]]) -> set[T]:
+    """What enough of some unlabelled lines have for a model to keep its hash."""
+    return {item for item, n in Counter(chain.from_iterable(lines)).items() if n >= FEWEST_LINES}
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
 def check_lengths(examples: Iterable[Example]) -> None:

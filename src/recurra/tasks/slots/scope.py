@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from random import Random
 from statistics import NormalDist
 from typing import NamedTuple
@@ -19,13 +19,15 @@ from typing import NamedTuple
 import numpy as np
 
 from recurra.modelfile.hashing import sorted_keys
-from recurra.program import ProgramBuilder, Scope
+from recurra.program import Add, ProgramBuilder, Scope
 from recurra.program.words import fit, frame, is_strange, novelty
 from recurra.tasks.holdout import shuffled_groups
-from recurra.tasks.slots.corpus import Sentence
+from recurra.tasks.slots.centroids import Centroids, directions
+from recurra.tasks.slots.corpus import Sentence, common
 from recurra.tasks.slots.features import terms, with_kinds
 from recurra.tasks.slots.svm import Svm, Terms
 from recurra.text.tokens import is_punctuation, is_unspaced, split
+from recurra.text.vectors import Vectors
 
 _FOLDS = 5
 # In a handful of examples, a few share no word with the rest by chance.
@@ -62,11 +64,22 @@ class Stock(NamedTuple):
 class ScopeStatistics:
     """The frames that training saw, the detector, and how held-out sentences fared.
 
-    `svm` is the one for the intents, which each fold repeats.
+    `svm` is the one for the intents, which each fold repeats. Every fold also learns from `logs`,
+    but only the user's own `sentences` are held out. With a teacher's `vectors`, the cosines to
+    the intents' centroids add to the margins.
     """
 
-    def __init__(self, sentences: Sequence[Sentence], svm: Svm) -> None:
-        self._bigrams, self._unigrams = _seen(sentences)
+    def __init__(
+        self,
+        sentences: Sequence[Sentence],
+        svm: Svm,
+        logs: Sequence[Sentence] = (),
+        vectors: Vectors | None = None,
+    ) -> None:
+        logged = [common(each) for each in zip(*(_seen([s]) for s in logs), strict=True)]
+        self._bigrams, self._unigrams = _seen(sentences, *logged)
+        logged_words = common({*sentence.phrase.words} for sentence in logs)
+        intent_count = svm.weights.shape[1]
         # A copy on the other side would make a held-out sentence look more familiar than a new one.
         # So would a sentence from the same template, where the data was made from templates.
         distinct = list({sentence.phrase.words: sentence for sentence in sentences}.values())
@@ -75,7 +88,10 @@ class ScopeStatistics:
         if 2 * len(by_frame) < len(distinct):
             distinct = list(chain.from_iterable(by_frame))
         stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
-        self._detector, self._prior = _detector(distinct, stock)
+        self._detector, self._prior = _detector(distinct, stock, logs)
+        every = [*distinct, *logs]
+        directed = directions(every, vectors) if vectors and intent_count else None
+        self._centroids = None if directed is None else Centroids(every, directed, intent_count)
         # Among a narrow bot's few intents, one common word such as `my` can make a wide margin.
         self._margin_weight = (1 - stock.trust**2) * Scope.margin_weight
         fits, strange = [], 0
@@ -83,10 +99,17 @@ class ScopeStatistics:
         for first in range(0, min(len(distinct), _ENOUGH_FITS), size):
             held, rest = distinct[first : first + size], distinct[:first] + distinct[first + size :]
             own = [sentence.terms for sentence in held]
-            margins = intent_svm(rest, svm.weights.shape[1], rounds=svm.rounds).margins(own)
-            detector, prior = _detector(rest, stock)
+            margins = (
+                intent_svm([*rest, *logs], intent_count, rounds=svm.rounds).margins(own).numpy()
+            )
+            if directed is not None:
+                taken = slice(first, first + len(held))
+                centroids = Centroids([*rest, *logs], np.delete(directed, taken, 0), intent_count)
+                margins += directed[taken] @ centroids.weights
+            detector, prior = _detector(rest, stock, logs)
             evidence = detector.margins(own)[:, 0].tolist() if detector else [0.0] * len(held)
-            seen, vocabulary = _seen(rest), {w for sentence in rest for w in sentence.phrase.words}
+            seen = _seen(rest, *logged)
+            vocabulary = logged_words.union(*(sentence.phrase.words for sentence in rest))
             for sentence, each, more in zip(held, margins.tolist(), evidence, strict=True):
                 words = sentence.phrase.words
                 new = novelty(frame(words, sentence.spans), *seen)
@@ -100,6 +123,8 @@ class ScopeStatistics:
         self, b: ProgramBuilder, words: str, features: str, spans: str, margins: str | None
     ) -> str:
         """Add the operations that give a sentence's familiarity."""
+        if self._centroids and margins:
+            margins = b(Add("scope_margins", margins, self._centroids.emit(b, "vectors")))
         detector = self._detector
         evidence = detector.emit(b, words, "scope.terms", "evidence") if detector else None
         bigrams = b.tensor("scope.bigrams", sorted_keys(self._bigrams)[0], np.uint64)
@@ -132,10 +157,12 @@ def intent_svm(
     return Svm(labelled, intent_count, lambda _, count: count > 1, rounds, seconds)
 
 
-def _seen(sentences: Sequence[Sentence]) -> tuple[set[str], set[str]]:
-    """The bigrams and the unigrams of the sentences' frames."""
+def _seen(
+    sentences: Sequence[Sentence], bigrams: Iterable[str] = (), unigrams: Iterable[str] = ()
+) -> tuple[set[str], set[str]]:
+    """The bigrams and the unigrams of the sentences' frames, with any that are given."""
     pairs = {pair for s in sentences for pair in pairwise(frame(s.phrase.words, s.spans))}
-    return set(map(" ".join, pairs)), {word for _, word in pairs}
+    return {*bigrams, *map(" ".join, pairs)}, {*unigrams, *(word for _, word in pairs)}
 
 
 def _smoothed(fits: Sequence[float]) -> list[float]:
@@ -145,11 +172,15 @@ def _smoothed(fits: Sequence[float]) -> list[float]:
     return [each + offset for each in fits for offset in offsets]
 
 
-def _detector(sentences: Sequence[Sentence], stock: Stock) -> tuple[Svm | None, float]:
+def _detector(
+    sentences: Sequence[Sentence], stock: Stock, logs: Sequence[Sentence]
+) -> tuple[Svm | None, float]:
     """An SVM whose one margin is higher for the proper sentences, and apart from it its bias."""
     if not stock.unlike:
         return None, 0.0
-    proper = [*(sentence.terms for sentence in sentences[:_MOST_PROPER]), *stock.alike]
+    kept = common({*sentence.terms} for sentence in logs)
+    logged = ([term for term in sentence.terms if term in kept] for sentence in logs)
+    proper = [*islice(chain((s.terms for s in sentences), logged), _MOST_PROPER), *stock.alike]
     labelled = [(own, 0) for own in proper] + [(own, 1) for own in stock.unlike]
     # Most of the stock's telling words stand in it only once. Its pairs would triple the table.
     svm = Svm(

@@ -1,12 +1,14 @@
 """What a user may choose about a slot model."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 from recurra.errors import RecurraError
 from recurra.tasks import base
-from recurra.tasks.options import ONE_WAY, VECTORS, Option
+from recurra.tasks.options import ONE_WAY, READING, TRAINING, VECTORS, Option, setting
 
 
 def check_threshold(threshold: float) -> float:
@@ -38,6 +40,14 @@ _KINDS = Option(
     flag="--kind",
     parse=_kinds,
 )
+_TEACHER = setting("A Hugging Face encoder, by name or folder, that teaches the model.", "SOURCE")
+_UNLABELLED = Option(
+    "Sentences without labels, as lines or a table. Repeat for each file.",
+    "FILE",
+    type=list[Path],
+    panel=TRAINING,
+)
+_UNLABELLED_COLUMN = Option("The sentences in --unlabelled's table.", "NAME", panel=READING)
 SCOPE_THRESHOLD = Option(
     "The share of proper sentences that may be marked out of scope. 0 accepts them all.",
     "SHARE",
@@ -54,11 +64,18 @@ class Settings(base.Settings):
     one_way: Annotated[bool, ONE_WAY] = False
     learning_rate: float = 0.007
     vectors: Annotated[str | None, VECTORS] = None
+    teacher: Annotated[str | os.PathLike[str] | None, _TEACHER] = None
+    unlabelled: Annotated[object, _UNLABELLED] = None
+    unlabelled_column: Annotated[str | None, _UNLABELLED_COLUMN] = None
     kinds: Annotated[Mapping[str, str], _KINDS] = field(default_factory=dict)
     scope_threshold: Annotated[float, SCOPE_THRESHOLD] = 0.02
 
     def __post_init__(self) -> None:
         check_threshold(self.scope_threshold)
+        if self.unlabelled_column is not None and self.unlabelled is None:
+            raise RecurraError(
+                "--unlabelled-column names a column of --unlabelled FILE. Give both."
+            )
         super().__post_init__()
 
     @property

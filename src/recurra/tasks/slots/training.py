@@ -1,10 +1,10 @@
 """Train a slot model from labelled examples."""
 
-import hashlib
 import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from random import Random
@@ -16,11 +16,13 @@ from recurra import training
 from recurra.graph.serialisation import to_json
 from recurra.modelfile import ModelFile
 from recurra.program import ProgramBuilder
+from recurra.tasks.base import Notify
 from recurra.tasks.holdout import shuffled_groups
 from recurra.tasks.slots.augmentation import Augmenter
 from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
-from recurra.tasks.slots.corpus import Corpus, check_lengths
+from recurra.tasks.slots.corpus import Corpus, check_lengths, digest
 from recurra.tasks.slots.data import DataError, Dataset, Example
+from recurra.tasks.slots.data.unlabelled import read_unlabelled
 from recurra.tasks.slots.metrics import Evaluation, Outcome, evaluate, outcomes, score
 from recurra.tasks.slots.model import TASK, SlotModel
 from recurra.tasks.slots.negation import Negation
@@ -29,6 +31,10 @@ from recurra.tasks.slots.scope import ScopeStatistics, intent_svm
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.svm import Svm
 from recurra.tasks.slots.synonyms import Synonyms
+from recurra.tasks.slots.teaching import lessons
+from recurra.tasks.slots.teaching.lessons import Lessons
+from recurra.tasks.slots.teaching.student import StudentNetwork, with_targets
+from recurra.tasks.slots.teaching.teacher import STAGE
 from recurra.tasks.slots.values import check_kinds
 from recurra.text import vectors
 from recurra.text.tokens import fold
@@ -49,6 +55,10 @@ _VALIDATIONS = 8
 _SVM_SHARE = 0.05
 # From this many examples times intents on, fitting it takes long enough to be announced.
 _LONG_FIT = 500_000
+# The part of `minutes` for the first model of self-training.
+_FIRST_SHARE = 0.25
+# The examples are repeated until they are this share of the sentences that a model labelled.
+_EXAMPLES_SHARE = 0.15
 _WEIGHT_DECAY = 0.05
 _TABLE_DECAY = 0.08
 _DIRECT_DECAY = 0.1
@@ -111,17 +121,61 @@ def train(
     settings, run = settings or Settings(), run or Run()
     _check_kinds(data, settings)
     data, validation = _partition(data, valid, notify)
+    texts = _unlabelled(data, settings, notify)
     objective = SlotObjective(data, validation, settings)
     for notice in objective.corpus.notices:
         notify(notice)
-    if run.progress:
-        pretrained = objective.vectors
-        for line in (*(pretrained.notices if pretrained else ()), objective.describe()):
-            notify(line)
-        if len(objective.corpus.sentences) * len(objective.corpus.intents) >= _LONG_FIT:
-            notify("Fitting the intents' SVM and the scope.")
+    report = notify if run.progress else _ignore
+    for line in (*(objective.vectors.notices if objective.vectors else ()), objective.describe()):
+        report(line)
+    objective = _taught(objective, texts, validation, run, report)
+    if len(objective.corpus.sentences) * len(objective.corpus.intents) >= _LONG_FIT:
+        report("Fitting the intents' SVM and the scope.")
     _ = objective.linear_parts  # Before the loop, which gets the time that is left.
-    return training.train_model(objective, objective.options(), run, objective.build_model)
+    model = training.train_model(objective, objective.options(), run, objective.build_model)
+    training.remove_stage(replace(run, stage=STAGE))
+    return model
+
+
+def _ignore(notice: str) -> None:
+    pass
+
+
+def _unlabelled(data: Dataset, settings: Settings, notify: Notify) -> Sequence[str]:
+    if settings.unlabelled is None:
+        return []
+    texts, notices = read_unlabelled(settings.unlabelled, settings.unlabelled_column, data.encoding)
+    for notice in notices:
+        notify(notice)
+    return texts
+
+
+def _taught(
+    plain: "SlotObjective",
+    texts: Sequence[str],
+    held_out: Sequence[Example],
+    run: Run,
+    report: Notify,
+) -> "SlotObjective":
+    """The objective with what a teacher, or else a first model, makes of other sentences."""
+    settings, corpus = plain.settings, plain.corpus
+    phrases = lessons.new_phrases(texts, corpus, held_out, report)
+    if settings.teacher is not None:
+        taught = lessons.from_teacher(corpus, phrases, settings, run, report)
+    elif phrases:
+        report("Training a first model, to label the unlabelled lines.")
+        minutes = settings.minutes and _FIRST_SHARE * settings.minutes
+        options = replace(
+            plain.options(), epochs=default_epochs(len(corpus.sentences)), minutes=minutes
+        )
+        training.train(plain, options, replace(run, stage=STAGE, started=None))
+        taught = lessons.from_itself(plain.model(Calibration()), phrases, report)
+    else:
+        if texts:
+            report("Every unlabelled line is also an example, so there is none to learn from.")
+        return plain
+    report("Training the model on the examples and on what was labelled.")
+    return plain.taught(taught)
 
 
 def cross_validate(
@@ -132,12 +186,14 @@ def cross_validate(
     data = data.for_training()
     for notice in data.notices:
         notify(notice)
-    parts = folds(data.examples, count)
+    parts, texts = folds(data.examples, count), _unlabelled(data, settings, notify)
+    quiet = replace(run, progress=False)
     results: list[Outcome] = []
     for number, held in enumerate(parts, 1):
         rest = tuple(example for part in parts if part is not held for example in part)
         objective = SlotObjective(replace(data, examples=rest), (), settings)
-        training.train(objective, objective.options(), replace(run, progress=False))
+        objective = _taught(objective, texts, held, quiet, _ignore)
+        training.train(objective, objective.options(), quiet)
         own = outcomes(objective.build_model(), held)
         results += own
         if run.progress:
@@ -168,18 +224,16 @@ class SlotObjective:
     """What the training loop needs to know of slot filling."""
 
     def __init__(self, data: Dataset, valid: Sequence[Example], settings: Settings) -> None:
-        self._data, self._valid, self._settings = data, valid, settings
+        self._data, self._valid, self.settings = data, valid, settings
         check_lengths(valid)
         corpus = self.corpus = Corpus(data, whole_sentence=settings.whole_sentence)
-        self._stride = 1 + (len(corpus.sentences) >= _MANY_EXAMPLES)
+        self._lessons, self._sentences = Lessons(), corpus.sentences
         self.options()  # A bad setting is refused before the slow work.
         self.vectors = None
         if settings.vectors is not None:
             listed = (w for own in corpus.lookups.values() for phrase in own for w in phrase.words)
             self.vectors = vectors.build(settings.vectors, words=[*corpus.word_counts, *listed])
-        with training.seeded(settings.seed):
-            self.network = SlotNetwork(settings, corpus, self.vectors.width if self.vectors else 0)
-        self._augmenter = Augmenter(corpus)
+        self._prepare(SlotNetwork)
         self._synonyms = Synonyms.of(data, corpus.tokenizer)
         if count := self._synonyms.left_out:
             corpus.notices.append(
@@ -190,13 +244,38 @@ class SlotObjective:
             [(corpus.tokenizer.simplify(e.text), e) for e in data.examples]
         )
 
+    def taught(self, lessons: Lessons) -> "SlotObjective":
+        """A new objective, with a new network, that also has these lessons."""
+        twin = copy(self)
+        vars(twin).pop("linear_parts", None)
+        twin._lessons, twin.corpus = lessons, self.corpus.extended(lessons.logs)
+        twin.vectors = lessons.vectors or self.vectors
+        examples = self.corpus.sentences
+        others = [*lessons.logs, *lessons.made_up]
+        repeats = max(round(_EXAMPLES_SHARE * len(others) / len(examples)), 1)
+        twin._sentences = [*others, *examples * repeats]
+        twin._prepare(SlotNetwork if lessons.intents is None else StudentNetwork)
+        return twin
+
+    def _prepare(self, network: type[SlotNetwork]) -> None:
+        width = self.vectors.width if self.vectors else 0
+        with training.seeded(self.settings.seed):
+            self.network = network(self.settings, self.corpus, width)
+        self._augmenter = Augmenter(self.corpus)
+
+    @property
+    def _stride(self) -> int:
+        return 1 + (len(self._sentences) >= _MANY_EXAMPLES)
+
     @cached_property
     def linear_parts(self) -> tuple[Svm, ScopeStatistics]:
         """The intents' SVM and the scope, which need no network."""
-        sentences, minutes = self.corpus.sentences, self._settings.minutes
+        sentences, minutes = self.corpus.sentences, self.settings.minutes
         seconds = _SVM_SHARE * 60 * minutes if minutes else math.inf
         svm = intent_svm(sentences, len(self.corpus.intents), seconds=seconds)
-        return svm, ScopeStatistics(sentences, svm)
+        return svm, ScopeStatistics(
+            self.corpus.examples, svm, self._lessons.logs, self._lessons.vectors
+        )
 
     def describe(self) -> str:
         corpus = self.corpus
@@ -212,8 +291,8 @@ class SlotObjective:
         )
 
     def options(self) -> Options:
-        settings = self._settings
-        usual = default_epochs(len(self.corpus.sentences))
+        settings = self.settings
+        usual = default_epochs(len(self._sentences))
         options = Options(
             epochs=usual if settings.epochs is settings.minutes is None else settings.epochs,
             minutes=settings.minutes,
@@ -225,7 +304,7 @@ class SlotObjective:
         return replace(options, validate_every=math.ceil((options.epochs or usual) / _VALIDATIONS))
 
     def batches(self, seed: int, epoch: int) -> Sequence[Sequence[int]]:
-        count = len(self.corpus.sentences)
+        count = len(self._sentences)
         batches = max(
             math.ceil(count / (self._stride * _LARGEST_BATCH)), min(count, _FEWEST_BATCHES)
         )
@@ -235,8 +314,10 @@ class SlotObjective:
     def loss(self, batch: Sequence[int], step: Step) -> tuple[Tensor, float]:
         # Python's generator is far quicker than NumPy's at one number a call.
         random = Random(int(step.rng.integers(2**63)))
-        varied = [self._augmenter.vary(self.corpus.sentences[n], random) for n in batch]
+        varied = [self._augmenter.vary(self._sentences[n], random) for n in batch]
         joined = Batch.of(varied, self.corpus.features, self.vectors, step.device)
+        if (chances := self._lessons.intents) is not None:
+            joined = with_targets(joined, chances, batch)
         return self.network.loss(joined, step.rng, step.number % self._stride == 0), len(batch)
 
     def validate(self) -> Validation | None:
@@ -256,16 +337,17 @@ class SlotObjective:
         ]
 
     def identity(self) -> Mapping[str, object]:
-        corpus, pretrained = self.corpus, self.vectors.tensors().values() if self.vectors else ()
+        # A teacher's vectors may be rounded otherwise on another device.
+        given = None if self._lessons.vectors else self.vectors
+        pretrained = given.tensors().values() if given else ()
         encoder = self.network.encoder
         return {
-            # As digests, or a checkpoint would show short ones in full.
-            "the data": _digest([s[:3] for s in corpus.sentences], corpus.intents, corpus.labels),
-            "the lists and regexes": _digest(corpus.lookups, dict(self._data.regexes)),
-            "the validation data": _digest([(e.text, e.intent, e.slots) for e in self._valid]),
-            "layers": self._settings.layers,
-            "hidden": self._settings.hidden,
-            "one_way": self._settings.one_way,
+            **self.corpus.identity(),
+            **self._lessons.identity,
+            "the validation data": digest([(e.text, e.intent, e.slots) for e in self._valid]),
+            "layers": self.settings.layers,
+            "hidden": self.settings.hidden,
+            "one_way": self.settings.one_way,
             "the cell": [to_json(each.graph) for each in encoder.layouts] if encoder else None,
             "the vectors": [zlib.crc32(tensor.tobytes()) for tensor in pretrained],
         }
@@ -291,18 +373,14 @@ class SlotObjective:
             "labels": [label._asdict() for label in corpus.labels],
             "tokenizer": corpus.tokenizer.store(b),
             "regexes": corpus.regexes.sources,
-            "scope_threshold": self._settings.scope_threshold,
+            "scope_threshold": self.settings.scope_threshold,
             "negation": self._negation.store(b),
             "synonyms": self._synonyms.store(b),
-            "kinds": dict(sorted({**self._data.kinds, **self._settings.kinds}.items())),
+            "kinds": dict(sorted({**self._data.kinds, **self.settings.kinds}.items())),
         }
         if self._data.fallback:
             settings["fallback"] = dict(self._data.fallback)
         return b.file(TASK, settings)
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
 def default_epochs(examples: int) -> int:

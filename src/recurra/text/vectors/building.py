@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +65,18 @@ def _script(word: str) -> str | None:
     return unicodedata.name(word[0], "").partition(" ")[0] if word[:1].isalpha() else None
 
 
-def build(source: str | os.PathLike[str], words: Iterable[str]) -> Vectors:
+def build(
+    source: str | os.PathLike[str],
+    words: Iterable[str],
+    *,
+    transform: Callable[[NDArray[np.float32]], NDArray[np.float32]] | None = None,
+    width: int = MAX_WIDTH,
+) -> Vectors:
     """Make the table for a model whose training data has the folded `words`.
 
     `source` is a GloVe, word2vec or fastText text file, the folder of a Hugging Face model, or a
     string with such a model's name, which alone leads to a download. Words outside `words` get
-    vectors too.
+    vectors too. `transform` may replace the rows that were chosen, before they are cut to `width`.
     """
     name, vocabulary = os.fspath(source), set(words)
     notices: list[str] = []
@@ -80,7 +86,7 @@ def build(source: str | os.PathLike[str], words: Iterable[str]) -> Vectors:
     rows = np.array(list(chosen.values()), np.float32)  # [pieces, the source's width]
     if (rows == rows[0]).all():
         raise VectorsError(f"{name}: expected vectors that differ, but all the usable ones agree.")
-    table = Vectors.of(list(chosen), _reduced(rows))
+    table = Vectors.of(list(chosen), _reduced(transform(rows) if transform else rows, width))
     known = sum(bool(table.numbers(word)) for word in vocabulary)
     if vocabulary and not known:
         raise _unrelated(name)
@@ -117,12 +123,12 @@ def _existing(path: Path) -> Path | None:
     return path if path.is_file() else None
 
 
-def _reduced(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+def _reduced(rows: NDArray[np.float32], width: int) -> NDArray[np.float32]:
     """The leading principal components of `rows`, which it overwrites, at a mean square of 1."""
     rows -= rows.mean(axis=0, dtype=np.float64)
     rows /= max(rows.max(), -rows.min())
     _, axes = np.linalg.eigh((rows.T @ rows).astype(np.float64))
-    axes = axes[:, ::-1][:, :MAX_WIDTH]
+    axes = axes[:, ::-1][:, :width]
     # An axis's sign is arbitrary, and would otherwise depend on the LAPACK in use.
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     reduced: NDArray[np.float32] = rows @ axes.astype(np.float32)

@@ -27,11 +27,11 @@ _FILE_ENDING = re.compile(r"\.[A-Za-z][A-Za-z0-9]*$")
 Fetch = Callable[[str], Path | None]
 """Gives the path of one of the model's files, or None if there is no such file."""
 
-# How BERT, Llama, GPT-2, T5, and the static models of sentence-transformers and Model2Vec end the
-# table's name.
+# How BERT, Llama, GPT-2, T5, the static models of sentence-transformers and Model2Vec, and
+# ModernBERT end the table's name.
 _TABLES = (
     *(".word_embeddings.weight", ".embed_tokens.weight", ".wte.weight", ".shared.weight"),
-    *(".embedding.weight", ".embeddings"),
+    *(".embedding.weight", ".embeddings", ".tok_embeddings.weight"),
 )
 
 

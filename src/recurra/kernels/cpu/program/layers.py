@@ -145,6 +145,26 @@ def emit_concat(shard: Shard, concat: Concat) -> None:
 
 
 def emit_pool(shard: Shard, pool: Pool) -> None:
+    (_emit_maxima if pool.reduction == "max" else _emit_direction)(shard, pool)
+
+
+def _emit_direction(shard: Shard, pool: Pool) -> None:
+    code, size, full = shard.code, shard.program.values[pool.name].size, shard.code.target.lanes
+    output, x = map(shard.floats, (pool.name, pool.x))
+    with shard.each_sentence() as (sentence, first, stop):
+        row, squares = output + sentence * size, code.variable(code.vector(0, full))
+        for column, lanes in _columns(code, size):
+            total = code.variable(code.vector(0, lanes))
+            with code.loop(first, stop) as token:
+                total.set(total.get() + (x + token * size + column).load(lanes))
+            (row + column).store(total.get())
+            squares.set(squares.get() + (total.get() * total.get()).widened(full, 0))
+        length = squares.get().sum().at_least(1e-30).sqrt()
+        for column, lanes in _columns(code, size):
+            (row + column).store((row + column).load(lanes) / length.spread(lanes))
+
+
+def _emit_maxima(shard: Shard, pool: Pool) -> None:
     code, size = shard.code, shard.program.values[pool.name].size
     output, x = map(shard.floats, (pool.name, pool.x))
     with shard.each_sentence() as (sentence, first, stop):

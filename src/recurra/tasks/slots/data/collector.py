@@ -245,6 +245,7 @@ class Collector:
             regexes={name: self._patterns(name) for name in self._regexes},
             kinds=self._kinds,
             fallback=self.fallback,
+            encoding=self.options.get("encoding"),
         )
 
     def _patterns(self, name: str) -> tuple[str, ...]:

@@ -65,6 +65,7 @@ class Dataset:
             an intent's or neither.
         kinds: Slot to what its text should be resolved to.
         fallback: The `threshold` and `ambiguity_threshold` of a Rasa project's FallbackClassifier.
+        encoding: The one that the user named, which holds for unlabelled text too.
     """
 
     examples: tuple[Example, ...]
@@ -76,6 +77,7 @@ class Dataset:
     regexes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     fallback: Mapping[str, float] = field(default_factory=dict)
+    encoding: str | None = field(default=None, compare=False)
 
     def entity_of(self, slot: str) -> str:
         return self.entities.get(slot, slot)

@@ -36,8 +36,8 @@ _KNOWN = (
     "with seq.in and seq.out, and the data of Rasa, Snips, LUIS, CLU, Dialogflow, doccano, Label "
     "Studio, Hugging Face and spaCy."
 )
-_NOT_TEXT = (".docx", ".pdf", ".gz", ".recurra")
-_WORKBOOKS = (".xlsx", ".xlsm")
+NOT_TEXT = (".docx", ".pdf", ".gz", ".recurra")
+WORKBOOKS = (".xlsx", ".xlsm")
 
 _JSON_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{\]]|\[?\s*+\[?\s*+"))')
 # A first line that is a whole record, with more after it, starts JSON Lines.
@@ -102,9 +102,9 @@ def _read_folder(folder: Path, collector: Collector) -> None:
 def _read_file(path: Path, collector: Collector) -> None:
     suffix = path.suffix.lower()
     unread.refuse_by_name(path)
-    if suffix in _NOT_TEXT:
+    if suffix in NOT_TEXT:
         raise DataError(f"{path}: not in a known format. {_KNOWN}")
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         table.read_workbook(path, collector)
     elif suffix == ".zip" or archives.is_zip(path):
         _read_zip(path, collector)

@@ -1,0 +1,157 @@
+"""What a slot model learns besides the user's examples, from a teacher or from itself."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurra.program.words import frame
+from recurra.tasks.base import Notify
+from recurra.tasks.holdout import shuffled_groups
+from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence, digest
+from recurra.tasks.slots.data import Example
+from recurra.tasks.slots.model import SlotModel
+from recurra.tasks.slots.settings import Settings
+from recurra.tasks.slots.teaching.encoder import Encoder, locate
+from recurra.tasks.slots.teaching.pseudo_labels import (
+    PseudoLabel,
+    familiarity,
+    is_chatter,
+    label_with,
+)
+from recurra.tasks.slots.teaching.synthesis import Values, make_up
+from recurra.tasks.slots.teaching.teacher import Teacher
+from recurra.text.tokens import MAX_CHARACTERS
+from recurra.text.vectors import Vectors
+from recurra.training import Run
+
+MOST_LINES = 30_000
+_LONGEST_LINE = 100  # tokens
+# Sentences are made up until the teacher has labelled this many.
+_TAUGHT = 15_000
+# Reading a piece alone takes this share of the time of labelling a sentence.
+_PIECE_SHARE = 0.25
+_MOST_COMPARED = 2000
+# The share of its own labels that a model learns from, the surest of each intent.
+_SUREST = 0.8
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """Sentences that a model has labelled.
+
+    Attributes:
+        logs: Those of the user's unlabelled lines that are in scope.
+        made_up: Variations on the examples and the logs.
+        intents: `[logs + made_up, intents]`, the teacher's probabilities, if there is a teacher.
+        vectors: The teacher's word vectors.
+        identity: What tells them from other lessons, without their text.
+    """
+
+    logs: Sequence[Sentence] = ()
+    made_up: Sequence[Sentence] = ()
+    intents: NDArray[np.float32] | None = None
+    vectors: Vectors | None = None
+    identity: dict[str, object] = field(default_factory=dict)
+
+
+def new_phrases(
+    texts: Sequence[str], corpus: Corpus, held_out: Iterable[Example], notify: Notify
+) -> list[Phrase]:
+    """The distinct lines that are no example, in an order that looks random."""
+    if len(texts) > MOST_LINES:
+        notify(f"Of {len(texts):,} unlabelled lines, a random {MOST_LINES:,} are used.")
+    chosen = [text for text, *_ in shuffled_groups(texts, str)[:MOST_LINES]]
+    phrases = [corpus.phrase(text) for text in chosen if len(text) <= MAX_CHARACTERS]
+    phrases = [phrase for phrase in phrases if len(phrase.words) <= _LONGEST_LINE]
+    if long := len(chosen) - len(phrases):
+        notify(f"Left out: {long:,} unlabelled lines of more than {_LONGEST_LINE} tokens.")
+    labelled = {sentence.phrase.words for sentence in corpus.sentences}
+    labelled |= {(), *(corpus.phrase(example.text).words for example in held_out)}
+    return list({p.words: p for p in phrases if p.words not in labelled}.values())
+
+
+def from_itself(model: SlotModel, phrases: Sequence[Phrase], notify: Notify) -> Lessons:
+    """Self-training: the surest of a first model's labels."""
+    labels, familiarities = label_with(model, phrases)
+    proper = ~is_chatter(familiarities)
+    _report(proper, notify)
+    by_intent: dict[int | None, list[tuple[float, Sentence]]] = {}
+    for phrase, label in compress(zip(phrases, labels, strict=True), proper):
+        sentence = label.of(phrase)
+        by_intent.setdefault(sentence.intent, []).append((label.confidence, sentence))
+    logs = [
+        sentence
+        for own in by_intent.values()
+        for _, sentence in sorted(own, key=lambda each: -each[0])[: round(_SUREST * len(own))]
+    ]
+    return Lessons(logs, identity={"the unlabelled text": digest(phrases)})
+
+
+def from_teacher(
+    corpus: Corpus, phrases: Sequence[Phrase], settings: Settings, run: Run, notify: Notify
+) -> Lessons:
+    """Fine-tune the teacher, and let it label the lines in scope and some made-up sentences."""
+    assert settings.teacher is not None
+    encoder = Encoder(os.fspath(settings.teacher), locate(settings.teacher))
+    teacher, with_vectors = Teacher(encoder, corpus, settings, run), settings.vectors is None
+    identity = {**teacher.identity(), "the unlabelled text": digest(phrases)}
+    notify(f"Fine-tuning the teacher, {encoder.name}.")
+    affordable = teacher.fine_tune()
+    for_pieces = _PIECE_SHARE * encoder.vocabulary_size
+    in_context = with_vectors and affordable >= 2 * for_pieces
+    most = int(min(affordable - in_context * for_pieces, 2 * MOST_LINES))
+
+    # A line is read twice: once to tell whether it is chatter, and once for its labels.
+    phrases = [phrase for phrase in phrases if encoder.fits(phrase.words)]
+    if len(phrases) > most // 2:
+        notify(f"There is time for {most // 2:,} of the {len(phrases):,} unlabelled lines.")
+    if phrases := phrases[: most // 2]:
+        most -= len(phrases)
+        notify("Looking for unrelated chatter in the unlabelled lines.")
+        proper = ~is_chatter(_familiarities(teacher, corpus, phrases))
+        _report(proper, notify)
+        phrases = list(compress(phrases, proper))
+    count = max(min(_TAUGHT, most) - len(phrases), 0)
+    notify(f"The teacher labels {len(phrases):,} lines and {count:,} made-up sentences.")
+    logs = _labelled(teacher, phrases, lambda _: True)
+    extended = corpus.extended([sentence for sentence, _ in logs])
+    made = make_up(extended, teacher.encoder, count, Random(settings.seed))
+    made_up = _labelled(teacher, made, Values(extended).cover)
+    chances = [label.intents for _, label in (*logs, *made_up)]
+    return Lessons(
+        [sentence for sentence, _ in logs],
+        [sentence for sentence, _ in made_up],
+        np.array(chances, np.float32).reshape(len(chances), len(corpus.intents)),
+        teacher.vectors(in_context=in_context) if with_vectors else None,
+        identity,
+    )
+
+
+def _familiarities(
+    teacher: Teacher, corpus: Corpus, phrases: Sequence[Phrase]
+) -> NDArray[np.float64]:
+    # Sentences from one template would make the examples look nearer to each other than they are.
+    fitting = (s for s in corpus.sentences if teacher.encoder.fits(s.phrase.words))
+    groups = shuffled_groups(fitting, lambda s: " ".join(frame(s.phrase.words, s.spans)))
+    examples = [group[0] for group in groups[:_MOST_COMPARED]]
+    return familiarity(*teacher.similarities(examples, [phrase.words for phrase in phrases]))
+
+
+def _labelled(
+    teacher: Teacher, phrases: Sequence[Phrase], keeps: Callable[[Sentence], bool]
+) -> list[tuple[Sentence, PseudoLabel]]:
+    labels = teacher.label([phrase.words for phrase in phrases])
+    pairs = ((label.of(phrase), label) for phrase, label in zip(phrases, labels, strict=True))
+    return [pair for pair in pairs if keeps(pair[0])]
+
+
+def _report(proper: NDArray[np.bool_], notify: Notify) -> None:
+    notify(
+        f"New unlabelled lines: {len(proper):,}, of which {(~proper).sum():,} are left out as "
+        "unlike the examples."
+    )
