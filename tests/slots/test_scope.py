@@ -85,7 +85,7 @@ def test_a_weather_bot_still_takes_weather_questions():
             "Don’t cancel the flight|please do not cancel it|I dont want to cancel my ticket"
             "|no need to book anything|I have a ticket to Rome, but never cancel it"
             "|we're not cancelling the flight|keep my ticket, no refund please"
-            "|do  not\tcancel it|I don't want any refund|I don't want a flight to Lima"
+            "|do  not\tcancel it|I don't want any refund|I don't want to book a flight to Lima"
             "|I wouldn't cancel the trip|I told you not to cancel|I don't think we should cancel"
             "|hold off cancelling my ticket|I'm not interested in cancelling my flight",
             "book a flight to Rome, I don't want a window|why don't you book me a flight to Oslo"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from recurra.program.words import TokenSpan, to_tags
 from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence
 from recurra.tasks.slots.features import ALL_LISTS
+from recurra.tasks.slots.noise import Noise
 from recurra.text.tokens import is_unspaced
 
 # The chance that a slot gets another of its values, and that a user's list provides that value.
@@ -48,6 +49,7 @@ class Varied(NamedTuple):
 
 class Augmenter:
     def __init__(self, corpus: Corpus) -> None:
+        self._noise = Noise(corpus)
         self._lookups = [corpus.lookups.get(entity, []) for entity in corpus.entities]
         lists = {name: number for number, name in enumerate(corpus.lists)}
         self._lists = [lists.get(entity, -1) for entity in corpus.entities]
@@ -76,7 +78,7 @@ class Augmenter:
 
     def vary(self, sentence: Sentence, random: Random) -> Varied:
         """The sentence with some values swapped, and some words and listings hidden."""
-        chance = random.random
+        sentence, chance = self._noise.add(sentence, random), random.random
         words: list[str] = []
         marks: list[tuple[int, ...]] = []
         withheld = []

@@ -110,7 +110,7 @@ class Corpus:
             [[w for w in s.phrase.words if w in self.word_counts] for s in self.sentences],
             list(self.lists.values()),
             2 * len(self.regexes),
-            with_pairs=self._whole_sentence,
+            whole_sentence=self._whole_sentence,
         )
 
     def _sentences(self, tokenized: Sequence[tuple[Example, Tokens]]) -> list[Sentence]:

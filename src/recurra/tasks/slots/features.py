@@ -47,6 +47,19 @@ WITH_NEXT, WITH_PREVIOUS = Template("{word} {next}"), Template("{previous} {word
 TERMS = (WORD, WITH_PREVIOUS, WITH_NEXT, Template("{prefix:4}-", shortest=4))
 """The features of a whole sentence, for the intents' SVM: words, bigrams and stems."""
 
+
+def _phrases(text: str) -> list[tuple[str, ...]]:
+    return [tuple(phrase.split("_")) for phrase in text.split()]
+
+
+HESITATIONS = _phrases(
+    "um umm ummm uh uhh uhm er erm ehm eh ah ahh hm hmm hmmm mm mmm 嗯 呃 额 唔 啊 哦 诶"
+)
+DISCOURSE_MARKERS = _phrases("like well you_know so okay 那_个 这_个 就_是 那_什_么")
+EDITING_TERMS = _phrases("not no sorry instead_of")
+_FILLERS = HESITATIONS, DISCOURSE_MARKERS, EDITING_TERMS
+"""Each kind of filler is a list, so that its fillers share their rows."""
+
 HIDDEN_WORD = "\0"
 """Never a token, so it is an unknown word with no other feature."""
 
@@ -55,7 +68,7 @@ _FEWEST_SHARERS = 2
 _CACHED_WORDS, _LONGEST_CACHED_WORD = 16_384, 24
 
 
-_KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
+KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
 _UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{6}|^[b-df-hj-np-tv-xz]{5}$|(.)\1{3}|^(..{1,2})\2\2")
 
 
@@ -64,7 +77,7 @@ def _is_mashed(word: str) -> bool:
     if len(word) < 4 or not (word.isascii() and word.isalpha()):
         return False
     runs = (word[n : n + 4] for n in range(min(len(word), 24) - 3))
-    along = sum(run in _KEYBOARD_ROWS or run[::-1] in _KEYBOARD_ROWS for run in runs)
+    along = sum(run in KEYBOARD_ROWS or run[::-1] in KEYBOARD_ROWS for run in runs)
     # `erty` is such a run too, so one alone must be most of the word.
     return along > 1 or (along == 1 and len(word) < 7) or bool(_UNSPEAKABLE.search(word))
 
@@ -127,6 +140,7 @@ class Features:
 
     Pairs are neighbouring characters, which stand in for the words of a script without spaces.
     `lists` has each list's entries, and `marks` is the number of marks that regexes can leave.
+    With `whole_sentence` come the pairs, and the lists of fillers.
 
     Attributes:
         size: The rows of the table.
@@ -139,7 +153,7 @@ class Features:
         lists: Sequence[Iterable[Sequence[str]]],
         marks: int,
         *,
-        with_pairs: bool,
+        whole_sentence: bool,
     ) -> None:
         words = list(dict.fromkeys(chain.from_iterable(sentences)))
         spellings = (name for t in SPELLINGS for name in t.names(with_kinds(words)))
@@ -148,13 +162,14 @@ class Features:
             KeyTable("words.keys", (WORD,), unknown=True),
             KeyTable("spellings.keys", SPELLINGS),
         ]
-        unspaced = set(filter(is_unspaced, words)) if with_pairs else set()
+        unspaced = set(filter(is_unspaced, words)) if whole_sentence else set()
         names = (n for own in sentences if unspaced for n in WITH_NEXT.names(with_kinds(own)))
         if pairs := _shared(
             name for name in names if name and unspaced.issuperset(name.split(" "))
         ):
             self._names["pairs"] = pairs
             self._tables += [KeyTable("pairs.keys", (t,)) for t in (WITH_NEXT, WITH_PREVIOUS)]
+        lists = [*lists, *_FILLERS] if whole_sentence else lists
         self._lists, self._marks = len(lists), marks
         self._keys = {name: sorted_keys(own)[0] for name, own in self._names.items()}
         entries = [{" ".join(entry) for entry in own} for own in lists]

@@ -40,6 +40,9 @@ _LABEL_SMOOTHING = 0.05
 _INTENT_WEIGHT = 2.0
 # The size of the adversarial perturbation, as the root mean square over a sentence's embeddings.
 _EPSILON = 1.2
+# The perturbation falls mostly on a few tokens, such as a name's ends. If it went on growing with
+# the sentence it would drown those, so a longer one gets no more than one of this many tokens.
+_PERTURBED_TOKENS = 12
 _DROPOUT = 0.125
 # Data well under this many examples is soon learnt by heart. It gets up to twice the dropout, and
 # with vectors up to twice the epsilon.
@@ -198,7 +201,8 @@ class SlotNetwork(nn.Module):
             (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)
         squares = slope.new_zeros(len(batch.lengths))
         squares.index_add_(0, batch.owners, slope.square().sum(1).to(squares.dtype))
-        scale = self._epsilon * (batch.lengths.to(squares) / squares.clamp(min=1e-24)).sqrt()
+        tokens = batch.lengths.to(squares).clamp(max=_PERTURBED_TOKENS)
+        scale = self._epsilon * (tokens / squares.clamp(min=1e-24)).sqrt()
         return self._loss(embedded + slope * scale[batch.owners, None], batch, rng)
 
     def emit(
