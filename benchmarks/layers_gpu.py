@@ -2,7 +2,8 @@
 
     python benchmarks/layers.py --device cuda
 
-Times are of whole public calls, from an idle GPU to an idle GPU. It prints Markdown tables.
+Times are of whole public calls, from an idle GPU to an idle GPU. It prints Markdown tables of how
+many times as fast as its rival each layer is.
 """
 
 import os
@@ -22,16 +23,18 @@ import recurra.nn
 
 HIDDEN = (64, 128, 256, 512)  # the input is as wide
 BATCHES = ((16, 32), (16, 512), (64, 128), (256, 32), (256, 512))  # size and length
-PRECISIONS = ("float32", "tf32", "bfloat16")  # of both sides
+# Of both sides, except that by default PyTorch allows TF32 to cuDNN alone.
+PRECISIONS = ("float32", "tf32", "bfloat16", "default")
 CELLS, STOCK = ("peephole", "mlstm"), ("LSTM", "GRU")
-ROUNDS, SECONDS_A_ROUND = 3, 0.008
+ROUNDS, SECONDS_A_ROUND = 3, 0.02
 
 
 def use(precision):
     """Set PyTorch's flags, and give the keywords that make a tensor or a layer."""
     # PyTorch cannot flatten bfloat16 weights for cuDNN, and says so on every call.
     warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    torch.backends.cudnn.allow_tf32 = precision != "float32"
     return {"device": "cuda", "dtype": torch.bfloat16 if precision == "bfloat16" else torch.float32}
 
 
@@ -84,7 +87,7 @@ def pairs(name, precision, hidden, size, length):
 def compile_kernels(name, precision, hidden):
     """Fill Triton's cache on disk."""
     for size in {size for size, _ in BATCHES}:
-        for ours, _ in pairs(name, precision, hidden, size, 3).values():
+        for ours, _ in pairs(name, precision, hidden, size, 32).values():
             ours()
 
 
@@ -92,7 +95,7 @@ def measure(precision, *shape):
     runs = {}
     for name in CELLS + STOCK:
         for label, (ours, rival) in pairs(name, precision, *shape).items():
-            tolerance = {"float32": 1e-4, "tf32": 1e-2, "bfloat16": 1e-1}[precision]
+            tolerance = {"float32": 1e-4, "bfloat16": 1e-1}.get(precision, 1e-2)
             torch.testing.assert_close(ours(), rival(), rtol=0, atol=tolerance)
             runs |= {(label, "ours"): ours, (label, "rival"): rival}
     return race(runs)
@@ -101,18 +104,24 @@ def measure(precision, *shape):
 def print_table(precision):
     stock = [f"{name}{form}" for name in STOCK for form in ("", " packed")]
     header = ["Hidden, batch, length", "cuDNN LSTM, ms"]
-    header += [f"{cell} {what}" for cell in CELLS for what in ("÷ cuDNN", "speed-up")]
-    header += [f"{name} ÷ `torch.nn`" for name in stock]
+    header += [f"{cell} to {rival}" for cell in CELLS for rival in ("cuDNN LSTM", "a loop")]
+    header += [f"{name} to `torch.nn`" for name in stock]
     print(f"\n{precision}:\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
+    ratios = []
     for hidden, batch in product(HIDDEN, BATCHES):
         seconds = measure(precision, hidden, *batch)
         cudnn = seconds["LSTM", "rival"]
-        row = [", ".join(map(str, (hidden, *batch))), f"{cudnn * 1e3:.2f}"]
-        for cell in CELLS:
-            ours = seconds[cell, "ours"]
-            row += [f"{ours / cudnn:.2f}", f"{seconds[cell, 'rival'] / ours:.0f}×"]
-        row += [f"{seconds[name, 'ours'] / seconds[name, 'rival']:.2f}" for name in stock]
-        print(f"| {' | '.join(row)} |", flush=True)
+        rivals = [(cell, rival) for cell in CELLS for rival in (cudnn, seconds[cell, "rival"])]
+        rivals += [(name, seconds[name, "rival"]) for name in stock]
+        ratios.append([rival / seconds[name, "ours"] for name, rival in rivals])
+        print_row(", ".join(map(str, (hidden, *batch))), [cudnn * 1e3, *ratios[-1]])
+    print_row("Geometric mean |", np.exp(np.log(ratios).mean(0)))
+    print_row("Least |", np.min(ratios, 0))
+    print_row("Most |", np.max(ratios, 0))
+
+
+def print_row(label, numbers):
+    print(f"| {label} | {' | '.join(f'{number:.2f}' for number in numbers)} |", flush=True)
 
 
 def main():
@@ -120,7 +129,6 @@ def main():
         raise SystemExit("This benchmark needs a CUDA GPU, and PyTorch finds none.")
     import triton
 
-    os.environ["RECURRA_GPU_KERNELS"] = "1"
     versions = f"PyTorch {torch.__version__}, Triton {triton.__version__}"
     print(f"{torch.cuda.get_device_name()}, {versions}, cuDNN {torch.backends.cudnn.version()}")
     jobs = zip(*product(CELLS + STOCK, PRECISIONS, HIDDEN[::-1]), strict=True)

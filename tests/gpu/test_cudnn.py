@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.nn.utils.rnn import pack_sequence
+from torch.nn.utils.rnn import pack_padded_sequence, pack_sequence
 
 import recurra.nn
 from recurra.cells import find
@@ -20,8 +20,8 @@ from support.gpus import ON_GPU
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ON_GPU)])
 @pytest.mark.parametrize(("directions", "form"), [(1, "padded"), (2, "batch_first"), (2, "ragged")])
 @pytest.mark.parametrize("name", ["lstm", "gru", "elman", "elman-relu"])
-def test_weights_reach_their_gates(name, directions, form, device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_weights_reach_their_gates(name, directions, form, device):
+    """In float64, because cuDNN's float32 kernels for small, full batches are off by 1e-5."""
     full = Arrangement(form, 1 if form == "ragged" else 3, 12)
     call = Call(Layout.of(find(name).trace(5, 7)), directions, full.batch())
     operands = random_operands(call)
@@ -29,9 +29,9 @@ def test_weights_reach_their_gates(name, directions, form, device, monkeypatch):
     operands = operands._replace(inputs=[operands.inputs[0].view(shape)])
 
     expected = results_and_gradients(eager.run, call, operands, torch.float64)
-    actual = results_and_gradients(cudnn.run, call, operands, torch.float32, device)
+    actual = results_and_gradients(cudnn.run, call, operands, torch.float64, device)
     for ours, truth in zip(actual, expected, strict=True):
-        assert_close(ours, truth)
+        assert_close(ours, truth, torch.float64)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=ON_GPU)])
@@ -64,7 +64,7 @@ def test_ragged_batches_and_recurrent_dropout(name, batch, device, monkeypatch):
 @pytest.fixture
 def like_a_gpu(monkeypatch):
     """A GPU's back ends and mixed precision, on the CPU."""
-    monkeypatch.delenv("RECURRA_GPU_KERNELS")
+    monkeypatch.setenv("RECURRA_GPU_KERNELS", "0")
     monkeypatch.setitem(dispatch.BACKENDS, "cpu", [cudnn, gpu])
     monkeypatch.setattr(
         "recurra.training.loop.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16)
@@ -81,6 +81,20 @@ def test_under_autocast_it_computes_in_float32():
 
 
 @pytest.mark.usefixtures("like_a_gpu")
+def test_torch_compile_traces_no_part_of_a_gpus_back_end(monkeypatch):
+    traced, run = [], cudnn.run
+
+    def watched(call, operands):
+        traced.append(torch.compiler.is_compiling())
+        return run(call, operands)
+
+    monkeypatch.setattr(cudnn, "run", watched)
+    layer, x = recurra.nn.Recurrent("gru", 3, 4, 2), torch.randn(5, 2, 3)
+    assert_close(torch.compile(layer, backend="eager")(x)[0], layer(x)[0])
+    assert traced == [False] * 4
+
+
+@pytest.mark.usefixtures("like_a_gpu")
 @pytest.mark.parametrize("task", ["slots", "lm", "translate", "ocr"])
 def test_training_hands_the_default_cells_to_it(task, tmp_path, monkeypatch, capsys):
     calls, run = [], cudnn.run
@@ -94,7 +108,7 @@ def test_training_hands_the_default_cells_to_it(task, tmp_path, monkeypatch, cap
 @pytest.mark.usefixtures("like_a_gpu")
 @pytest.mark.parametrize(
     ("task", "cell", "reason"),
-    [("lm", "mlstm", "set RECURRA_GPU_KERNELS=1"), ("tree", "recursive", "trees have no GPU")],
+    [("lm", "mlstm", "RECURRA_GPU_KERNELS=0"), ("tree", "recursive", "trees have no GPU")],
 )
 def test_any_other_cell_says_once_what_it_runs_on(task, cell, reason, tmp_path, capsys):
     every_task.train(task, every_task.write_data(task, tmp_path), cell=cell)
@@ -110,13 +124,39 @@ def test_a_cell_that_only_shares_a_stock_name_is_not_mistaken():
     assert cudnn.recognise(Layout.of(elman.trace(2, 3)).key) is None
 
 
+ROUTES = [  # hidden size, batch size, steps, whether it is ragged, dtype, and which code runs
+    (128, 2, 300, False, torch.float32, "cudnn"),
+    (128, 2, 300, True, torch.float32, "gpu kernels"),
+    (128, 2, 300, False, torch.bfloat16, "gpu kernels"),
+    (256, 2, 300, False, torch.float32, "gpu kernels"),
+    (256, 2, 300, False, torch.float16, "cudnn"),
+    (256, 2, 8, True, torch.float32, "cudnn"),
+    (1024, 64, 32, True, torch.float32, "cudnn"),
+]
+
+
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=ON_GPU)])
-def test_a_layer_takes_cudnn_with_lengths_and_masks_too(device):
-    layer = recurra.nn.Recurrent("lstm", 128, 128, 2, recurrent_dropout=0.5, device=device)
-    x = torch.randn(300, 2, 128, device=device)
-    layer(x)
-    assert layer.last_path == "cudnn"
-    layer.eval()(x, lengths=[300, 2])
-    assert layer.last_path == "cudnn"
-    layer(x)[0].sum().backward()
-    assert layer.last_path == "cudnn"
+@pytest.mark.parametrize(("hidden", "size", "steps", "ragged", "dtype", "path"), ROUTES)
+def test_stock_cells_take_the_faster_code(hidden, size, steps, ragged, dtype, path, device):
+    made = {"device": device, "dtype": dtype}
+    x = torch.randn(steps, size, hidden, **made)
+    if ragged:
+        x = pack_padded_sequence(x, [steps] * (size - 1) + [2])
+    for layer in (
+        recurra.nn.Recurrent("lstm", hidden, hidden, recurrent_dropout=0.5, **made),
+        recurra.nn.LSTM(hidden, hidden, **made),
+    ):
+        layer(x)[1][0].sum().backward()
+        assert layer.last_path == path
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=ON_GPU)])
+def test_cudnn_serves_where_the_faster_kernels_cannot(device, monkeypatch):
+    x = torch.randn(300, 2, 256, device=device)
+    layers = recurra.nn.GRU(256, 256).cuda(), recurra.nn.Recurrent("gru", 256, 256).cuda()
+    with torch.autocast("cuda"):
+        assert layers[0](x)[0].dtype == torch.nn.GRU(256, 256).cuda()(x)[0].dtype
+    monkeypatch.setattr(gpu, "_HAS_TRITON", False)
+    for layer in layers:
+        layer(x)
+        assert layer.last_path == "cudnn"

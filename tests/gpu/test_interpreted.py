@@ -13,7 +13,7 @@ from recurra.graph import cell, tanh, where
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.gpu import tiling
-from recurra.kernels.gpu.kernel import for_training
+from recurra.kernels.gpu.kernel import Setting, for_call
 from recurra.kernels.gpu.tiling import Cooperative, PerSequence
 from recurra.nn.backends import eager, gpu
 from recurra.nn.backends.base import Call
@@ -23,10 +23,10 @@ from support.comparison import assert_close, check_backend, random_operands, res
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real GPU runs these kernels")
 
 GRAPHS = cells.graphs(5, 11)
-# Tiny, so that these sizes take several chunks and both held and streamed weights.
+# Tiny, so that these sizes take both held and streamed weights.
 PER_SEQUENCE = PerSequence(warps=4, depth=4, held=600)
 COOPERATIVE = Cooperative(
-    2, rows=16, warps=4, slices=4, depth=2, stages=2, precision="ieee", itemsize=4
+    2, rows=16, warps=4, slices=4, stages=2, staged=4096, held=0, precision="ieee", itemsize=4
 )
 
 
@@ -61,8 +61,13 @@ def test_a_group_that_shares_the_columns(name, use):
     check_backend(gpu, GRAPHS[name], [1, 0, 3], directions=1)
 
 
+def test_a_group_that_holds_its_weights_and_takes_several_chunks(use):
+    use(replace(COOPERATIVE, staged=0, held=100_000))
+    check_backend(gpu, find("gru").trace(3, 20), [2, 1], directions=1)
+
+
 def test_more_groups_than_fit_at_once_run_in_several_launches(use):
-    use(replace(COOPERATIVE, slices=1, depth=8, rows=2))
+    use(replace(COOPERATIVE, slices=1, rows=2))
     check_backend(gpu, GRAPHS["elman"], [1, 3, 2])
 
 
@@ -92,6 +97,18 @@ def test_matrices_without_a_gradient_beside_one_that_has_one():
 )
 def test_every_arrangement_of_rows(batch):
     compare(Call(Layout.of(GRAPHS["elman"]), 2, batch))
+
+
+@pytest.mark.parametrize("used", range(3))
+def test_results_that_the_loss_leaves_out(used):
+    call = Call(Layout.of(GRAPHS["lstm"]), 1, batches.end_to_end(2, None))
+    operands = random_operands(call)
+    expected, actual = (
+        results_and_gradients(lambda *given, b=b: b.run(*given)[used : used + 1], call, operands, d)
+        for b, d in ((eager, torch.float64), (gpu, torch.float32))
+    )
+    for ours, truth in zip(actual, expected, strict=True):
+        assert_close(ours, truth, floor=0.1)
 
 
 def test_a_batch_without_tokens_keeps_its_states():
@@ -129,6 +146,6 @@ def test_no_name_from_a_cell_becomes_code(chosen):
     key = Layout.of(find("peephole").trace(3, 4)).key
     renamed = key.replace("peep", "secret").replace('"c"', '"secret"').replace('"x"', '"secret_x"')
     assert renamed != key
-    kernels = for_training(renamed, chosen, True)
-    for code in (kernels.packing, kernels.forward.code, kernels.backward.code):
-        assert "secret" not in code.text()
+    for host in for_call(renamed, Setting(chosen, 2, 4, mixed=False), True, True).code:
+        for code in (host, *(launcher.code for launcher in host.launchers.values())):
+            assert "secret" not in code.text()

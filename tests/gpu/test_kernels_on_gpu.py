@@ -36,6 +36,9 @@ def test_every_cell(name, hidden):
         ("mlstm", 512, 20, 2),
         ("peephole", 512, 300, 1),
         ("gru", 650, 70, 2),
+        ("gru", 128, 5, 1),
+        ("gru-original", 300, 17, 1),
+        ("mlstm", 512, 600, 1),
         ("lstm", 2200, 3, 2),
     ],
 )

@@ -42,7 +42,8 @@ def main(capability, *cases):
     for case in cases:
         name, hidden, size, dtype = case.split(":")
         graph = cells.graphs(8, int(hidden))[name]
-        call = Call(Layout.of(graph), 1, batches.padded(1, int(size), None, batch_first=False))
+        batch = batches.padded(1, int(size), None, batch_first=False)
+        call = Call(Layout.of(graph), 1, batch, dtype=dtype)
         shapes = Operands(
             [(int(size), width) for _, width in graph.inputs],
             *([(1, int(size), width) for _, width in each] for each in (graph.states, graph.masks)),

@@ -15,6 +15,7 @@ from recurra.cells import pytorch
 from recurra.errors import ShapeError
 from recurra.graph.stacks import bare
 from recurra.nn.backends import cudnn, eager
+from recurra.nn.backends.base import Arrangement, is_tracing
 from recurra.nn.recurrent import Route, Stack
 
 
@@ -40,19 +41,29 @@ class DropIn(Stack, nn.RNNBase):
         if results := self._run_prepared(input, hx):
             return results
         data = input.data if isinstance(input, PackedSequence) else input
-        if data.is_cuda and torch.backends.cudnn.enabled:
+        has_cudnn = data.is_cuda and torch.backends.cudnn.enabled
+        if not has_cudnn or self._beats_cudnn(input, data):
+            states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
+            route = self._route([data, *states])
+            if route[0] is not eager:
+                # PyTorch reports the mistakes too, so that programs see the errors they know.
+                with suppress(ShapeError):
+                    if isinstance(input, PackedSequence) or input.dim() != 2:
+                        return self._run_batch(input, hx, None, route)
+                    return self._run_unbatched(input, states, route)
+                self.last_path = "pytorch: the shapes do not fit the layer"
+        if has_cudnn:
             self._note_path(cudnn.NAME)
-            return self._run_stock(input, hx)
-        states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
-        route = self._route([data, *states])
-        if route[0] is not eager:
-            # PyTorch reports the mistakes too, so that programs see the errors they know.
-            with suppress(ShapeError):
-                if isinstance(input, PackedSequence) or input.dim() != 2:
-                    return self._run_batch(input, hx, None, route)
-                return self._run_unbatched(input, states, route)
-            self.last_path = "pytorch: the shapes do not fit the layer"
         return self._run_stock(input, hx)
+
+    def _beats_cudnn(self, input: Tensor | PackedSequence, data: Tensor) -> bool:
+        # Under autocast, `torch.nn` gives its results a dtype that the kernels would not.
+        is_recorded = torch.compiler.is_compiling() or is_tracing()
+        if is_recorded or torch.is_autocast_enabled("cuda"):
+            return False
+        is_batch = data is not input or data.dim() == 3
+        arrangement = self._arrangement(input) if is_batch else Arrangement("ragged", 1, len(data))
+        return cudnn.is_slower(self.layouts[-1], arrangement, data.dtype)
 
     def _run_stock(self, input: Any, hx: Any) -> tuple[Any, Any]:
         results: tuple[Any, Any] = self.stock.forward(self, input, hx)

@@ -16,7 +16,15 @@ from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn.backends import cpu, dispatch, eager
-from recurra.nn.backends.base import Arrangement, Backend, Call, Operands, Request
+from recurra.nn.backends.base import (
+    Arrangement,
+    Backend,
+    Call,
+    Operands,
+    Request,
+    is_exporting,
+    is_tracing,
+)
 
 # The back end that takes a call, and each layer's parameters.
 Route = tuple[Backend, list[list[Tensor]]]
@@ -73,8 +81,11 @@ class Stack(nn.Module):
         return [{name: torch.from_numpy(values) for name, values in f.items()} for f in found]
 
     def _layer_parameters(self, number: int) -> list[Tensor]:
-        # By attribute, which is where pruning, weight norm and `functional_call` put theirs.
-        return [getattr(self, name) for name in _names(self.layouts, self._directions, number)]
+        find = _names if torch.compiler.is_compiling() else _remembered_names
+        names = find(self.layouts, self._directions, number)
+        # Pruning and weight norm put theirs in plain attributes, which take longer to find.
+        own: dict[str, Any] = self._parameters
+        return [own[name] if name in own else getattr(self, name) for name in names]
 
     def _run_prepared(self, x: Any, state: Any) -> tuple[Tensor, Any] | None:
         """The results for a full batch, if it can take the short way to the CPU kernels."""
@@ -97,10 +108,11 @@ class Stack(nn.Module):
             self.last_path = cpu.NAME
         return results[0], bare(results[1:])
 
-    def _route(self, tensors: Sequence[Tensor]) -> Route:
+    def _route(self, tensors: Sequence[Tensor], arrangement: Arrangement | None = None) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
         every = [*tensors, *(parameter for each in parameters for parameter in each)]
-        backend, path = dispatch.choose(Request(self.layouts, self._directions, every))
+        request = Request(self.layouts, self._directions, every, arrangement=arrangement)
+        backend, path = dispatch.choose(request)
         self._note_path(path)
         return backend, parameters
 
@@ -121,15 +133,18 @@ class Stack(nn.Module):
             if lengths is not None:
                 raise ShapeError("a PackedSequence has its own lengths: pass no others")
             inputs = self._inputs(x.data, ("tokens",))
-            size, rows = int(x.batch_sizes[0]), x.data.shape[0]
-            arrangement = Arrangement("packed", size, rows, x.batch_sizes, x.unsorted_indices)
-            output, state = self._run(inputs, state, arrangement, route)
+            output, state = self._run(inputs, state, self._arrangement(x), route)
             return PackedSequence(output, *x[1:]), state
         inputs = self._inputs(x, ("batch", "time") if self.batch_first else ("time", "batch"))
-        first, second = inputs[0].shape[:2]
+        return self._run(inputs, state, self._arrangement(inputs[0], lengths), route)
+
+    def _arrangement(self, x: Tensor | PackedSequence, lengths: Any = None) -> Arrangement:
+        if isinstance(x, PackedSequence):
+            size, rows = int(x.batch_sizes[0]), x.data.shape[0]
+            return Arrangement("packed", size, rows, x.batch_sizes, x.unsorted_indices)
+        first, second = x.shape[:2]
         form, size = ("batch_first", first) if self.batch_first else ("padded", second)
-        arrangement = Arrangement(form, size, first * second, _as_lengths(lengths))
-        return self._run(inputs, state, arrangement, route)
+        return Arrangement(form, size, first * second, _as_lengths(lengths))
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> Sequence[Tensor]:
         declared = self.layouts[0].graph.inputs
@@ -140,7 +155,10 @@ class Stack(nn.Module):
     def _states(self, state: Any, like: Tensor, size: int) -> Sequence[Tensor]:
         declared, count = self.layouts[0].graph.states, len(self.layouts) * self._directions
         if state is None:
-            return [like.new_zeros(count, size, width) for _, width in declared]
+            zeros = {
+                width: like.new_zeros(count, size, width) for width in {w for _, w in declared}
+            }
+            return [zeros[width] for _, width in declared]
         states = _tensors("states", state, declared)
         for (name, width), item in zip(declared, states, strict=True):
             check_shape(f"the state {name}", item.shape, (count, size, width))
@@ -155,7 +173,10 @@ class Stack(nn.Module):
     ) -> tuple[Tensor, Any]:
         depth, directions = len(self.layouts), self._directions
         states = self._states(state, inputs[0], arrangement.size)
-        backend, parameters = route or self._route([*inputs, *states])
+        backend, parameters = route or self._route([*inputs, *states], arrangement)
+        if torch.compiler.is_compiling() and not dispatch.is_compilable(backend):
+            # As a whole, because after a break within the loop Dynamo would trace each callee.
+            return dispatch.untraced(self._run)(inputs, state, arrangement, (backend, parameters))
         if backend is eager and parameters[0]:
             _check_alike(parameters[0][0], self.layouts[0].graph, [*inputs, *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()
@@ -278,6 +299,9 @@ def _names(layouts: Sequence[Layout], directions: int, number: int) -> list[str]
     return [name + side for side in suffixes(number, directions) for name in layouts[number].shapes]
 
 
+_remembered_names = lru_cache(maxsize=256)(_names)
+
+
 @lru_cache(maxsize=64)
 def _all_names(layouts: tuple[Layout, ...], directions: int) -> list[str]:
     return [name for number in range(len(layouts)) for name in _names(layouts, directions, number)]
@@ -318,8 +342,8 @@ def initialise(layer: nn.Module, starts: Mapping[str, float | None], hidden_size
 
 def _check_recording(x: Any, lengths: Any) -> None:
     """Refuse a recording that would unroll the loop, and then be wrong for other lengths."""
-    tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    if tracing or torch.compiler.is_exporting():
+    tracing = is_tracing()
+    if tracing or is_exporting():
         first = x if isinstance(x, Tensor) else x[0]
         if tracing or lengths is not None or not all(type(n) is int for n in first.shape):
             raise RecurraError(
@@ -334,9 +358,7 @@ def _as_lengths(lengths: Any) -> Tensor | None:
 
 
 def _check_alike(weight: Tensor, graph: Graph, tensors: Sequence[Tensor]) -> None:
-    mixed = torch.amp.is_autocast_available(weight.device.type) and torch.is_autocast_enabled(
-        weight.device.type
-    )
+    mixed = not weight.is_meta and torch.is_autocast_enabled(weight.device.type)
     for (name, _), tensor in zip(graph.inputs + graph.states, tensors, strict=True):
         if tensor.device != weight.device or not (mixed or tensor.dtype == weight.dtype):
             raise ValueError(

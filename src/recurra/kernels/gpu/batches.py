@@ -25,9 +25,9 @@ class DeviceBatch:
     rows: Tensor | None  # each token's row in the caller's array, unless the two are the same
 
     def gather(self, tensor: Tensor) -> Tensor:
-        """The caller's [..., width] as a contiguous [tokens, width]."""
+        """The caller's [..., width] as contiguous rows that are all tokens."""
         if self.rows is None:
-            return tensor.contiguous().view(self.tokens, -1)
+            return tensor.contiguous()
         return tensor.flatten(0, -2).index_select(0, self.rows)
 
     def empty(self, like: Tensor, width: int) -> Tensor:

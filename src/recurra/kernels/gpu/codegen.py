@@ -1,4 +1,4 @@
-"""Writing a Triton function, with a region's arithmetic in it, and loading it.
+"""Writing a Triton function, with a region's arithmetic in it, and launching it.
 
 Generated text holds only numbers and names made up here: nothing that a cell or a model file has
 named ever becomes code.
@@ -11,11 +11,14 @@ import os
 import runpy
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 from recurra.kernels.buffers import Region, View
 
@@ -27,7 +30,7 @@ from recurra.kernels.gpu.primitives import (
     add_slices, arrive, copy_matrix, copy_vector, sigmoid, softplus, store_as_held, tanh, wait
 )
 """
-
+_DTYPE = attrgetter("dtype")
 
 _OPERATIONS = {
     "neg": "-{}",
@@ -49,17 +52,17 @@ _OPERATIONS = {
 }
 
 
-class TritonCode:
-    """The text of one kernel. It takes tensors, then the integers named in `numbers`."""
+class Code:
+    """The text of one function."""
 
-    def __init__(self, name: str, *numbers: str) -> None:
-        self.name, self.numbers = name, numbers
-        self.tensors: dict[object, str] = {}  # what the caller passes, in order
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.tensors: dict[object, str] = {}
         self._lines: list[str] = []
         self._depth = 1
 
     def tensor(self, key: object) -> str:
-        """The argument that points to the tensor which the caller knows as `key`."""
+        """The variable for the tensor that is known as `key`."""
         return self.tensors.setdefault(key, f"tensor{len(self.tensors)}")
 
     def line(self, statement: str) -> None:
@@ -78,16 +81,46 @@ class TritonCode:
         yield
         self._depth -= 1
 
+    def definition(self, arguments: Iterable[str]) -> str:
+        return "\n".join([f"def {self.name}({', '.join(arguments)}):", *self._lines, ""])
+
+
+class TritonCode(Code):
+    """A kernel. It takes its tensors in the order of their first use, then the `numbers`."""
+
+    def __init__(self, name: str, *numbers: str) -> None:
+        super().__init__(name)
+        self.numbers = numbers
+
     def text(self) -> str:
         # Triton would otherwise compile again whenever a number became 1 or a multiple of 16.
         decorator = f"@triton.jit(do_not_specialize={list(self.numbers)})"
-        arguments = ", ".join([*self.tensors.values(), *self.numbers])
-        return "\n".join(
-            [_HEADER, "", decorator, f"def {self.name}({arguments}):", *self._lines, ""]
-        )
+        definition = self.definition([*self.tensors.values(), *self.numbers])
+        return "\n".join([_HEADER, "", decorator, definition])
 
-    def load(self) -> Any:
-        return _load(self.name, self.text())
+
+class Launcher:
+    """Compiles and runs a kernel on the current device and stream.
+
+    Triton works out afresh for every launch which compiled variant its arguments need, and that
+    takes longer than a small kernel runs. Here only dtypes and alignment can differ.
+    """
+
+    def __init__(self, code: TritonCode, **options: object) -> None:
+        self.code, self._function = code, _load(code.name, code.text())
+        self._options = {"enable_fp_fusion": True, **options}
+        self._compiled: dict[tuple[object, ...], Any] = {}
+
+    def __call__(self, grid: tuple[int, int, int], tensors: list[Tensor], *numbers: int) -> None:
+        addresses = [*map(Tensor.data_ptr, tensors)]
+        is_usual = math.gcd(16, *addresses) == 16 and max(numbers) < 2**31
+        variant = tensors[0].get_device(), *map(_DTYPE, tensors)
+        if is_usual and (compiled := self._compiled.get(variant)):
+            compiled[grid](*addresses, *numbers)
+            return
+        compiled = self._function[grid](*tensors, *numbers, **self._options)
+        if is_usual:
+            self._compiled[variant] = compiled  # None in Triton's interpreter
 
 
 def filled(shape: Sequence[int], number: float) -> str:

@@ -1,14 +1,13 @@
 """Where a pass's buffers and weights lie.
 
 The kernels' own buffers with a row for each token stand side by side in a few arenas, each a
-tensor [tokens, directions, width]. STEP buffers have no memory: they are registers. Weights are
+tensor [tokens, directions * width]. STEP buffers have no memory: they are registers. Weights are
 copied into the forms that the products read on every call, because nothing tells reliably whether
 a parameter has changed.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import prod
 from typing import NamedTuple
 
 from recurra.graph.layouts import Layout
@@ -126,10 +125,10 @@ class Weights:
         self.sizes[tensor] += round_up(size, _ALIGNMENT)
         return start
 
-    def packing(self) -> tuple[TritonCode, int]:
+    def packing(self, first_parameter: int) -> tuple[TritonCode, int]:
         """The kernel that fills a direction's places, and its number of programs.
 
-        It knows each parameter by its position in the layout.
+        It knows each parameter by its position in the layout, counted from `first_parameter`.
         """
         code, programs = TritonCode("pack", "direction"), 0
         code.line("tile = tl.program_id(0)")
@@ -145,19 +144,20 @@ class Weights:
                     programs + ceiling(height, _SIDE) * ceiling(width, _SIDE),
                 )
                 with code.block(f"if (tile >= {first}) & (tile < {programs})"):
-                    source = self._source(code, weight)
+                    source = self._source(code, weight, first_parameter)
                     code.line(f"copy_matrix(matrices + {start}, {source}, tile - {first}, {shape})")
                 start += height * width
         for weight, start in self._vectors.items():
             with code.block(f"if tile == {programs}"):
-                source, width = self._source(code, weight), self.shapes[weight][0]
+                source = self._source(code, weight, first_parameter)
+                width = self.shapes[weight][0]
                 code.line(f"copy_vector(vectors + {start}, {source}, {width}, {_SIDE**2})")
             programs += 1
         return code, programs
 
-    def _source(self, code: TritonCode, weight: str) -> str:
-        parameter, rows = self.layout.places[weight]
-        return f"{code.tensor(parameter)} + {rows.start * prod(self.shapes[weight][1:])}"
+    def _source(self, code: TritonCode, weight: str, first_parameter: int) -> str:
+        parameter, start = self.layout.offsets[weight]
+        return f"{code.tensor(first_parameter + parameter)} + {start}"
 
 
 def without_copies(plan: Plan) -> Plan:

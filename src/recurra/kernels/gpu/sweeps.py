@@ -1,29 +1,27 @@
 """A pass's whole loop over time as one kernel, with states and scratch values in registers.
 
 Token `t` of the sequence in `slot` is row `first + t * stride`. In a full batch `first` is
-`slot * spacing` and every length is `longest`. A ragged one has a TABLE [3, size] of each slot's
-sequence, length and first row, longest first.
+`slot * spacing` and every length is `longest`. A ragged one has no `spacing`, but a TABLE [3, size]
+of each slot's sequence, length and first row, longest first. A carried buffer whose bit in
+`given` is clear starts as zeros.
 
-Small cells get a `PerSequenceSweep`, and large ones a `CooperativeSweep`.
+Small cells get a `PerSequenceSweep`, and large ones a `cooperative.CooperativeSweep`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
 
-from recurra.kernels.buffers import Kind, Pass, Product, Reduction, Region, View, round_up
+from recurra.kernels.buffers import Kind, Pass, Product, Reduction, Region, View
 from recurra.kernels.gpu.codegen import TritonCode, emit_region, filled
-from recurra.kernels.gpu.memory import MATRICES, VECTORS, Memory, Panel, Weights, power_of_two
-from recurra.kernels.gpu.tiling import Cooperative, PerSequence
+from recurra.kernels.gpu.memory import MATRICES, VECTORS, Memory, Panel, Weights
+from recurra.kernels.gpu.tiling import PerSequence
 
 TABLE = "table"
 _NUMBERS = (
-    *("directions", "size", "longest", "ragged", "spacing", "stride"),
-    *("first_slot", "matrices_size", "vectors_size"),
+    *("directions", "size", "longest", "spacing", "stride"),
+    *("given", "first_slot", "matrices_size", "vectors_size"),
 )
-EXCHANGE = "exchange"  # int32 [groups, directions, words], zero at the launch
-_LINE = 32  # words in a cache line, so that counters do not disturb each other
-_TOGETHER = 4  # matrices multiplied in one loop, which bounds the shared memory
 
 
 def result_key(name: str) -> str:
@@ -39,13 +37,17 @@ class Sweep(ABC):
     """
 
     store = "tl.store"
+    barriers: Sequence[Product | Reduction] = ()  # the stages at which programs wait for each other
 
     def __init__(self, sweep: Pass, memory: Memory, weights: Weights, *, backward: bool) -> None:
         self.sweep, self.memory, self.weights, self.backward = sweep, memory, weights, backward
         self.code = TritonCode("backward" if backward else "forward", *_NUMBERS)
         self.products = [stage for stage in sweep.step if isinstance(stage, Product)]
         self._values: dict[View, str] = {}
-        self._unstored: list[tuple[View, str]] = []
+        self._fetched: list[View] = []  # what each step reads from its tokens
+        self._following: list[str] = []  # the same for the next step
+        self._unstored: dict[View, str] = {}
+        self._late: dict[View, str] = {}  # the previous step's results after its last barrier
 
     @abstractmethod
     def tile(self, width: int) -> list[int]:
@@ -84,48 +86,70 @@ class Sweep(ABC):
             code.line(f"{tensor} = {code.tensor(tensor)} + {size}")
         self.prepare()
         self._find_sequences()
-        fetched = self._load_invariants()
+        self._fetched = self._load_invariants()
         states = {
-            inside.whole: self._load_own(outside.whole) for outside, inside in self.sweep.carried
+            inside.whole: self._load_own(outside.whole, f"(present & ((given >> {bit} & 1) != 0))")
+            for bit, (outside, inside) in enumerate(self.sweep.carried)
         }
         # Each step fetches the next one's rows, so that it never waits for memory.
-        current = self._fetch(fetched, "0")
+        current = self._fetch("0")
+        late = {view: code.let(filled(self.tile(view.width), 0.0)) for view in self._written_late()}
 
         with code.block("for count in tl.range(0, steps, num_stages=1)"):
             self._values |= states
-            for view, name in zip(fetched, current, strict=True):
+            for view, name in zip(self._fetched, current, strict=True):
                 self._values[view] = code.let(f"{name}.to(tl.float32)")
-            following = self._fetch(fetched, "(count + 1)")
-            self._locate("count")
+            self._late = dict(late)
+            if not self.barriers:
+                self._following = self._fetch("(count + 1)")
             for stage in self.sweep.step:
                 self._run(stage)
-            self.store_tokens()
-            updated = [
-                code.let(f"tl.where(live, {self._values[v]}, {s})") for v, s in states.items()
-            ]
-            for name, new in zip([*states.values(), *current], updated + following, strict=True):
+            carried = {name: self._unstored.pop(view) for view, name in late.items()}
+            self._store(self._unstored, "count")
+            for view, state in states.items():
+                carried[state] = code.let(f"tl.where(live, {self._values[view]}, {state})")
+            for name, new in [*carried.items(), *zip(current, self._following, strict=True)]:
                 code.line(f"{name} = {new}")
 
+        self._store(late, "(steps - 1)")
         for outside, inside in self.sweep.carried:
             address = self._own_address(result_key(outside.name), outside.width)
             mask = self._mask("present", outside.width)
             code.line(f"tl.store({address}, {states[inside.whole]}, mask={mask})")
         return code
 
-    def store_tokens(self) -> None:
-        """Write out what has been computed so far. No program reads it during this pass."""
-        for view, value in self._unstored:
+    def move_tokens(self, barrier: Product | Reduction) -> None:
+        """A step's reads and writes of tokens, between its arrival at a barrier and the wait.
+
+        Anywhere else they would delay the group, because arriving waits for earlier writes.
+        """
+        self._store(self._late, "(count - 1)")
+        self._store(self._unstored, "count")
+        if barrier is self.barriers[-1]:
+            self._following = self._fetch("(count + 1)")
+
+    def _written_late(self) -> list[View]:
+        step = self.sweep.step
+        rest = step[step.index(self.barriers[-1]) :] if self.barriers else ()
+        written = (view for stage in rest for view in self._accesses(stage)[1])
+        return [view for view in written if view.buffer.kind is not Kind.STEP]
+
+    def _store(self, values: dict[View, str], count: str) -> None:
+        """Write these out, and empty `values`. No program reads them during this pass."""
+        self._locate(count)
+        for view, value in values.items():
             mask = self._mask("live", view.width)
             self.code.line(f"{self.store}({self._token_address(view)}, {value}, {mask})")
-        self._unstored.clear()
+        values.clear()
 
     def _find_sequences(self) -> None:
         code = self.code
         code.line("present = slot < size")
+        code.line("ragged = spacing == 0")
         full = {"sequence": "slot", "length": "longest", "first": "slot.to(tl.int64) * spacing"}
         for row, (name, otherwise) in enumerate(full.items()):
-            listed = f"tl.load({code.tensor(TABLE)} + {row} * size + slot, present & (ragged != 0))"
-            code.line(f"{name} = tl.where(ragged != 0, {listed}, {otherwise})")
+            listed = f"tl.load({code.tensor(TABLE)} + {row} * size + slot, present & ragged)"
+            code.line(f"{name} = tl.where(ragged, {listed}, {otherwise})")
         code.line("length = tl.where(present, length, 0).to(tl.int32)")
         code.line(f"steps = {self.count_steps()}")
         code.line("origin = first + direction * (length - 1).to(tl.int64) * stride")
@@ -173,7 +197,7 @@ class Sweep(ABC):
             total = self.row_sum(stage, self._operand(stage.operand))
             results = [(stage.target, self.code.let(f"{total} * {stage.scale!r}"))]
         self._values.update(results)
-        self._unstored += [item for item in results if item[0].buffer.kind is not Kind.STEP]
+        self._unstored |= {v: value for v, value in results if v.buffer.kind is not Kind.STEP}
 
     def _operand(self, view: View) -> str:
         """A tile that is zero past the view's last column."""
@@ -198,10 +222,10 @@ class Sweep(ABC):
         self.code.line("live = (time >= 0) & (time < length)")
         self.code.line("token = origin + time * advance")
 
-    def _fetch(self, views: Sequence[View], count: str) -> list[str]:
+    def _fetch(self, count: str) -> list[str]:
         self._locate(count)
         loads = []
-        for view in views:
+        for view in self._fetched:
             # A single column is a row's sum, which every program needs.
             mask = "live" if view.width == 1 else self._mask("live", view.width)
             address = self._token_address(view, spread=view.width == 1)
@@ -218,10 +242,10 @@ class Sweep(ABC):
         row = "(direction * size + sequence)"
         return f"{self.code.tensor(key)} + {row} * {width} + {self.columns(width)}"
 
-    def _load_own(self, view: View) -> str:
+    def _load_own(self, view: View, rows: str = "present") -> str:
         """The sequence's row of a SEQUENCE buffer."""
         address = self._own_address(view.buffer.name, view.width)
-        load = f"tl.load({address}, {self._mask('present', view.width)}, 0.0).to(tl.float32)"
+        load = f"tl.load({address}, {self._mask(rows, view.width)}, 0.0).to(tl.float32)"
         return self.code.let(load, "own")
 
     def _mask(self, rows: str, width: int) -> str:
@@ -299,142 +323,6 @@ class PerSequenceSweep(Sweep):
         address = f"matrices + {self.weights.panels(panel)} + ({offsets})"
         load = f"tl.load({address}, eviction_policy='evict_last').to(tl.float32)"
         return self.code.let(f"tl.reshape({load}, {[width // depth, height, depth]})", "weights")
-
-
-class CooperativeSweep(Sweep):
-    """A group of programs for each block of sequences, whose members share out the columns.
-
-    Before a product or a sum, every member writes its columns of the operand to the group's
-    EXCHANGE and waits at a barrier. That cannot deadlock, because a cooperative launch starts all
-    programs together or fails. Each such stage has a counter of its own, and its operand is
-    double-buffered: a member can be at most one step ahead of one that is still reading.
-    """
-
-    def __init__(
-        self, sweep: Pass, memory: Memory, weights: Weights, tiling: Cooperative, *, backward: bool
-    ) -> None:
-        super().__init__(sweep, memory, weights, backward=backward)
-        self.tiling, self.chunk = tiling, tiling.slices * tiling.depth
-        if any(isinstance(stage, Reduction) for stage in sweep.step):
-            # Triton 3.6 can fail to compile a `tl.store` of a value that a row's sum went into.
-            self.store = "store_as_held"
-        self.words = 0  # of one group's exchange
-        self._counters: dict[Product | Reduction, int] = {}
-        for stage in sweep.step:
-            if not isinstance(stage, Region):
-                self._counters[stage] = self.words
-                self.words += _LINE + round_up(2 * self._copy_bytes(stage) // 4, _LINE)
-
-    def tile(self, width: int) -> list[int]:
-        return [self.tiling.rows, self.tiling.share(width)]
-
-    def columns(self, width: int) -> str:
-        share = self.tiling.share(width)
-        return f"(member * {share} + tl.arange(0, {share}))[None, :]"
-
-    def pads(self, width: int) -> bool:
-        return self.tiling.share(width) * self.tiling.members > width
-
-    def count_steps(self) -> str:
-        return "tl.max(length)"
-
-    def prepare(self) -> None:
-        code, rows = self.code, self.tiling.rows
-        code.line("member = tl.program_id(0)")
-        code.line(f"row = tl.arange(0, {rows})[:, None]")
-        code.line(f"slot = first_slot + tl.program_id(1) * {rows} + row")
-        group = f"((first_slot // {rows} + tl.program_id(1)) * directions + direction).to(tl.int64)"
-        code.line(f"exchange = {code.tensor(EXCHANGE)} + {group} * {self.words}")
-
-    def multiply(self, product: Product, operands: Sequence[str]) -> list[str]:
-        code, tiling, chunk = self.code, self.tiling, self.chunk
-        shared = self._shared(product, "matrices.dtype.element_ty", tiling.itemsize)
-        start = 0
-        for piece, operand in zip(self.pieces(product)[0], operands, strict=True):
-            # As [chunks, rows, chunk], like the weights.
-            column = code.let(self.columns(piece.width))
-            place = f"({column} // {chunk} * {tiling.rows} + row) * {chunk} + {column} % {chunk}"
-            mask = f", {column} < {round_up(piece.width, chunk)}" if self.pads(piece.width) else ""
-            code.line(f"tl.store({shared} + {start * tiling.rows} + {place}, {operand}{mask})")
-            start += round_up(piece.width, chunk)
-        self._barrier(product)
-        targets = self._targets(product)
-        groups = [targets[first : first + _TOGETHER] for first in range(0, len(targets), _TOGETHER)]
-        return [tile for group in groups for tile in self._sum_up(shared, start // chunk, group)]
-
-    def row_sum(self, reduction: Reduction, operand: str) -> str:
-        code, members = self.code, power_of_two(self.tiling.members)
-        shared = code.let(f"{self._shared(reduction, 'tl.float32', 4)} + row * {members}")
-        code.line(f"tl.store({shared} + member, tl.sum({operand}, 1)[:, None])")
-        self._barrier(reduction)
-        parts = f"tl.load({shared} + tl.arange(0, {members})[None, :], cache_modifier='.cg')"
-        return code.let(f"tl.sum({parts}, 1)[:, None]")
-
-    def _sum_up(self, shared: str, chunks: int, targets: Sequence[tuple[int, int]]) -> list[str]:
-        code, tiling = self.code, self.tiling
-        slices = [tiling.slices] if tiling.slices > 1 else []
-        sums = [code.let(filled([*slices, *self.tile(width)], 0.0), "sum") for _, width in targets]
-
-        with code.block(f"for chunk in tl.range(0, {chunks}, num_stages={tiling.stages})"):
-            matrices = [self._load_weights(start, width) for start, width in targets]
-            offsets = self._offsets(tiling.rows, transposed=False)
-            address = f"{shared} + chunk * {tiling.rows * self.chunk} + ({offsets})"
-            operand = code.let(f"tl.load({address}, cache_modifier='.cg')")
-            for total, matrix in zip(sums, matrices, strict=True):
-                precision = f"input_precision='{tiling.precision}'"
-                code.line(f"{total} = tl.dot({operand}, {matrix}, {total}, {precision})")
-        return [code.let(f"add_slices({total})") if slices else total for total in sums]
-
-    def _load_weights(self, start: int, width: int) -> str:
-        share = self.tiling.share(width)
-        corner = f"(chunk * {self.tiling.members} + member) * {share * self.chunk}"
-        offsets = self._offsets(share, transposed=True)
-        return self.code.let(f"tl.load(matrices + {start} + {corner} + ({offsets}))", "weights")
-
-    def _offsets(self, rows: int, *, transposed: bool) -> str:
-        """Of a [rows, chunk] block, as [slices, rows, depth] or [slices, depth, rows]."""
-        slices, depth = self.tiling.slices, self.tiling.depth
-        row, term = f"tl.arange(0, {rows}) * {self.chunk}", f"tl.arange(0, {depth})"
-        first, second = (term, row) if transposed else (row, term)
-        offsets = f"({first})[:, None] + ({second})[None, :]"
-        if slices == 1:
-            return offsets
-        return f"tl.arange(0, {slices})[:, None, None] * {depth} + ({offsets})[None, :, :]"
-
-    def _targets(self, product: Product) -> list[tuple[int, int]]:
-        """For each piece of the target, where its weights start, and its width."""
-        operands, targets = self.pieces(product)
-        runs = [product.weights] if product.transposed else [(name,) for name in product.weights]
-        found = []
-        for names, target in zip(runs, targets, strict=True):
-            height = self.tiling.share(target.width) * self.tiling.members
-            panels = (
-                Panel(name, product.transposed, height, round_up(o.width, self.chunk), self.chunk)
-                for name, o in zip(names, operands, strict=True)
-            )
-            found.append((self.weights.panels(*panels), target.width))
-        return found
-
-    def _terms(self, product: Product) -> int:
-        return sum(round_up(piece.width, self.chunk) for piece in self.pieces(product)[0])
-
-    def _copy_bytes(self, stage: Product | Reduction) -> int:
-        if isinstance(stage, Product):
-            return self.tiling.rows * self._terms(stage) * self.tiling.itemsize
-        return self.tiling.rows * power_of_two(self.tiling.members) * 4
-
-    def _shared(self, stage: Product | Reduction, dtype: str, itemsize: int) -> str:
-        """A pointer to this step's copy of the stage's operand."""
-        copies = f"(exchange + {self._counters[stage] + _LINE}).to(tl.pointer_type({dtype}))"
-        return self.code.let(
-            f"{copies} + count % 2 * {self._copy_bytes(stage) // itemsize}", "shared"
-        )
-
-    def _barrier(self, stage: Product | Reduction) -> None:
-        counter = f"exchange + {self._counters[stage]}"
-        self.code.line(f"arrive({counter})")
-        self.store_tokens()  # while the others are on their way
-        self.code.line(f"wait({counter}, (count + 1) * {self.tiling.members})")
 
 
 def _covers(whole: View, part: View) -> bool:

@@ -12,10 +12,30 @@ from recurra.kernels.gpu.memory import power_of_two
 from recurra.kernels.plan import plan_inference
 
 # What a multiprocessor's registers and L1 cache hold between them, beside a step's own values.
-_SMALL_WEIGHTS, _WEIGHTS_IN_REGISTERS = 5 * 128 * 128, 40 * 1024
+_SMALL_WEIGHTS, _HELD_BY_A_THREAD = 5 * 128 * 128, 160
 _SMALL_WIDTH = 256
-# A member's columns and rows. Small tiles make short steps, as long as all fit on the GPU at once.
-_TILES = ((16, 16), (32, 16), (32, 32), (64, 32))
+
+
+class _Tile(NamedTuple):
+    """A member's part of a value. The other fields are those of `Cooperative`."""
+
+    columns: int
+    rows: int
+    warps: int
+    slices: int
+    stages: int
+
+
+# Small tiles make short steps, as long as all fit on the GPU at once. Measured on an H100, whose
+# fastest matrix instructions take 64 rows.
+_TILES = (
+    _Tile(8, 16, warps=4, slices=4, stages=4),
+    _Tile(16, 16, warps=4, slices=4, stages=4),
+    _Tile(32, 16, warps=8, slices=8, stages=4),
+    _Tile(16, 64, warps=4, slices=1, stages=7),
+    _Tile(32, 64, warps=8, slices=1, stages=4),
+    _Tile(64, 16, warps=8, slices=8, stages=4),
+)
 
 
 class Gpu(NamedTuple):
@@ -42,14 +62,20 @@ class Cooperative:
     members: int
     rows: int
     warps: int
-    slices: int  # parts of a sum that different warps take at once; 1, or as many as `warps`
-    depth: int  # terms of a sum in one slice
-    stages: int
+    slices: int  # parts of a narrow product's sum that warps take at once; 1, or as many as `warps`
+    stages: int  # chunks that are on their way to shared memory at once
+    staged: int  # the most numbers in one chunk of both factors
+    held: int  # the most numbers in shared memory, if the weights stay there for all steps
     precision: str  # of float32 products, as `tl.dot` names it
     itemsize: int
 
     def share(self, width: int) -> int:
         return max(power_of_two(ceiling(width, self.members)), 8)
+
+    def chunk(self, columns: int, terms: int) -> int:
+        """How many of a product's terms are loaded at once."""
+        fitting = power_of_two(self.staged // (self.rows + columns) + 1) // 2
+        return max(min(fitting, power_of_two(terms), 256), 16)
 
 
 Tiling = PerSequence | Cooperative
@@ -63,9 +89,15 @@ def widest(graph: Graph) -> int:
     return max(widths + [rows for rows, _ in _step_matrices(graph)])
 
 
+@lru_cache(maxsize=256)
+def step_weights(key: str) -> int:
+    """How many weights a step multiplies by, in the layout that has this key."""
+    return sum(map(prod, _step_matrices(from_key(key).graph)))
+
+
 def widest_possible(gpu: Gpu, directions: int) -> int:
     """A group for each direction must fit on the GPU at once."""
-    return gpu.processors // directions * _TILES[-1][0]
+    return gpu.processors // directions * _TILES[-1].columns
 
 
 @lru_cache(maxsize=1024)
@@ -85,22 +117,32 @@ def _step_matrices(graph: Graph) -> list[tuple[int, ...]]:
 
 
 def _per_sequence(width: int, itemsize: int) -> PerSequence:
-    warps = min(max(width // 8, 1), 8)
+    warps = min(max(width // 16, 1), 8)
     # A thread loads 16 bytes at once, and the threads that share a column must share a warp.
     threads_a_column = min(32 * warps // width, 4)
-    return PerSequence(warps, threads_a_column * 16 // itemsize, _WEIGHTS_IN_REGISTERS)
+    return PerSequence(warps, threads_a_column * 16 // itemsize, 32 * warps * _HELD_BY_A_THREAD)
 
 
 def _cooperative(
     width: int, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: bool
 ) -> Cooperative:
     room = gpu.processors // directions
-    possible = [tile for tile in _TILES if ceiling(width, tile[0]) <= room]
-    at_once = (t for t in possible if ceiling(width, t[0]) * ceiling(size, t[1]) <= room)
-    columns, rows = next(at_once, _TILES[-2] if _TILES[-2] in possible else _TILES[-1])
-    # Warps share out a small tile's sum, and a large tile's columns and rows.
-    warps, slices, depth = {256: (8, 8, 64), 512: (4, 4, 64)}.get(columns * rows, (4, 1, 128))
-    precision = "tf32" if tf32 else "tf32x3"
+    possible = [tile for tile in _TILES if ceiling(width, tile.columns) <= room]
+
+    def launches(tile: _Tile) -> int:
+        return ceiling(ceiling(size, tile.rows), room // ceiling(width, tile.columns))
+
+    tile = min(possible, key=launches)
+    split = itemsize == 4 and not tf32  # each factor into two TF32 numbers
+    numbers = gpu.shared_bytes * 5 // 6 // itemsize
     return Cooperative(
-        ceiling(width, columns), rows, warps, slices, depth // itemsize, 3, precision, itemsize
+        ceiling(width, tile.columns),
+        tile.rows,
+        tile.warps,
+        tile.slices,
+        tile.stages,
+        staged=numbers // tile.stages,
+        held=numbers // 2 if split else numbers,
+        precision="tf32x3" if split else "tf32",
+        itemsize=itemsize,
     )

@@ -23,12 +23,13 @@ class Passes(NamedTuple):
     infer: Callable[[Call, Operands], list[Tensor]]
     forward: Callable[[Call, Operands, bool], tuple[list[Tensor], list[Tensor]]]
     backward: Callable[[Call, Operands, bool, Sequence[Tensor], Sequence[Tensor]], Operands]
+    takes_none: bool = False  # in `d_results`, for zeros
 
 
 def run(passes: Passes, call: Call, operands: Operands) -> Sequence[Tensor]:
     tensors = operands.flat()
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        results: Sequence[Tensor] = _Recurrence.apply(passes, call, *tensors)  # type: ignore[no-untyped-call]
+    if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
+        results: Sequence[Tensor] = _apply(passes, call, *tensors)
         return results
     return passes.infer(call, operands)
 
@@ -38,9 +39,10 @@ class _Recurrence(torch.autograd.Function):
     def forward(ctx: Any, passes: Passes, call: Call, *tensors: Tensor) -> tuple[Tensor, ...]:
         operands = Operands.from_flat(call.layout, call.directions, tensors)
         ctx.passes, ctx.call, ctx.count = passes, call, len(tensors)
-        ctx.input_gradients = any(x.requires_grad for x in operands.inputs)
+        ctx.input_gradients = torch._C._any_requires_grad(*operands.inputs)
         results, saved = passes.forward(call, operands, ctx.input_gradients)
         ctx.save_for_backward(*tensors, *saved)
+        ctx.set_materialize_grads(not passes.takes_none)
         return tuple(results)
 
     @staticmethod
@@ -55,11 +57,19 @@ class _Recurrence(torch.autograd.Function):
         return None, None, *_in_operand_order(operands, gradients)
 
 
+def bare_apply(function: type[torch.autograd.Function]) -> Any:
+    """`function.apply` without its work for `torch.func`'s transforms, which no kernel meets."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+_apply = bare_apply(_Recurrence)
+
+
 def _in_operand_order(operands: Operands, gradients: Operands) -> list[Tensor | None]:
     """A back end's gradients, with None for the operands that have none."""
     ordered: list[Tensor | None] = []
     for tensors, found in zip(operands, gradients, strict=True):
-        ordered.extend(found if found else [None for _ in tensors])
+        ordered += found or [None] * len(tensors)
     return ordered
 
 

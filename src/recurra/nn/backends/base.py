@@ -42,6 +42,7 @@ class Request(NamedTuple):
     directions: int
     tensors: Sequence[Tensor]  # the inputs, the states and, last, the parameters
     trees: bool = False
+    arrangement: Arrangement | None = None  # of a `Recurrent`'s sequences
 
 
 class Call(NamedTuple):
@@ -56,7 +57,7 @@ class Call(NamedTuple):
     directions: int
     batch: Batch
     levels: Levels | None = None
-    dtype: str = "float32"  # to which the CPU kernels round the factors of products
+    dtype: str = "float32"  # to which the kernels round the factors of products
 
     @property
     def inputs(self) -> Sequence[tuple[str, int]]:
@@ -107,11 +108,13 @@ class Backend(Protocol):
         """
 
 
-def named(
-    prefix: str, declared: Sequence[tuple[str, int]], tensors: Sequence[Tensor]
-) -> dict[str, Tensor]:
-    """The tensors as buffers of a plan, under the names that `recurra.kernels.plan` gives them."""
-    return {prefix + name: plain(t) for (name, _), t in zip(declared, tensors, strict=True)}
+def is_tracing() -> bool:
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
+def is_exporting() -> bool:
+    # Under `torch.compile`, PyTorch 2.11's `torch.compiler.is_exporting()` is always true.
+    return torch.compiler._is_exporting_flag
 
 
 def plain(tensor: Tensor) -> Tensor:

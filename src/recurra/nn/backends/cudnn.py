@@ -12,8 +12,9 @@ from recurra.cells import builtin, pytorch
 from recurra.graph.layouts import Layout, from_key
 from recurra.graph.rewrites import with_recurrent_dropout
 from recurra.kernels.batches import Batch, pack
-from recurra.nn.backends import eager
-from recurra.nn.backends.base import Call, Operands, Request
+from recurra.kernels.gpu.tiling import step_weights
+from recurra.nn.backends import eager, gpu
+from recurra.nn.backends.base import Arrangement, Call, Operands, Request
 
 NAME = "cudnn"
 
@@ -23,6 +24,9 @@ _CELLS = {
     "RNN_TANH": builtin.elman,
     "RNN_RELU": builtin.elman_relu,
 }
+_FEWEST_STEPS = 16
+_MOST_WORK = 2**30  # multiplications of a step, times the square of the factors' bytes
+_PERSISTENT_WEIGHTS = 4 * 128 * 128
 # PyTorch's operator with its weights, from the input and the states to the output and the states.
 _Fused = Callable[..., list[Tensor]]
 
@@ -60,7 +64,8 @@ def recognise(key: str) -> Stock | None:
 def obstacle(request: Request) -> str | None:
     if not torch.backends.cudnn.enabled:
         return "cuDNN is off"
-    if request.trees or not all(recognise(layout.key) for layout in request.layouts):
+    layouts, arrangement = request.layouts, request.arrangement
+    if arrangement is None or not all(recognise(layout.key) for layout in layouts):
         return "cuDNN has no such cell"
     weight = request.tensors[-1]
     mixed = torch.is_autocast_enabled(weight.device.type)
@@ -69,7 +74,23 @@ def obstacle(request: Request) -> str | None:
     )
     if not alike or weight.dtype not in (torch.float32, torch.float16):
         return "cuDNN takes only float32 or float16, on one device"
+    dtype = gpu.product_dtype(weight)
+    if is_slower(layouts[-1], arrangement, dtype) and not gpu.obstacle(request):
+        return "the GPU kernels are faster"
     return None
+
+
+def is_slower(layout: Layout, arrangement: Arrangement, dtype: torch.dtype) -> bool:
+    """Whether the GPU kernels beat cuDNN, as they did on an H100.
+
+    cuDNN costs less a call and has the better large products, but launches kernels at every step.
+    Its persistent kernels, which do not, take only full batches, in float16 or of small cells.
+    """
+    size, weights = arrangement.size, step_weights(layout.key)
+    if arrangement.rows < _FEWEST_STEPS * size or size * weights > _MOST_WORK // dtype.itemsize**2:
+        return False
+    is_small = dtype is torch.float32 and weights <= _PERSISTENT_WEIGHTS
+    return arrangement.lengths is not None or not (is_small or dtype is torch.float16)
 
 
 def run(call: Call, operands: Operands) -> Sequence[Tensor]:

@@ -9,7 +9,16 @@ from torch.autograd import forward_ad
 
 from recurra.graph.layouts import Layout
 from recurra.nn.backends import cpu, cudnn, custom_ops, eager, gpu, prepared
-from recurra.nn.backends.base import PLAIN_TYPES, Arrangement, Backend, Call, Operands, Request
+from recurra.nn.backends.base import (
+    PLAIN_TYPES,
+    Arrangement,
+    Backend,
+    Call,
+    Operands,
+    Request,
+    is_exporting,
+    is_tracing,
+)
 
 BACKENDS: dict[str, Sequence[Backend]] = {
     "cpu": [cpu],
@@ -31,7 +40,8 @@ def choose(request: Request) -> tuple[Backend, str]:
         device = _device_type(request.tensors)
         reason = f"no kernels for the device {device}"
         for backend in BACKENDS.get(device, ()):
-            reason = _for_compiler(backend, backend.obstacle)(request)
+            obstacle = backend.obstacle if is_compilable(backend) else untraced(backend.obstacle)
+            reason = obstacle(request)
             if reason is None:
                 return backend, backend.NAME
     return eager, f"{eager.NAME}: {reason}"
@@ -48,15 +58,12 @@ def shortcut(
 
 
 def notices(network: nn.Module) -> set[str]:
-    """What ran the layers' latest calls, where that was neither the CPU kernels nor cuDNN."""
-    paths = {getattr(module, "last_path", None) for module in network.modules()}
+    """Why the layers' latest calls ran on neither kernels nor cuDNN, where they did not."""
+    paths = {getattr(module, "last_path", None) or "" for module in network.modules()}
     return {
-        "The recurrent layers run on the generated GPU kernels."
-        if path == gpu.NAME
-        else "The recurrent layers run step by step in PyTorch, which is slow: "
-        f"{path.removeprefix(f'{eager.NAME}: ')}."
-        for path in paths
-        if path and path not in (cpu.NAME, cudnn.NAME)
+        f"The recurrent layers run step by step in PyTorch, which is slow: {reason}."
+        for name, _, reason in (path.partition(": ") for path in paths)
+        if name == eager.NAME
     }
 
 
@@ -66,7 +73,7 @@ def run_compiling(
     """`backend.run` under `torch.compile`, where the lengths are not known yet."""
     if backend is cpu:
         return custom_ops.run(layout.key, directions, arrangement, operands)
-    return _for_compiler(backend, _run)(backend, layout, directions, arrangement, operands)
+    return backend.run(Call(layout, directions, arrangement.batch()), operands)
 
 
 def untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -74,20 +81,14 @@ def untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
 
-def _for_compiler(backend: Backend, function: Callable[_P, _R]) -> Callable[_P, _R]:
+def is_compilable(backend: Backend) -> bool:
     """Only plain PyTorch and the CPU's custom operators can be part of a compiled graph."""
-    return function if backend is cpu or backend is eager else untraced(function)
-
-
-def _run(
-    backend: Backend, layout: Layout, directions: int, arrangement: Arrangement, operands: Operands
-) -> Sequence[Tensor]:
-    return backend.run(Call(layout, directions, arrangement.batch()), operands)
+    return backend is cpu or backend is eager
 
 
 def _needs_pytorch(tensors: Sequence[Tensor]) -> str | None:
     """Why no kernels may run just now, on any device."""
-    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
+    if is_tracing() or is_exporting():
         return "the model is being exported"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "a torch.func transform or forward-mode differentiation is active"

@@ -5,49 +5,52 @@ autocast's dtype where that is on, and everything else is computed in float32.
 """
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from math import prod
+from operator import attrgetter
 from subprocess import CalledProcessError
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
-from recurra.graph.layouts import from_key
+from recurra.graph.layouts import Layout, from_key
 from recurra.kernels.gpu import tiling
 from recurra.kernels.gpu.batches import DeviceBatch, on_device
-from recurra.kernels.gpu.kernel import Kernels, for_inference, for_training
-from recurra.kernels.gpu.memory import MATRICES, VECTORS, power_of_two
-from recurra.kernels.gpu.sweeps import result_key
+from recurra.kernels.gpu.kernel import Kernels, Setting, for_call
+from recurra.kernels.gpu.memory import power_of_two
 from recurra.nn.backends import autograd
-from recurra.nn.backends.base import Call, Operands, Request, named
+from recurra.nn.backends.base import Call, Operands, Request, plain
 
 NAME = "gpu kernels"
 
 # The kernels count the weights' padded copies in 32 bits.
 _MOST_WEIGHTS = 2**28
-_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+_NAMES = {torch.float32: "float32", torch.bfloat16: "bfloat16", torch.float16: "float16"}
+_FACTORS = {"tf32": torch.float32} | {name: dtype for dtype, name in _NAMES.items()}
+_PLACEMENT = attrgetter("device", "dtype")
 # Importing Triton takes a second, so that waits for the first CUDA tensor.
 _HAS_TRITON = find_spec("triton") is not None
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def obstacle(request: Request) -> str | None:
     if request.trees:
         return "trees have no GPU kernels"
     device, dtype = request.tensors[-1].device, request.tensors[-1].dtype
-    mixed = torch.is_autocast_enabled("cuda")
-    for tensor in request.tensors:
-        if tensor.device != device:
-            return f"the tensors are on both {tensor.device} and {device}"
-        if tensor.dtype not in _DTYPES:
-            return f"no kernels for {tensor.dtype}"
-        if tensor.dtype != dtype and not mixed:
-            return f"the tensors are both {tensor.dtype} and {dtype}"
-    if os.environ.get("RECURRA_GPU_KERNELS") != "1":
-        return "the GPU kernels are opt-in; set RECURRA_GPU_KERNELS=1"
+    for other_device, other_dtype in dict.fromkeys(map(_PLACEMENT, request.tensors)):
+        if other_device != device:
+            return f"the tensors are on both {other_device} and {device}"
+        if other_dtype not in _NAMES:
+            return f"no kernels for {other_dtype}"
+        if other_dtype != dtype and not torch.is_autocast_enabled("cuda"):
+            return f"the tensors are both {other_dtype} and {dtype}"
+    if os.environ.get("RECURRA_GPU_KERNELS") == "0":
+        return "RECURRA_GPU_KERNELS=0 turns the GPU kernels off"
     if not _HAS_TRITON:
         return 'Triton is missing; in a checkout, run: pip install ".[gpu]"'
     reasons = (_layout_obstacle(each.key, request.directions, device) for each in request.layouts)
@@ -57,28 +60,32 @@ def obstacle(request: Request) -> str | None:
 def run(call: Call, operands: Operands) -> Sequence[Tensor]:
     if torch.is_autocast_enabled("cuda"):
         operands = operands.to(operands.flat()[-1].dtype)
+    # Noted in the call, because the backward pass must do the same whatever the flags say by then.
+    dtype = product_dtype(operands.inputs[0])
+    is_tf32 = dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    call = Call(
+        call.layout, call.directions, call.batch, None, "tf32" if is_tf32 else _NAMES[dtype]
+    )
     return autograd.run(_PASSES, call, operands)
 
 
 def infer(call: Call, operands: Operands) -> list[Tensor]:
-    if not call.batch.tokens:
-        return _unchanged(call, operands)
-    dtype = _product_dtype(operands)
-    kernels = for_inference(call.layout.key, _tiling(call, operands, dtype, _allows_tf32()))
-    return _run_forward(kernels, call, operands, dtype)[0]
+    return forward(call, operands, input_gradients=False, training=False)[0]
 
 
 def forward(
-    call: Call, operands: Operands, input_gradients: bool
+    call: Call, operands: Operands, input_gradients: bool, training: bool = True
 ) -> tuple[list[Tensor], list[Tensor]]:
+    like, dtype = operands.inputs[0], _FACTORS[call.dtype]
     if not call.batch.tokens:
-        return _unchanged(call, operands), []
-    dtype, tf32 = _product_dtype(operands), _allows_tf32()
-    kernels = for_training(call.layout.key, _tiling(call, operands, dtype, tf32), input_gradients)
-    results, tensors = _run_forward(kernels, call, operands, dtype)
-    # The backward pass must choose the same kernels, whatever the flag says by then.
-    flag = torch.empty(int(tf32), device="cpu")
-    return results, [flag, *(tensors[key] for key in _saved_keys(kernels, call))]
+        output = like.new_zeros(*like.shape[:-1], call.directions * call.layout.graph.output_width)
+        return [output, *(state.detach().clone() for state in operands.states)], []
+    kernels, batch = _prepare(call, like, training, input_gradients)
+    inputs = [batch.gather(x if x.dtype is dtype else x.to(dtype)) for x in operands.inputs]
+    given = [*map(plain, [*inputs, *operands.states, *operands.masks, *operands.parameters])]
+    results, saved = _call_on(like, kernels.forward, batch, like, given)
+    results[0] = batch.scatter(results[0], like)
+    return results, saved
 
 
 def backward(
@@ -86,37 +93,30 @@ def backward(
     operands: Operands,
     input_gradients: bool,
     saved: Sequence[Tensor],
-    d_results: Sequence[Tensor],
+    d_results: Sequence[Any],
 ) -> Operands:
-    graph, directions, like = call.layout.graph, call.directions, operands.inputs[0]
-    inputs = graph.inputs if input_gradients else ()
+    like, (d_output, *d_finals) = operands.inputs[0], d_results
     if not call.batch.tokens:
-        d_inputs = [torch.zeros_like(x) for x in operands.inputs[: len(inputs)]]
-        return Operands(
-            d_inputs, d_results[1:], (), list(map(torch.zeros_like, operands.parameters))
+        d_inputs = [*map(torch.zeros_like, operands.inputs)]
+        return Operands(d_inputs, d_finals, (), [*map(torch.zeros_like, operands.parameters)])
+    kernels, batch = _prepare(call, like, True, input_gradients)
+    if d_output is None:
+        d_output = like.new_zeros(
+            *like.shape[:-1], call.directions * call.layout.graph.output_width
         )
-    flag, *kept = saved
-    chosen = _tiling(call, operands, kept[0].dtype, bool(flag.numel()))
-    kernels = for_training(call.layout.key, chosen, input_gradients)
+    given = [None if d is None else plain(d) for d in (batch.gather(d_output), *d_finals)]
     # Offloading to the CPU and back may have changed the strides.
-    tensors = {k: t.contiguous() for k, t in zip(_saved_keys(kernels, call), kept, strict=True)}
-    with _on(like.device), _without_autocast():
-        batch = _device_batch(call, like.device)
-        tensors["d_output"] = batch.gather(d_results[0]).view(batch.tokens, directions, -1)
-        tensors |= named("mask.", graph.masks, operands.masks)
-        d_states = _carry(tensors, "d_state.", graph.states, d_results[1:])
-        d_inputs = [like.new_empty((batch.tokens, directions, width)) for _, width in inputs]
-        tensors |= named("d_input.", inputs, d_inputs)
-        kernels.backward(tensors, batch, properties(like.device).processors)
-        learning = any(parameter.requires_grad for parameter in operands.parameters)
-        sides = range(directions if learning else 0)
-        d_parameters = [d for side in sides for d in kernels.gradients(tensors, side, like)]
-        d_inputs = [d if directions == 1 else d.sum(1) for d in d_inputs]
-        d_inputs = [batch.scatter(d, like).view(*like.shape[:-1], -1) for d in d_inputs]
-    return Operands(d_inputs, d_states, (), d_parameters)
+    masks, saved = [*map(plain, operands.masks)], [*map(plain, saved)]
+    learning = torch._C._any_requires_grad(*operands.parameters)
+    d_inputs, d_states, d_parameters = _call_on(
+        like, kernels.backward, batch, like, given, masks, saved, learning
+    )
+    if call.directions == 2:
+        d_inputs = [torch.add(*both.chunk(2, dim=-1)) for both in d_inputs]
+    return Operands([batch.scatter(d, like) for d in d_inputs], d_states, (), d_parameters)
 
 
-_PASSES = autograd.Passes(infer, forward, backward)
+_PASSES = autograd.Passes(infer, forward, backward, takes_none=True)
 
 
 @cache
@@ -147,75 +147,43 @@ def _layout_obstacle(key: str, directions: int, device: torch.device) -> str | N
     return None
 
 
-def _run_forward(
-    kernels: Kernels, call: Call, operands: Operands, dtype: torch.dtype
-) -> tuple[list[Tensor], dict[Any, Tensor]]:
-    graph, directions, like = call.layout.graph, call.directions, operands.inputs[0]
-    with _on(like.device):
-        batch = _device_batch(call, like.device)
-        inputs = [batch.gather(x.detach()).to(dtype) for x in operands.inputs]
-        tensors = kernels.pack(operands.parameters, inputs[0], directions)
-        tensors |= named("input.", graph.inputs, inputs)
-        tensors |= named("mask.", graph.masks, operands.masks)
-        states = _carry(tensors, "state.", graph.states, operands.states)
-        output = batch.empty(like, directions * graph.output_width)
-        tensors["output"] = output.view(batch.tokens, directions, -1)
-        kernels.forward(tensors, batch, properties(like.device).processors)
-        return [batch.scatter(output, like), *states], tensors
+def product_dtype(operand: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else operand.dtype
 
 
-def _unchanged(call: Call, operands: Operands) -> list[Tensor]:
-    width = call.directions * call.layout.graph.output_width
-    output = operands.inputs[0].new_zeros(*operands.inputs[0].shape[:-1], width)
-    return [output, *(state.detach().clone() for state in operands.states)]
-
-
-def _product_dtype(operands: Operands) -> torch.dtype:
-    lowered = torch.is_autocast_enabled("cuda")
-    return torch.get_autocast_dtype("cuda") if lowered else operands.inputs[0].dtype
-
-
-def _allows_tf32() -> bool:
-    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
-
-
-def _tiling(call: Call, operands: Operands, dtype: torch.dtype, tf32: bool) -> tiling.Tiling:
-    gpu, size = properties(operands.inputs[0].device), power_of_two(call.batch.size)
-    return tiling.choose(call.layout.key, call.directions, size, gpu, dtype.itemsize, tf32)
-
-
-def _saved_keys(kernels: Kernels, call: Call) -> list[Any]:
-    inputs = (f"input.{name}" for name, _ in call.layout.graph.inputs)
-    return [MATRICES, VECTORS, *inputs, *kernels.tape]
-
-
-def _on(device: torch.device) -> AbstractContextManager[object]:
-    """Triton launches on the current device, wherever the tensors are."""
-    elsewhere = device.type == "cuda" and device.index != torch.cuda.current_device()
-    return torch.cuda.device(device) if elsewhere else nullcontext()
-
-
-def _without_autocast() -> AbstractContextManager[object]:
-    enabled = torch.is_autocast_enabled("cuda")
-    return torch.autocast("cuda", enabled=False) if enabled else nullcontext()
-
-
-def _device_batch(call: Call, device: torch.device) -> DeviceBatch:
+def _prepare(
+    call: Call, like: Tensor, training: bool, input_gradients: bool
+) -> tuple[Kernels, DeviceBatch]:
+    device, tables = like.device, call.batch.tables
     # Only full batches outlive a call, and they have no table that another stream could race for.
-    if device not in call.batch.tables:
-        call.batch.tables[device] = on_device(call.batch, device)
-    batch: DeviceBatch = call.batch.tables[device]
-    return batch
+    if device not in tables:
+        tables[device] = on_device(call.batch, device)
+    batch = tables[device]
+    kind = call.directions, power_of_two(batch.size), device, like.dtype, call.dtype
+    return _kernels(call.layout, *kind, training, input_gradients), batch
 
 
-def _carry(
-    tensors: dict[Any, Tensor],
-    prefix: str,
-    declared: Sequence[tuple[str, int]],
-    initial: Sequence[Tensor],
-) -> list[Tensor]:
-    """Add the values that a pass starts from, and give the tensors for those that it ends with."""
-    carried = named(prefix, declared, initial)
-    results = {result_key(name): torch.empty_like(tensor) for name, tensor in carried.items()}
-    tensors |= carried | results
-    return list(results.values())
+@lru_cache(maxsize=256)
+def _kernels(
+    layout: Layout,
+    directions: int,
+    size: int,
+    device: torch.device,
+    dtype: torch.dtype,
+    precision: str,
+    training: bool,
+    input_gradients: bool,
+) -> Kernels:
+    gpu, factors = properties(device), _FACTORS[precision]
+    chosen = tiling.choose(layout.key, directions, size, gpu, factors.itemsize, precision == "tf32")
+    setting = Setting(chosen, directions, gpu.processors, mixed=factors is not dtype)
+    return for_call(layout.key, setting, training, input_gradients)
+
+
+def _call_on(like: Tensor, function: Callable[_P, _R], *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    """Without autocast, and on the tensor's device: Triton launches on the current one."""
+    index = like.get_device()
+    if torch.is_autocast_enabled("cuda") or (index >= 0 and index != torch.cuda.current_device()):
+        with torch.cuda.device(index), torch.autocast("cuda", enabled=False):
+            return function(*args, **kwargs)
+    return function(*args, **kwargs)

@@ -208,5 +208,4 @@ class _Layers(torch.autograd.Function):
         return None, None, *ctx.call.backward(ctx.kernels, stored, d_results)
 
 
-# `Function.apply` adds only work for the transforms of `torch.func`, which never come here.
-_apply: Any = super(torch.autograd.Function, _Layers).apply
+_apply = autograd.bare_apply(_Layers)
