@@ -14,7 +14,7 @@ from support.triton_offline import GPUS
 # Between them: one program a sequence, each of a group's tiles, reductions and both precisions.
 CASES = {
     80: ["peephole:64:16:bfloat16", "mlstm:512:256:float32"],
-    86: ["lstm:4000:32:bfloat16", "lstm:256:16:float32"],
+    86: ["lstm:4000:16:bfloat16", "lstm:256:16:float32"],
     90: ["every-operation:20:4:float32", "normalised_lstm:300:16:bfloat16", "gru:256:256:float32"],
 }
 
