@@ -268,25 +268,37 @@ def test_weights_that_are_computed(change):
     assert_alike(*layers, lambda layer: everything(layer, layer(x)))
 
 
-def test_accelerate_keeps_the_parameters_and_reports():
-    class Custom(torch.nn.GRU):
-        pass
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("LSTM", {}), ("GRU", {"bias": False}), ("RNN", {}), ("RNN", {"nonlinearity": "relu"})],
+)
+def test_a_layer_from_a_cell_shares_its_weights_and_repeats_its_loop(kind, options):
+    cell, x = getattr(torch.nn, f"{kind}Cell")(3, 4, **options), torch.randn(2, 5, 3)
+    layer = recurra.nn.from_cell(cell, batch_first=True)
+    assert list(map(id, layer.parameters())) == list(map(id, cell.parameters()))
+    state, outputs = None, []
+    for row in x.unbind(1):
+        state = cell(row, state)
+        outputs.append(state[0] if kind == "LSTM" else state)
+    last = tuple(item[None] for item in state) if kind == "LSTM" else state[None]
+    expected = everything(cell, (torch.stack(outputs, 1), last))
+    for pair in zip(everything(layer, layer(x)), expected, strict=True):
+        assert_close(*pair)
+    assert layer.last_path == "cpu kernels"
+    cell.double()
+    assert_close(layer(x.double())[0], expected[0])
 
-    model = torch.nn.ModuleDict(
-        {"lstm": torch.nn.LSTM(3, 4), "own": Custom(3, 4), "cell": torch.nn.GRUCell(3, 4)}
-    )
-    untouched = copy.deepcopy(model)
-    optimisers = [torch.optim.SGD(m.parameters(), lr=0.5) for m in (model, untouched)]
-    report = recurra.nn.accelerate(model)
-    assert (report.swapped, list(report.left)) == (("lstm",), ["own", "cell"])
-    assert str(report).startswith("swapped lstm\nleft own: this Custom is customised")
-    x = torch.randn(5, 2, 3)
-    for each, optimiser in zip((model, untouched), optimisers, strict=True):
-        each["lstm"](x)[0].sum().backward()
-        optimiser.step()
-    assert_close(model["lstm"](x)[0], untouched["lstm"](x)[0])
-    assert model["lstm"].last_path == "cpu kernels"
-    assert recurra.nn.accelerate(model).swapped == ()
+
+def test_cells_that_no_layer_can_stand_for():
+    class Own(torch.nn.GRUCell):
+        def forward(self, x, h):
+            return h + super().forward(x, h)
+
+    for wrong in (Own(3, 4), torch.nn.GRU(3, 4), "gru"):
+        with pytest.raises(TypeError, match="LSTMCell, GRUCell or RNNCell with PyTorch's forward"):
+            recurra.nn.from_cell(wrong)
+    with pytest.raises(ValueError, match="computes its weight_hh at each call"):
+        recurra.nn.from_cell(parametrizations.weight_norm(torch.nn.GRUCell(3, 4), "weight_hh"))
 
 
 @pytest.mark.parametrize("shape", [(4, 3), (2, 4, 3)], ids=["unbatched", "batched"])

@@ -1,8 +1,9 @@
 """PyTorch layers over the generated kernels."""
 
+from recurra.nn.accelerate import accelerate, restore
 from recurra.nn.attention import Attentive
 from recurra.nn.crf import CRF
-from recurra.nn.dropins import GRU, LSTM, RNN, accelerate
+from recurra.nn.dropins import GRU, LSTM, RNN, from_cell
 from recurra.nn.keras import from_keras
 from recurra.nn.recurrent import Recurrent
 from recurra.nn.recursive import Recursive
@@ -16,5 +17,7 @@ __all__ = [
     "Recurrent",
     "Recursive",
     "accelerate",
+    "from_cell",
     "from_keras",
+    "restore",
 ]

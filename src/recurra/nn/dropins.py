@@ -1,10 +1,8 @@
-"""Drop-ins for `torch.nn.RNN`, `LSTM` and `GRU`, and `accelerate`, which swaps them into a model.
-
-They have the same arguments, results and `state_dict`.
-"""
+"""Drop-ins for `torch.nn.RNN`, `LSTM` and `GRU`: the same arguments, results and `state_dict`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import torch
@@ -13,10 +11,26 @@ from torch.nn.utils.rnn import PackedSequence
 
 from recurra.cells import pytorch
 from recurra.errors import ShapeError
+from recurra.graph.layouts import Layout
 from recurra.graph.stacks import bare
 from recurra.nn.backends import cudnn, eager
 from recurra.nn.backends.base import Arrangement, is_tracing
 from recurra.nn.recurrent import Route, Stack
+
+sizes_of = itemgetter(
+    "mode", "input_size", "hidden_size", "num_layers", "bias", "bidirectional", "proj_size"
+)
+
+
+@lru_cache(maxsize=256)
+def layouts_for(sizes: tuple[Any, ...]) -> tuple[Layout, ...]:
+    """The layouts of a `torch.nn` layer, from `sizes_of` its `__dict__`."""
+    mode, input_size, hidden_size, num_layers, bias, bidirectional, proj_size = sizes
+    above = (2 if bidirectional else 1) * (proj_size or hidden_size)
+    return tuple(
+        pytorch.layout(mode, size, hidden_size, bias, proj_size)
+        for size in [input_size] + [above] * (num_layers - 1)
+    )
 
 
 class DropIn(Stack, nn.RNNBase):
@@ -30,11 +44,7 @@ class DropIn(Stack, nn.RNNBase):
     def lay_out(self) -> None:
         if self.proj_size and self.mode != "LSTM":
             raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
-        above = self._directions * (self.proj_size or self.hidden_size)
-        self.layouts = tuple(
-            pytorch.layout(self.mode, size, self.hidden_size, self.bias, self.proj_size)
-            for size in [self.input_size] + [above] * (self.num_layers - 1)
-        )
+        self.layouts = layouts_for(sizes_of(vars(self)))
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """See the `torch.nn` class of the same name."""
@@ -48,9 +58,10 @@ class DropIn(Stack, nn.RNNBase):
             if route[0] is not eager:
                 # PyTorch reports the mistakes too, so that programs see the errors they know.
                 with suppress(ShapeError):
-                    if isinstance(input, PackedSequence) or input.dim() != 2:
-                        return self._run_batch(input, hx, None, route)
-                    return self._run_unbatched(input, states, route)
+                    if data is input and input.dim() == 2:
+                        return self._run_unbatched(input, states, route)
+                    output, state = self._run_batch(input, hx, None, route)
+                    return self._strided(output), state
                 self.last_path = "pytorch: the shapes do not fit the layer"
         if has_cudnn:
             self._note_path(cudnn.NAME)
@@ -65,6 +76,10 @@ class DropIn(Stack, nn.RNNBase):
         arrangement = self._arrangement(input) if is_batch else Arrangement("ragged", 1, len(data))
         return cudnn.is_slower(self.layouts[-1], arrangement, data.dtype)
 
+    def _strided(self, output: Any) -> Any:
+        # On a GPU, the strides must not depend on whether cuDNN is the faster.
+        return time_major(output) if self.batch_first and output.is_cuda else output
+
     def _run_stock(self, input: Any, hx: Any) -> tuple[Any, Any]:
         results: tuple[Any, Any] = self.stock.forward(self, input, hx)
         return results
@@ -75,6 +90,19 @@ class DropIn(Stack, nn.RNNBase):
         output, last = self._run_batch(x.unsqueeze(axis), state, None, route)
         finals = [last] if isinstance(last, Tensor) else last
         return output.squeeze(axis), bare([item.squeeze(1) for item in finals])
+
+
+def time_major(output: Any) -> Any:
+    """An output under `batch_first` with `torch.nn`'s strides, in which time is the outer axis."""
+    if isinstance(output, PackedSequence) or len(shape := output.shape) != 3:
+        return output
+    size, steps, width = shape
+    strides = width, size * width, 1
+    if output.stride() == strides:
+        return output
+    if (size == 1 or steps == 1) and not output.requires_grad:
+        return output.as_strided_(shape, strides)
+    return output.new_empty_strided(shape, strides).copy_(output)
 
 
 class RNN(DropIn):
@@ -123,39 +151,33 @@ class LSTM(DropIn):
         self.lay_out()
 
 
-_REPLACEMENTS = {layer.stock: layer for layer in (RNN, LSTM, GRU)}
+def from_cell(cell: nn.RNNCellBase, *, batch_first: bool = False) -> DropIn:
+    """A layer that runs a `torch.nn.LSTMCell`, `GRUCell` or `RNNCell` over whole sequences.
 
-
-@dataclass(frozen=True)
-class Report:
-    """What `accelerate` did, by each module's name in the model. The model itself is ""."""
-
-    swapped: tuple[str, ...]
-    left: dict[str, str]  # the recurrent modules that were not swapped, and why
-
-    def __str__(self) -> str:
-        lines = [f"swapped {name or 'the model'}" for name in self.swapped]
-        lines += [f"left {name or 'the model'}: {why}" for name, why in self.left.items()]
-        return "\n".join(lines) or "found no recurrent layers to swap"
-
-
-def accelerate(model: nn.Module) -> Report:
-    """Turn each `torch.nn.RNN`, `LSTM` and `GRU` in `model` into Recurra's, in place.
-
-    Each stays the same object with the same parameters, so optimisers, hooks and references hold.
+    The two share their parameters, so training either trains both. The layer's state is
+    [1, batch, hidden], where the cell's is [batch, hidden].
     """
-    swapped, left = [], {}
-    for name, module in model.named_modules():
-        kind = type(module)
-        if kind in _REPLACEMENTS and "forward" not in vars(module):
-            module.__class__ = _REPLACEMENTS[kind]
-            assert isinstance(module, DropIn)
-            module.lay_out()
-            swapped.append(name)
-        elif isinstance(module, nn.RNNBase) and not isinstance(module, DropIn):
-            left[name] = f"this {kind.__name__} is customised, so it may compute something else"
-        elif getattr(module, "original_name", None) in ("RNN", "LSTM", "GRU"):
-            left[name] = "it is already compiled by TorchScript"
-        elif isinstance(module, nn.RNNCellBase):
-            left[name] = f"{kind.__name__} runs one step a call; use Recurrent for the whole loop"
-    return Report(tuple(swapped), left)
+    kinds: dict[Any, type[RNN | LSTM | GRU]] = {
+        nn.LSTMCell.forward: LSTM,
+        nn.GRUCell.forward: GRU,
+        nn.RNNCell.forward: RNN,
+    }
+    name = type(cell).__name__
+    kind = kinds.get(getattr(getattr(cell, "forward", None), "__func__", None))
+    if kind is None:
+        raise TypeError(
+            f"expected a torch.nn.LSTMCell, GRUCell or RNNCell with PyTorch's forward, got a "
+            f"{name}. Write any other cell as equations, and give it to recurra.nn.Recurrent"
+        )
+    options: dict[str, Any] = {"nonlinearity": cell.nonlinearity} if kind is RNN else {}
+    options |= {"bias": bool(cell.bias), "batch_first": batch_first, "device": "meta"}
+    layer = kind(cell.input_size, cell.hidden_size, **options)
+    for weight in layer.layouts[0].shapes:
+        if weight not in cell._parameters:
+            raise ValueError(
+                f"the {name} computes its {weight} at each call, so a layer cannot share it. "
+                "Convert the plain cell, and then prune or parametrise the layer"
+            )
+        setattr(layer, f"{weight}_l0", cell._parameters[weight])
+    layer._init_flat_weights()
+    return layer.train(cell.training)

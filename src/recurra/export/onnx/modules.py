@@ -19,6 +19,7 @@ from recurra.graph.stacks import as_tuple, bare
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.memory import Floats
 from recurra.nn import CRF, Attentive, Recursive
+from recurra.nn.accelerate import engine_of
 from recurra.nn.recurrent import Stack
 
 
@@ -64,6 +65,7 @@ M = TypeVar("M", bound=torch.nn.Module)
 
 def module_job(module: object, lengths: bool, state: bool) -> Job | None:
     """None for anything that is not one of Recurra's modules."""
+    module = engine_of(module) or module
     if isinstance(module, Stack):
         return layer_job(module.numpy(), lengths, state)
     if isinstance(module, CRF):
