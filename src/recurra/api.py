@@ -5,6 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,8 @@ def train(
     """
     started = time.monotonic() if settings.get("minutes") else None
     found, notify = tasks.find(task), _leader_notifier(progress)
-    sources = [Source.of(data, encoding), *([] if valid is None else [Source.of(valid, encoding)])]
+    sources = [_source(found, data, encoding, settings)]
+    sources += [] if valid is None else [Source.of(valid, encoding)]
     if output is not None:
         output = _checked_output(output, sources)
     with needing(found.training_extra, "Training"):
@@ -132,12 +134,21 @@ def cross_validate(
         )
     found, notify = tasks.find(task), _leader_notifier(progress)
     with needing(found.training_extra, "Training"):
+        source = _source(found, data, encoding, settings)
         chosen = found.settings.of(settings)
-        examples = found.read(Source.of(data, encoding), notify)
+        examples = found.read(source, notify)
         from recurra.training import Run
 
         run = Run(device=device, precision=precision, progress=progress)
         return found.cross_validate(examples, folds, chosen, run, notify)
+
+
+def _source(task: Task[Any], data: Data, encoding: str | None, settings: dict[str, Any]) -> Source:
+    """The data to learn from, with those of `settings` that are for its reader, which it loses."""
+    source = Source.of(data, encoding)
+    own = (name for name, option in task.reading_options.items() if option.training_only)
+    given = {name: settings.pop(name) for name in own if name in settings}
+    return replace(source, options={**source.options, **given})
 
 
 def _checked_output(output: StrPath, sources: Iterable[Source]) -> Path:

@@ -15,7 +15,16 @@ _UNHANDLED = ("out_of_scope", _FALLBACK)
 _FALLBACK_CONFIDENCE = 0.3
 _RANKED = 10
 _NO_INTENT = {"name": None, "confidence": 0.0}
-_SAME_IN_RASA: Sequence[str] = ("start", "end", "value", "role", "group", "resolved", "unit")
+_SAME_IN_RASA: Sequence[str] = (
+    "start",
+    "end",
+    "value",
+    "role",
+    "group",
+    "resolved",
+    "unit",
+    "exact",
+)
 _PAYLOAD = re.compile(r"/([^{@]+)(?:@([\d.]+)\s*)?(\{.+\})?", re.ASCII | re.DOTALL)
 _PLAIN_NAME = re.compile(r"\S+")
 _MAX_PAYLOAD_VALUES = 256
@@ -36,7 +45,8 @@ class Entity(BaseModel):
     extractor: str
     role: str | None = None
     group: str | None = None
-    resolved: bool | None = Field(None, description="Only for a slot with a kind.")
+    resolved: bool | None = Field(None, description="Only with a kind or a closed list.")
+    exact: bool | None = Field(None, description="Whether the text is the closed list's entry.")
     unit: str | None = Field(None, description="The currency of money.")
 
 

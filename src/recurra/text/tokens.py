@@ -106,7 +106,7 @@ def fold(word: str) -> str:
 _fold_character = lru_cache(maxsize=8192)(fold)
 
 
-def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+def normalised(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
     """`text` in a Unicode normal form, with at most 30 combining marks in a row."""
     if len(text) > 30 and not text.isascii():
         text = _PILED_MARKS.sub(r"\1", text)

@@ -37,7 +37,7 @@ def test_lists_join_the_slots_entity(load):
     [
         ("town", "Bern", "for 'town', which no example marks.* slots: 'city'"),
         ("city", "\n", "a.txt: the lookup list is empty"),
-        ("city", "Bern\nUlm\t120000", "a.txt:2: expected one value a line"),
+        ("city", "Bern\nUlm\t1\t2", "a.txt:2: .* '2' is in a third column"),
         ("city", None, "a.txt: cannot be read"),
     ],
 )

@@ -21,11 +21,12 @@ def test_a_snips_entity_serves_each_of_its_slots(load):
     spans = (Span("from", 0, 4), Span("to", 8, 11), Span("day", 12, 17), Span("stay", 17, 19))
     assert data.examples == (Example("Oslo to NYC today1h", "Go", spans),)
     assert data.entity_of("from") == data.entity_of("to") == "city"
-    assert data.lookups == {"city": ("New York", "NYC")}
+    assert data.lookups == {"city": ("New York", "NYC", "Oslo")}  # Snips adds those in utterances.
+    assert data.closed == {"from", "to"}
     assert data.entity_synonyms == {"city": {"new york": "New York", "nyc": "New York"}}
     assert (data.synonyms, data.kinds) == ({}, {"day": "date", "stay": "duration"})
     notices = " ".join(data.notices)
-    assert all(word in notices for word in ("closed entity", "trimmed"))
+    assert "trimmed" in notices
     other = load("b.json", snips([("20C", "heat", "snips/temperature")]))
     assert (other.kinds, "'snips/temperature'" in other.notices[0]) == ({}, True)
 

@@ -18,6 +18,7 @@ from recurra.tasks.base import Model
 from recurra.tasks.batching import filled_batches
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
+from recurra.tasks.slots.lists import Lists
 from recurra.tasks.slots.negation import CUE_WORDS, Negation, blanked
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
 from recurra.tasks.slots.regexes import PatternError, Patterns
@@ -79,6 +80,7 @@ class SlotModel(Model):
         self._knows_mark = lru_cache(256)(self.vocabulary.__contains__)
         self.vectors = Vectors.restore(file)
         self._synonyms = Synonyms.restore(file, self.tokenizer)
+        self.lists = Lists.restore(file, self.tokenizer, self._synonyms)
         self._resolver = Resolver.restore(file)
         has_fallback = "fallback" in file.settings
         self.fallback = file.setting("fallback", dict[str, float]) if has_fallback else {}
@@ -213,6 +215,8 @@ class SlotModel(Model):
                 predictions[number] = self._negated(
                     self._negation, predictions[number], with_tokens
                 )
+            if self.lists.by_slot:
+                self.lists.resolve(predictions[number].slots)
             if now:
                 self._resolver.resolve(predictions[number].text, predictions[number].slots, now)
             predictions[number].text = reading.text

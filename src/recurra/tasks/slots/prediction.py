@@ -8,9 +8,11 @@ from typing import Any
 class Slot:
     """A filled slot. `text` is the sentence's `[start:end]`, counted in code points.
 
-    `value` is a date, time or amount if the slot has a kind and is `resolved`, or the canonical
-    form if the training data gave one, or else the text. `resolved` is None without a kind, and
-    `unit` is money's currency. `confidence` is the chance that this very span and label are right.
+    `value` is a date, time or amount if the slot has a kind and is `resolved`, or the id or the
+    canonical form if a list or the training data gave one, or else the text. `resolved` is None
+    without a kind or a closed list. `exact` says whether the text is a closed list's entry, or only
+    resembles it. `unit` is money's currency. `confidence` is the chance that this very span and
+    label are right.
     """
 
     slot: str
@@ -23,6 +25,7 @@ class Slot:
     group: str | None = None
     resolved: bool | None = None
     unit: str | None = None
+    exact: bool | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The fields, less those that are None."""
@@ -42,6 +45,8 @@ class Slot:
             record["resolved"] = self.resolved
         if self.unit is not None:
             record["unit"] = self.unit
+        if self.exact is not None:
+            record["exact"] = self.exact
         return record
 
 

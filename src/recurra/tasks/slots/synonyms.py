@@ -34,7 +34,8 @@ class Synonyms:
         """A slot's own synonyms come before its entity's. In a conflict the commonest wins."""
         spans = [(example.text, span) for example in data.examples for span in example.slots]
         pairs = [(text, "", value) for text, value in data.synonyms.items()]
-        for slot in sorted({span.slot for _, span in spans}):
+        slots = sorted({span.slot for _, span in spans} | data.matched.keys())
+        for slot in slots:
             own = data.entity_synonyms.get(data.entity_of(slot), {})
             pairs += [(text, f"\n{slot}", value) for text, value in own.items()]
 
@@ -50,6 +51,11 @@ class Synonyms:
         # A canonical value is its own synonym, in any case, unless it is another's.
         values = {(folded(value), slot): value for _, slot, value in pairs}
         values |= {(folded(text), slot): value for text, slot, value in pairs}
+        for slot in (slot for slot in slots if slot not in data.closed):
+            ids: dict[str, set[str]] = {}
+            for name, own_ids in data.ids.get(data.entity_of(slot), {}).items():
+                ids.setdefault(folded(name), set()).update(own_ids)
+            values |= {(name, f"\n{slot}"): min(own) for name, own in ids.items() if len(own) == 1}
         # An entry of a list is its own synonym too, but that declares no output.
         declared = {value for (text, _), value in values.items() if text != folded(value)}
         kept = {

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.tasks.base import Notify, Source, Task
 from recurra.tasks.options import LABELLED_DATA, READING, Option, OptionTable
-from recurra.tasks.slots.data.dataset import Format
+from recurra.tasks.slots.data.dataset import Format, ReadOptions
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.settings import SCOPE_THRESHOLD, Settings
 from recurra.text.terminal import plain, table
@@ -45,6 +45,10 @@ def _lookups(given: list[str]) -> dict[str, list[Path]]:
     return lookups
 
 
+def _slots_option(help: str) -> Option:
+    return Option(help, "SLOT", type=list[str], panel=READING, training_only=True)
+
+
 class SlotTask(Task["SlotModel"]):
     """An intent for each sentence, and labelled spans within it."""
 
@@ -66,7 +70,7 @@ class SlotTask(Task["SlotModel"]):
             panel=READING,
         ),
         "lookups": Option(
-            "A slot's known values, one a line. SLOT may be several, as in origin,destination.",
+            "A slot's known values, one a line, perhaps with ids. SLOT may be several, as in a,b.",
             "SLOT=FILE",
             type=list[str],
             flag="--lookup",
@@ -74,6 +78,7 @@ class SlotTask(Task["SlotModel"]):
             panel=READING,
             training_only=True,
         ),
+        "closed": _slots_option("The slot's value must be on its list."),
     }
     model_options: ClassVar[OptionTable] = {"scope_threshold": SCOPE_THRESHOLD}
     prediction_options: ClassVar[OptionTable] = {
@@ -95,14 +100,18 @@ class SlotTask(Task["SlotModel"]):
 
     def read(self, source: Source, notify: Notify) -> "Dataset":
         from recurra.tasks.slots import data
+        from recurra.tasks.slots.data.lookups import with_lookups
 
         match source.items:
             case [data.Dataset() as dataset]:
-                return dataset
+                pass
             case items if len(source.paths) == len(items):
                 return data.read(items, encoding=source.encoding, **source.options)
             case items:
-                return data.from_dicts(items)
+                dataset = data.from_dicts(items)
+        return (
+            with_lookups(dataset, cast(ReadOptions, source.options)) if source.options else dataset
+        )
 
     def train(
         self,
@@ -226,6 +235,8 @@ def _value(slot: "Slot") -> str:
     if slot.resolved is False:
         return f"{slot.text} (unresolved)"
     value = f"{slot.value} {slot.unit}" if slot.unit else slot.value
+    if slot.exact is False:
+        return f"{slot.text} = {value} (inexact)"
     return slot.text if value == slot.text else f"{slot.text} = {value}"
 
 

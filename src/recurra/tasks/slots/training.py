@@ -23,6 +23,7 @@ from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, check_lengths, digest
 from recurra.tasks.slots.data import DataError, Dataset, Example
 from recurra.tasks.slots.data.unlabelled import read_unlabelled
+from recurra.tasks.slots.lists import Lists
 from recurra.tasks.slots.metrics import Evaluation, Outcome, evaluate, outcomes, score
 from recurra.tasks.slots.model import TASK, SlotModel
 from recurra.tasks.slots.negation import Negation
@@ -240,6 +241,7 @@ class SlotObjective:
                 "A synonym is left out if it has a long number or an e-mail address that its value "
                 f"does not, since a model keeps no trace of those. This data has {count:,}."
             )
+        self._lists = Lists.of(data, corpus.tokenizer, self._synonyms)
         self._negation = Negation.learn(
             [(corpus.tokenizer.simplify(e.text), e) for e in data.examples]
         )
@@ -377,6 +379,7 @@ class SlotObjective:
             "negation": self._negation.store(b),
             "synonyms": self._synonyms.store(b),
             "kinds": dict(sorted({**self._data.kinds, **self.settings.kinds}.items())),
+            **self._lists.store(b),
         }
         if self._data.fallback:
             settings["fallback"] = dict(self._data.fallback)

@@ -17,6 +17,7 @@ from recurra.tasks.slots.data.dataset import (
     Example,
     Partition,
     ReadOptions,
+    Rule,
     Span,
 )
 from recurra.tasks.slots.regexes import PatternError, Patterns
@@ -55,12 +56,16 @@ class Collector:
         self.errors: list[str] = []
         self.items = 0  # examples, values, patterns and errors, to tell a file that gave nothing
         self.fallback: dict[str, float] = {}
+        self.closed: set[str] = set()
+        self.matched: dict[str, tuple[Rule, ...]] = {}
         self.ignores_case: Callable[[str], bool] = lambda _: False  # by a regex's name
         self._thorough = thorough
         self._visited: set[str] = set()
         self._starts = [0]  # of each file's examples
         self._synonyms: dict[str | None, dict[str, str]] = {}  # by entity; None is every slot
         self._lookups: dict[str, dict[str, str]] = {}  # entity to value to its first place
+        self._ids: dict[str, dict[str, tuple[str, ...]]] = {}
+        self._complete: set[str] = set()  # entities that are closed to all but their examples
         self._regexes: dict[str, dict[str, None]] = {}
         self._entities: dict[str, str] = {}
         self._kinds: dict[str, Kind] = {}
@@ -177,11 +182,36 @@ class Collector:
             self.note(source, "kept the first of a synonym's two meanings", detail)
 
     def add_lookup(self, entity: str, value: str, source: str) -> None:
-        _check_unicode(value, source)
-        if value := " ".join(value.split()):
-            values = self._lookups.setdefault(_required_name(entity, "lookup list", source), {})
-            values.setdefault(value, source)
+        self.add_lookups(entity, [(value, "", source)])
+
+    def add_lookups(self, entity: str, entries: Iterable[tuple[str, str, str]]) -> None:
+        """List names under an entity. Each comes with its id, which may be empty, and its place."""
+        values: dict[str, str] = {}
+        for name, own, source in entries:
+            _check_unicode(name, source)
+            if not (name := " ".join(name.split())):
+                continue
+            if not values:
+                entity = _required_name(entity, "lookup list", source)
+                values = self._lookups.setdefault(entity, values)
+            values.setdefault(name, source)
             self.items += 1
+            if checked := _name(own, "id", source):
+                ids = self._ids.setdefault(entity, {})
+                if checked not in (earlier := ids.get(name, ())):
+                    ids[name] = (*earlier, checked)
+                    if len(earlier) == 1:
+                        what = "a listed name has several ids, so it gets none of them"
+                        self.note(source, what, quote(name))
+
+    def close_entity(self, entity: str) -> None:
+        """Close every slot of an entity to all but its list and its values in the examples."""
+        self._complete.add(entity)
+
+    def match(self, slot: str, rules: Iterable[Rule], source: str) -> None:
+        """Let those of these rules that the slot has find it."""
+        slot = _required_name(slot, "slot", source)
+        self.matched[slot] = tuple(sorted({*self.matched.get(slot, ()), *rules}))
 
     def add_regex(self, name: str, pattern: str, source: str) -> None:
         _check_unicode(pattern, source)
@@ -226,7 +256,12 @@ class Collector:
                     self.note(example.source, "no intent, though other examples have one")
         else:
             self._label_negatives()
-        marked = set(map(self.entity_of, self.slot_names()))
+        for example in self.examples if self._complete else ():
+            for span in example.slots:
+                if (entity := self.entity_of(span.slot)) in self._complete:
+                    self.closed.add(span.slot)
+                    self.add_lookup(entity, example.text[span.start : span.end], example.source)
+        marked = set(map(self.entity_of, self.slot_names() | self.matched.keys()))
         for entity, values in self._lookups.items():
             if entity not in marked:
                 what = "no example marks the slot of a lookup list, so it cannot be predicted"
@@ -246,6 +281,9 @@ class Collector:
             kinds=self._kinds,
             fallback=self.fallback,
             encoding=self.options.get("encoding"),
+            ids=self._ids,
+            closed=frozenset(self.closed),
+            matched=self.matched,
         )
 
     def _patterns(self, name: str) -> tuple[str, ...]:

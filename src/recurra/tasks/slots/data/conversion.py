@@ -122,6 +122,11 @@ def _left_out(data: Dataset, back: Dataset, to: Format) -> Iterator[str]:
         yield f"The synonyms of the entities {entities} now serve every slot."
     if data.entities:
         yield f"Not written: the entities of the slots {_listed(list(data.entities))}."
+    if data.ids:
+        yield f"Not written: the ids in the lookup lists {_listed(list(data.ids))}."
+    for flag, slots in (("--closed", data.closed), ("--match", data.matched)):
+        if slots:
+            yield f"Not written: what {flag} says. Train with {flag} {','.join(sorted(slots))}."
     if data.fallback:
         yield "Not written: the thresholds of Rasa's FallbackClassifier."
     if data.kinds:

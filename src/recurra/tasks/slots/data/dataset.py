@@ -1,9 +1,9 @@
 """What every format is read into, raw text with character spans, and the options of reading."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, get_args
 
 from recurra.errors import DataError as DataError
 from recurra.values import Kind
@@ -11,6 +11,8 @@ from recurra.values import Kind
 Format = Literal["jsonl", "rasa", "conll", "csv"]
 Partition = Literal["train", "dev", "test"]
 StrPath = str | os.PathLike[str]
+Rule = Literal["regex", "list", "kind"]
+RULES: tuple[Rule, ...] = get_args(Rule)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,9 @@ class Dataset:
         entities: Slot to entity. A slot that is not here is its own entity.
         entity_synonyms: Entity to case-folded text to its canonical form.
         lookups: Entity to its known values, as typed and with their synonyms.
+        ids: Entity to those of its known values that have an id, each with all that it has.
+        closed: The slots whose values must be on their entity's list.
+        matched: Slot to what finds it with no examples, of the rules that it has.
         regexes: Name to patterns that the `regex` library compiles. The name may be an entity's,
             an intent's or neither.
         kinds: Slot to what its text should be resolved to.
@@ -78,9 +83,17 @@ class Dataset:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     fallback: Mapping[str, float] = field(default_factory=dict)
     encoding: str | None = field(default=None, compare=False)
+    ids: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    closed: frozenset[str] = frozenset()
+    matched: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
 
     def entity_of(self, slot: str) -> str:
         return self.entities.get(slot, slot)
+
+    def entries(self, entity: str) -> Iterator[tuple[str, str]]:
+        """Each listed name with each of its ids, or else with an empty one."""
+        ids = self.ids.get(entity, {})
+        return ((name, own) for name in self.lookups.get(entity, ()) for own in ids.get(name, [""]))
 
     def rows(self, partition: Partition) -> tuple[Example, ...]:
         """The labelled examples that their file puts in this partition."""
@@ -150,7 +163,9 @@ class ReadOptions(TypedDict, total=False):
         text_column: A table's column of sentences, by header or by number from 1.
         intent_column: Its column of intents.
         slot_columns: All its columns that hold one slot each; in CoNLL, the tags' column.
-        lookups: Slot to a file, or files, of its known values, one a line.
+        lookups: Slot to a file, or files, of its known values, or to `{name: id}`.
+        closed: The slots whose values must be on their lists.
+        match: The slots that their regex, list or kind finds, with no examples.
     """
 
     encoding: str | None
@@ -158,4 +173,6 @@ class ReadOptions(TypedDict, total=False):
     text_column: str | None
     intent_column: str | None
     slot_columns: Sequence[str] | None
-    lookups: Mapping[str, StrPath | Sequence[StrPath]] | None
+    lookups: Mapping[str, StrPath | Sequence[StrPath] | Mapping[str, str]] | None
+    closed: Sequence[str] | None
+    match: Sequence[str] | None

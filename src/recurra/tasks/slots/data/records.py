@@ -11,7 +11,7 @@ from typing import Any, TypeGuard, cast, get_args
 
 from recurra.tasks.slots.data import huggingface, label_studio, layouts, other_slots, token_lists
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.dataset import DataError, Dataset, Example, Span
+from recurra.tasks.slots.data.dataset import RULES, DataError, Dataset, Example, Rule, Span
 from recurra.tasks.slots.data.documents import Fields, JsonDocument, parse_json, source_of
 from recurra.tasks.slots.data.huggingface import ClassNames
 from recurra.tasks.slots.data.markup import parse_colon_markup
@@ -26,8 +26,9 @@ SHARED = "recurra"
 # What a prediction adds to these is known, and needs no notice.
 _EXAMPLE_KEYS = {"text", "intent", "slots", "source", "partition", SHARED}
 _EXAMPLE_KEYS |= {"confidence", "ranking", "in_scope", "tokens"}
-_SHARED_KEYS = {"synonyms", "lookups", "regexes", "slots", "fallback"}
+_SHARED_KEYS = {"synonyms", "lookups", "regexes", "slots", "fallback", "closed", "matched"}
 _SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
+_SLOT_KEYS |= {"resolved", "exact", "unit"}
 
 _SAMPLE = 200  # records that tell whether a key holds a slot
 _WRAPPERS = ("annotations", "data", "examples", "utterances")
@@ -262,7 +263,13 @@ def shared_record(data: Dataset) -> dict[str, object]:
             {"value": value, "texts": texts} | ({"entity": entity} if entity else {})
             for (entity, value), texts in synonyms.items()
         ],
-        "lookups": [{"entity": name, "values": values} for name, values in data.lookups.items()],
+        "lookups": [
+            {"entity": name, "values": values}
+            | ({"ids": data.ids[name]} if name in data.ids else {})
+            for name, values in data.lookups.items()
+        ],
+        "closed": sorted(data.closed),
+        "matched": [{"slot": slot, "by": rules} for slot, rules in data.matched.items()],
         "regexes": [{"name": name, "patterns": each} for name, each in data.regexes.items()],
         "slots": [
             {"slot": slot, "entity": data.entity_of(slot), "kind": data.kinds.get(slot)}
@@ -284,8 +291,15 @@ def _add_shared(shared: Fields, collector: Collector) -> None:
         for text in filter(str.strip, entry.strings("texts")):
             collector.add_synonym(text, entry.string("value"), source, entry.label("entity"))
     for entry in entries("lookups"):
-        for value in entry.strings("values"):
-            collector.add_lookup(entry.string("entity"), value, source)
+        ids = Fields(entry.mapping("ids"), '"ids"', source)
+        pairs = [(name, "") for name in entry.strings("values")]
+        pairs += [(name, own) for name in ids.keys() for own in ids.strings(name)]  # noqa: SIM118
+        collector.add_lookups(entry.string("entity"), ((*pair, source) for pair in pairs))
+    collector.closed.update(shared.strings("closed"))
+    for entry in entries("matched"):
+        if not set(rules := entry.strings("by") or RULES) <= set(RULES):
+            raise DataError(f'{source}: expected "by" to list some of {", ".join(RULES)}.')
+        collector.match(entry.string("slot"), cast(Sequence[Rule], rules), source)
     for entry in entries("regexes"):
         for pattern in filter(None, entry.strings("patterns")):
             collector.add_regex(entry.string("name"), pattern, source)

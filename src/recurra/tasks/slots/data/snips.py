@@ -34,7 +34,8 @@ def read_dataset(document: JsonDocument, collector: Collector) -> None:
     for name, value in data.mapping("entities").items():
         with collector.recovering():
             entity = fields_of(value, "an entity", data.source)
-            _note_closed(name, entity.get("automatically_extensible"), entity.source, collector)
+            if entity.get("automatically_extensible") is False:
+                collector.close_entity(name)
             for item in entity.objects("data", "an entity's value"):
                 text = (item.label("value") or item.string("value")).strip()
                 canonical = None if entity.get("use_synonyms") is False else text
@@ -73,12 +74,6 @@ def _slot(chunk: Fields, collector: Collector) -> str | None:
     return slot or entity  # The benchmark's files call the slot's name `entity`.
 
 
-def _note_closed(name: str, extensible: object, source: str, collector: Collector) -> None:
-    if extensible is False:
-        what = "values outside a closed entity's list can still be predicted"
-        collector.note(source, what, quote(name))
-
-
 # YAML
 
 
@@ -110,7 +105,8 @@ class _YamlReader:
         def is_on(option: str) -> bool:
             return root.find(option).text.lower() not in ("false", "no", "off")
 
-        _note_closed(name, is_on("automatically_extensible"), self._at(root), self._collector)
+        if not is_on("automatically_extensible"):
+            self._collector.close_entity(name)
         for item in root.find("values").items:
             texts = [self._string(node) for node in item.items or [item]]
             canonical = texts[0] if is_on("use_synonyms") else None
