@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 import typer.main
 
-import recurra
 from recurra import api
 from recurra.cli import main
 from recurra.cli.app import build
+from support.slot_models import booking_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -103,7 +103,7 @@ def booking(tmp_path_factory):
     (arguments, _), *_ = (c for kind, script in blocks("README.md") for c in commands(script))
     assert arguments == ["train", "slots", "examples/booking/en.yml", "-o", "booking.recurra"]
     path = tmp_path_factory.mktemp("readme") / "booking.recurra"
-    recurra.train("slots", ROOT / arguments[2], path)
+    booking_model("en").save(path)
     return path
 
 

@@ -12,6 +12,7 @@ from unittest.mock import patch
 import recurra
 from recurra.tasks import TASKS
 from recurra.training import loop
+from support.sharing import shared_work
 from support.slot_models import travel
 
 
@@ -47,5 +48,6 @@ def train_twice(task, folder):
 
 
 if __name__ == "__main__":
-    for name in TASKS:
-        train_twice(name, Path(sys.argv[1]))
+    with shared_work():
+        for name in TASKS:
+            train_twice(name, Path(sys.argv[1]))

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import recurra
+from support.sharing import shared_model
 
 ROOT = Path(__file__).parents[2]
 BOOKING = ROOT / "examples" / "booking"
@@ -51,7 +52,7 @@ def travel_model(**settings):
 @cache
 def booking_model(language="en"):
     """The demonstration's model, with default settings."""
-    return recurra.train("slots", BOOKING / f"{language}.yml")
+    return shared_model(language, lambda: recurra.train("slots", BOOKING / f"{language}.yml"))
 
 
 def found(prediction):
