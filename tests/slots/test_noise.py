@@ -75,5 +75,5 @@ def test_the_adversarial_step_stops_growing_with_a_sentence(monkeypatch):
     lengths = [2, 8, 20, 80]
     sentences = [Varied(["to"] * n, [()] * n, [0] * n, 0) for n in lengths]
     network.loss(Batch.of(sentences, corpus.features, None), np.random.default_rng(0))
-    sizes = [step.norm() for step in (given[1] - given[0]).split(lengths)]
+    sizes = [step.double().norm().float() for step in (given[1] - given[0]).split(lengths)]
     torch.testing.assert_close([sizes[1], sizes[3]], [2 * sizes[0], sizes[2]])
