@@ -19,6 +19,7 @@ from layers import SHAPES, drop_in_inference, drop_in_training, race, training, 
 import recurra.nn
 from recurra.cells import BUILT_IN, find
 from recurra.cli.train import keep_freed_memory
+from recurra.graph.stacks import bare
 
 MY_CELLS = Path(__file__).parents[1] / "examples" / "my_cells.py"
 _M_MMAP_THRESHOLD = -3
@@ -117,11 +118,12 @@ def compile_times():
     heading("Seconds to compile, 100 inputs, hidden 650", "Inference", "Training")
     own = [find(f"{MY_CELLS}:{name}") for name in ("mgu", "normalised_lstm", "mogrifier")]
     for cell in [*BUILT_IN.values(), *own]:
-        layer, seconds = recurra.nn.Recurrent(cell, 100, 650), []
+        layer, seconds = recurra.nn.Recurrent(cell, 100, 650, sizes={"heads": 5}), []
+        widths = [width for _, width in layer.layouts[0].graph.inputs]
         for gradients in (False, True):
             started = time.perf_counter()
             with torch.set_grad_enabled(gradients):
-                layer(torch.zeros(1, 1, 100, requires_grad=True))
+                layer(bare([torch.zeros(1, 1, width, requires_grad=True) for width in widths]))
             seconds.append(f"{time.perf_counter() - started:.2f}")
         row(cell.name, *seconds)
 

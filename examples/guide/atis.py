@@ -17,14 +17,14 @@ import results
 import torch
 
 from recurra import training
-from recurra.cells import BUILT_IN
 from recurra.tasks.slots.data import Dataset, Example, read
 from recurra.tasks.slots.metrics import evaluate
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.training import SlotObjective
 
 ONE_WAY = ("elman", "jordan", "lstm", "gru")
-MODELS = ("none/token", *(f"{c}/one-way" for c in ONE_WAY), *(f"{c}/both" for c in BUILT_IN))
+BOTH_WAYS = (*ONE_WAY, "elman-relu", "elman-linear", "peephole", "mlstm", "gru-original")
+MODELS = ("none/token", *(f"{c}/one-way" for c in ONE_WAY), *(f"{c}/both" for c in BOTH_WAYS))
 EPOCHS = 6
 CHECKS_AN_EPOCH = 2
 

@@ -60,6 +60,7 @@ def assert_ragged_batches_agree(layer, run):
         name: torch.randn(8, 3, width).masked_fill(padding, torch.nan)
         for name, width in graph.inputs
     }
+    inputs |= {name: torch.randn(3, dict(graph.inputs)[name]) for name in graph.static}
     states = {f"initial_{name}": torch.randn(count, 3, width) for name, width in graph.states}
     x, state = (tuple(t.double() for t in group.values()) for group in (inputs, states))
     expected = layer.double()(bare(x), bare(state), lengths=lengths)
@@ -69,12 +70,12 @@ def assert_ragged_batches_agree(layer, run):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_cells_take_their_operator_and_any_shape(name, path):
-    layer = Recurrent(name, 10, 5, 2, bidirectional=True).double()
+    layer = Recurrent(name, 10, 5, 2, bidirectional=True, sizes={"heads": 5}).double()
     run, used = exported(layer, path)
     assert used == {OPERATORS.get(name, "Scan")}
     for steps, size in [(1, 1), (7, 2), (300, 5), (0, 2), (4, 0)]:
-        x = torch.randn(steps, size, 10)
-        assert_same(run(x=x), layer(x.double()))
+        inputs = {n: torch.randn(steps, size, width) for n, width in layer.layouts[0].graph.inputs}
+        assert_same(run(**inputs), layer(bare([x.double() for x in inputs.values()])))
     assert_ragged_batches_agree(layer, exported(layer, path, lengths=True, state=True)[0])
 
 
@@ -86,6 +87,7 @@ def test_built_in_cells_take_their_operator_and_any_shape(name, path):
         cells.two_children,
         cells.every_operation,
         cells.odd_wiring,
+        cells.current,
     ]
     + [cells.random_cell(seed) for seed in range(3)],
     ids=lambda own: own.name,

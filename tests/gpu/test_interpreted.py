@@ -55,7 +55,9 @@ def test_one_program_for_each_sequence(name):
     check_backend(gpu, GRAPHS[name], [3, 0, 1], directions=1 + (name in ("peephole", "odd-wiring")))
 
 
-@pytest.mark.parametrize("name", ["mlstm", "projected", "every-operation", "gru-original-dropout"])
+@pytest.mark.parametrize(
+    "name", ["mlstm", "projected", "every-operation", "gru-original-dropout", "current"]
+)
 def test_a_group_that_shares_the_columns(name, use):
     use(COOPERATIVE)
     check_backend(gpu, GRAPHS[name], [1, 0, 3], directions=1)

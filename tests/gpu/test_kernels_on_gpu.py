@@ -37,6 +37,7 @@ def test_every_cell(name, hidden):
         ("peephole", 512, 300, 1),
         ("gru", 650, 70, 2),
         ("gru", 128, 5, 1),
+        ("sru", 700, 70, 2),
         ("gru-original", 300, 17, 1),
         ("mlstm", 512, 600, 1),
         ("lstm", 2200, 3, 2),
@@ -48,13 +49,18 @@ def test_every_size(name, hidden, size, directions, dtype):
     check_backend(gpu, graph, lengths(size), directions=directions, device="cuda", dtype=dtype)
 
 
+def test_wide_heads():
+    # In float32 alone: from a random normaliser, rounding the operands already costs 5%.
+    check_backend(gpu, find("slstm").trace(32, 512), lengths(20), directions=1, device="cuda")
+
+
 @pytest.mark.parametrize("hidden", [20, 200])
 def test_layer_norm_in_bfloat16(hidden):
     graph = cells.graphs(32, hidden)["normalised_lstm"]
     check_backend(gpu, graph, [3, 2], device="cuda", dtype=torch.bfloat16)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_wiring(seed):
     graph = cells.random_cell(seed).trace(9, (7, 300)[seed % 2])
     check_backend(gpu, graph, lengths(4), device="cuda")

@@ -66,6 +66,17 @@ def test_autocast_keeps_results_and_gradients_in_float32(layer, dtype):
     assert_right(found, layer, x, torch.bfloat16, lengths=[6, 2, 0, 3, 6])
 
 
+def test_heads_and_a_stabiliser_under_autocast():
+    torch.manual_seed(0)
+    layer, x = recurra.nn.Recurrent("slstm", 16, 512, device="cuda"), random_input()
+    with torch.autocast("cuda", torch.bfloat16):
+        output = layer(x)[0]
+    expected = copy.deepcopy(layer).double()(x.double())[0]
+    assert_close(output, expected, torch.bfloat16)
+    gradients = (torch.autograd.grad(y.square().sum(), x)[0] for y in (output, expected))
+    assert_close(*gradients, torch.bfloat16)
+
+
 def test_tf32_may_be_switched_off_between_the_passes(layer):
     x = random_input()
     torch.backends.cuda.matmul.allow_tf32 = True

@@ -29,9 +29,10 @@ def test_derivatives_match_finite_differences(name):
     leaves, weights = random_values(graph)
     builder, seeds = Builder(), []
     builder.copy(graph.nodes, range(len(graph.nodes)))
-    for (state, width), result in zip(graph.states, graph.results, strict=True):
-        leaves[f"d_{state}"] = np.linspace(-1, 2, width)
-        seeds.append((result, builder.add(Node("input", (), width, f"d_{state}"))))
+    for result in {*graph.results, graph.output_node}:
+        width = graph.nodes[result].width
+        leaves[f"d_{result}"] = np.linspace(-1, 2, width)
+        seeds.append((result, builder.add(Node("input", (), width, f"d_{result}"))))
     gradients = differentiate(builder, seeds)
     values = evaluate(builder.nodes, leaves, weights, NUMPY)
 
@@ -45,7 +46,9 @@ def test_derivatives_match_finite_differences(name):
             gradient = (
                 values[gradients[position]] if position in gradients else np.zeros(node.width)
             )
-            gradient = np.outer(gradient, values[node.args[0]]) if node.args else gradient
+            if node.args:
+                sides = (np.split(side, node.heads) for side in (gradient, values[node.args[0]]))
+                gradient = np.vstack(list(map(np.outer, *sides)))
             derived[node.label] = derived.get(node.label, 0) + gradient
     for label, gradient in derived.items():
         array = (leaves | weights)[label]

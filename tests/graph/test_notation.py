@@ -73,7 +73,7 @@ def unnamed_size(w, x, h):
 
 
 def with_array(w, x, h):
-    return h * np.ones(4)  # here
+    return h * np.ones(5)  # here
 
 
 def misspelt(w, x, h):
@@ -90,13 +90,13 @@ def misspelt(w, x, h):
         (wrong_width, "the state h has 4 numbers, but its next value has 3"),
         (a_number, "the next h must be a value of the cell, got 0.0"),
         (two_shapes, "the weight W_a is used with two different shapes"),
-        (from_torch, "Use those of recurra.graph"),
+        (from_torch, "Write tanh(value), from recurra.graph"),
         (from_numpy, "Use those of recurra.graph"),
         (from_math, "Use those of recurra.graph"),
         (indexed, "cannot be indexed"),
         (with_matmul, "write a matrix product as a call"),
         (unnamed_size, "pass sizes={'rank': N}"),
-        (with_array, "a weight or a number, got a ndarray"),
+        (with_array, "one side has 4 numbers and the other 5"),
         (misspelt, "NameError: name 'tahn' is not defined"),
     ],
     ids=lambda item: getattr(item, "__name__", ""),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from recurra.graph.interpreter import NUMPY
 from recurra.kernels.cpu import functions
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
@@ -45,6 +46,18 @@ def test_relative_error_is_a_few_ulps(name):
 def test_special_values_are_exact(name):
     x = np.array([np.nan, np.inf, -np.inf, -1e30])
     np.testing.assert_array_equal(generated(name, x), exact(name, x))
+
+
+@pytest.mark.parametrize(
+    ("name", "truth"), [("sin", np.sin), ("cos", np.cos), ("normal_cdf", NUMPY["normal_cdf"])]
+)
+def test_absolute_error_of_bounded_functions(name, truth):
+    sizes = np.geomspace(1e-30, 1e8, 20_001)
+    x = np.concatenate([np.linspace(-20, 20, 50_001), sizes, -sizes, [np.nan, np.inf, -np.inf]])
+    with np.errstate(invalid="ignore"):
+        expected = truth(x.astype(np.float32).astype(np.float64))
+    np.testing.assert_allclose(generated(name, x), expected, rtol=0, atol=3e-7)
+    assert (abs(generated(name, np.geomspace(1e8, 3e38, 1000))) <= 1).all()
 
 
 def test_tanh_never_leaves_its_range():

@@ -38,7 +38,7 @@ def step(number=0):
     [
         ("lstm", 12, 2),
         pytest.param(OWN_CELL, 5, 1, id="own"),
-        *((name, 5, 1) for name in BUILT_IN if name != "lstm"),
+        *((name, 5, 1) for name in BUILT_IN if name not in ("lstm", "cfc")),
     ],
 )
 def test_the_predictor_scores_as_the_network_does(cell, embedding, layers, monkeypatch):

@@ -145,8 +145,13 @@ def test_a_cell_with_several_inputs():
     inputs = tuple(torch.randn(1, 6, width) for width in (3, 4, 4))
     assert_close(layer.numpy().stream().step([x[0].numpy() for x in inputs]), layer(inputs)[0][0])
     assert_close(layer(inputs)[0], layer.double()(tuple(x.double() for x in inputs))[0])
-    with pytest.raises(CellError, match="cannot be stacked"):
-        Recurrent(two_children, 3, 4, num_layers=2)
+
+    @cell(state="h")
+    def shifted(w, x, shift, h):
+        return tanh(w.h(x + shift, h))
+
+    with pytest.raises(CellError, match="cannot be stacked: all layers get the same further"):
+        Recurrent(shifted, 3, 4, num_layers=2)
 
 
 def test_sizes_and_initial_weights():

@@ -3,6 +3,8 @@
 import random
 from pathlib import Path
 
+import numpy as np
+
 from recurra import graph as g
 from recurra.cells import BUILT_IN, find
 from recurra.cells.pytorch import projected_lstm
@@ -11,6 +13,7 @@ from recurra.graph.rewrites import with_recurrent_dropout
 
 MY_CELLS = Path(__file__).parents[2] / "examples" / "my_cells.py"
 OWN = {name: find(f"{MY_CELLS}:{name}") for name in ("mgu", "normalised_lstm", "mogrifier")}
+MIXING = np.random.default_rng(0).uniform(-0.5, 0.5, (6, 6))
 
 
 @cell(state=("h", "c"))
@@ -45,10 +48,22 @@ def timed(w, x, dt, h, clock):
     return keep * h + (1 - keep) * change, tanh(clock + dt * w.tick(h))
 
 
+@cell(state={"h": "hidden", "keys": 6}, output="y", static="context")
+def current(w, x, context, h, keys):
+    """Heads of two counts, constants, a learnt number, the newer functions and its own output."""
+    size = g.size_of(h)
+    keys = tanh(w.keys(keys, heads=3) + w.both(keys, w.split(x, size=6), heads=2)) @ MIXING
+    shares = g.softmax(w.sharpness(size=1) * w.scores(x, h, keys)) * np.linspace(1, 2, size)
+    h = g.gelu(g.sin(h) + shares) * g.cos(context) - h * g.row_max(-2 - x) / 9
+    return w.y(h, size=4) + g.row_max(keys), h, keys
+
+
 def graphs(input_size, hidden_size):
     """The graph of each cell, by name."""
-    cells = {**BUILT_IN, **OWN, **{c.name: c for c in (two_children, every_operation, odd_wiring)}}
-    found = {name: item.trace(input_size, hidden_size) for name, item in cells.items()}
+    odd = two_children, every_operation, odd_wiring, current
+    cells = {**BUILT_IN, **OWN, **{c.name: c for c in odd}}
+    heads = max(n for n in range(1, 5) if hidden_size % n == 0)
+    found = {name: c.trace(input_size, hidden_size, heads=heads) for name, c in cells.items()}
     found["projected"] = projected_lstm.trace(
         input_size, hidden_size, projection=hidden_size // 2 + 1
     )
@@ -63,9 +78,9 @@ NAMES = list(graphs(2, 2))
 
 def random_cell(seed):
     """A smooth cell of two or three widths, with random wiring."""
-    width = random.Random(seed).randint(1, 20)
+    width, output = random.Random(seed).randint(1, 20), "y" if seed % 3 == 2 else None
 
-    @cell(state={"h": "hidden", "c": width})
+    @cell(state={"h": "hidden", "c": width}, output=output)
     def tangle(w, x, h, c):
         draw = random.Random(seed)
         pools = {"input": [x], "hidden": [h], width: [c]}
@@ -73,8 +88,13 @@ def random_cell(seed):
         def anything():
             return draw.choice(pools[draw.choice(list(pools))])
 
+        def divisor(number):
+            return draw.choice([n for n in range(1, number + 1) if number % n == 0][-3:])
+
         def another(size, weight):
             a, b = draw.choice(pools[size]), draw.choice(pools[size])
+            first = pools[size][0]  # whose size is known, where that of `a` may still be open
+            count = g.size_of(first)
             options = [
                 lambda: weight(anything(), size=size, bias=False),
                 lambda: tanh(weight(anything(), anything(), size=size)),
@@ -84,12 +104,20 @@ def random_cell(seed):
                 lambda: g.mean(a) * weight,
                 lambda: weight(g.mean(a), getattr(w, f"{weight.name}_v"), size=size),
                 lambda: a / (1 + g.softplus(b)),
+                lambda: g.sin(a) * g.cos(b),
+                lambda: g.gelu(a) * weight(size=1),
+                lambda: g.softmax(a) * b + g.row_max(anything()),
+                lambda: a * np.linspace(-1, 1, count),
+                lambda: (a + first) @ np.eye(count, k=1) + b,
+                lambda: weight(a + first, first, size=size, heads=divisor(count)),
+                lambda: a + g.detach(b),
             ]
             return draw.choice(options)()
 
         for number in range(draw.randint(1, 14)):
             size = draw.choice(list(pools))
             pools[size].append(another(size, getattr(w, f"w{number}")))
-        return draw.choice(pools["hidden"][-2:]), draw.choice(pools[width][-2:])
+        states = draw.choice(pools["hidden"][-2:]), draw.choice(pools[width][-2:])
+        return (anything(), *states) if output else states
 
     return tangle

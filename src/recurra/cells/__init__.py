@@ -46,12 +46,19 @@ def find_sequence_cell(name: str | Cell) -> Cell:
             f"expected a cell for sequences, but {found.name!r} joins the two children of a tree's "
             f"node. Choose one of {', '.join(BUILT_IN)}, or use it with `recurra train tree`"
         )
+    if further := found.inputs[1:]:
+        raise CellError(
+            f"the cell {found.name!r} also needs {', '.join(further)} at each step, which this "
+            "task does not have. Use it in a model of your own, as recurra.nn.Recurrent"
+        )
     return found
 
 
 def find_tree_cell(name: str | Cell) -> Cell:
     """As `find`, for a network that reads trees."""
     found = find(name)
+    if found.output or found.static:
+        raise CellError(f"a cell for trees has no `output` or `static`, but {found.name!r} has")
     if not is_tree_cell(found):
         parameters = ["w", "x", *found.states, *(state + RIGHT for state in found.states)]
         raise CellError(

@@ -1,6 +1,20 @@
 """The built-in cells: equations only."""
 
-from recurra.graph import Value, Weights, cell, relu, sigmoid, tanh
+from math import inf
+
+from recurra.graph import (
+    Value,
+    Weights,
+    cell,
+    exp,
+    maximum,
+    relu,
+    sigmoid,
+    size_of,
+    softplus,
+    tanh,
+    where,
+)
 
 
 @cell(state="h")
@@ -78,3 +92,43 @@ def gru_original(w: Weights, x: Value, h: Value) -> Value:
     z = sigmoid(w.z(x, h))
     n = tanh(w.n(x, r * h))
     return (1 - z) * n + z * h
+
+
+@cell(state="h")
+def mingru(w: Weights, x: Value, h: Value) -> Value:
+    """A GRU whose gate sees only the input (Feng et al. 2024, Were RNNs All We Needed?)."""
+    z = sigmoid(w.z(x))
+    return (1 - z) * h + z * w.h(x)
+
+
+@cell(state="c", output="h")
+def sru(w: Weights, x: Value, c: Value) -> tuple[Value, Value]:
+    """The simple recurrent unit, whose state meets no matrix (Lei et al. 2018)."""
+    f = sigmoid(w.f(x) + w.v_f * c)
+    r = sigmoid(w.r(x) + w.v_r * c)
+    c = f * c + (1 - f) * w.c(x, bias=False)
+    highway = x if size_of(x) == size_of(c) else w.highway(x, bias=False)
+    return r * c + (1 - r) * highway, c
+
+
+@cell(state=("h", "c", "n", "m"), sizes={"heads": 4})
+def slstm(w: Weights, x: Value, h: Value, c: Value, n: Value, m: Value) -> tuple[Value, ...]:
+    """xLSTM's scalar LSTM: exponential gates, a stabiliser and heads (Beck et al. 2024)."""
+    z = tanh(w.z(x) + w.hz(h, heads="heads", bias=False))
+    o = sigmoid(w.o(x) + w.ho(h, heads="heads", bias=False))
+    log_i = w.i(x) + w.hi(h, heads="heads", bias=False)
+    log_f = -softplus(-(w.f(x) + w.hf(h, heads="heads", bias=False)))
+    # An empty memory must not set the stabiliser, or the first input gate could underflow.
+    log_kept = where(n > 0, log_f + m, -inf)
+    m = maximum(log_kept, log_i)
+    i, f = exp(log_i - m), exp(log_kept - m)
+    c, n = f * c + i * z, f * n + i
+    return o * c / n, c, n, m
+
+
+@cell(state="h", sizes={"dt": 1})
+def cfc(w: Weights, x: Value, dt: Value, h: Value) -> Value:
+    """The closed-form continuous-time network, after `dt` has elapsed (Hasani et al. 2022)."""
+    backbone = 1.7159 * tanh(2 / 3 * w.backbone(x, h))
+    gate = sigmoid(-w.f(backbone) * dt)
+    return gate * tanh(w.g(backbone)) + (1 - gate) * tanh(w.h(backbone))

@@ -127,8 +127,10 @@ def _meanings(graph: Graph) -> dict[str, tuple[str, str]]:
         return _MEANINGS[graph.name]
 
     def meaning(node: int) -> tuple[str, str]:
-        if node == graph.results[0]:
+        if node == graph.output_node and node in graph.results:
             return "state", "Carried to the next step, and also the output"
+        if node == graph.output_node:
+            return "output", "What the layer gives at this step"
         if node in graph.results:
             return "state", "Carried to the next step"
         if graph.nodes[node].op == "sigmoid":

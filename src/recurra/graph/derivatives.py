@@ -1,5 +1,6 @@
 """Reverse-mode derivatives of a step, as further nodes of the same graph."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ class _Term:
     def apply(self, op: str, *others: "_Term | float") -> "_Term":
         args = [o.position if isinstance(o, _Term) else self.builder.constant(o) for o in others]
         return _Term(self.builder, self.builder.pointwise(op, self.position, *args))
+
+    def reduce(self, op: str, width: int) -> "_Term":
+        return _Term(self.builder, self.builder.add(Node(op, (self.position,), width)))
 
     def __mul__(self, other: "_Term | float") -> "_Term":
         return self.apply("mul", other)
@@ -46,6 +50,10 @@ _POINTWISE: dict[str, tuple[Callable[..., _Term] | None, ...]] = {
     "tanh": (lambda g, y, a: g * (1 - y * y),),
     "relu": (lambda g, y, a: y.apply("where", g, 0),),
     "softplus": (lambda g, y, a: g * a.apply("sigmoid"),),
+    "sin": (lambda g, y, a: g * a.apply("cos"),),
+    "cos": (lambda g, y, a: -g * a.apply("sin"),),
+    "normal_cdf": (lambda g, y, a: g * ((a * a * -0.5).apply("exp") * math.tau**-0.5),),
+    "detach": (None,),
     "add": (lambda g, y, a, b: g, lambda g, y, a, b: g),
     "sub": (lambda g, y, a, b: g, lambda g, y, a, b: -g),
     "mul": (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
@@ -114,9 +122,13 @@ def _argument_gradient(builder: Builder, position: int, index: int, gradient: in
     node = builder.nodes[position]
     width = builder.nodes[node.args[index]].width
     if node.op == "matmul":
-        return builder.add(Node("matmul_transposed", (gradient,), width, node.label))
+        return builder.add(Node("matmul_transposed", (gradient,), width, node.label, node.heads))
     if node.op in REDUCTIONS:
-        total = _Term(builder, builder.add(Node("sum", (gradient,), width)))
+        total = _Term(builder, gradient).reduce("sum", width)
+        if node.op == "max":  # shared equally between ties, as by `torch.amax`
+            row = _Term(builder, node.args[0])
+            is_largest = row.apply("at_least", row.reduce("max", width))
+            return (is_largest * total / is_largest.reduce("sum", width)).position
         return (total * (1 / width) if node.op == "mean" else total).position
     rule = _POINTWISE[node.op][index]
     terms = [_Term(builder, item) for item in (gradient, position, *node.args)]

@@ -1,5 +1,6 @@
 """What a graph means: its evaluation with NumPy in float64, or with another array library."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,10 @@ NUMPY: Operations = {
     "tanh": np.tanh,
     "relu": lambda a: np.maximum(a, 0),
     "softplus": lambda a: np.logaddexp(a, 0),
+    "sin": np.sin,
+    "cos": np.cos,
+    "normal_cdf": np.vectorize(lambda a: math.erfc(-a / math.sqrt(2)) / 2, otypes=[np.float64]),
+    "detach": lambda a: a,
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -31,9 +36,17 @@ NUMPY: Operations = {
     "where": lambda condition, a, b: np.where(condition != 0, a, b),
     "sum": lambda a, width: a.sum(-1, keepdims=True).repeat(width, -1),
     "mean": lambda a, width: a.mean(-1, keepdims=True).repeat(width, -1),
-    "matmul": lambda a, matrix: a @ matrix.T,
-    "matmul_transposed": operator.matmul,
+    "max": lambda a, width: a.max(-1, keepdims=True).repeat(width, -1),
+    "matmul": lambda a, matrix, heads: a @ _block_diagonal(matrix, heads).T,
+    "matmul_transposed": lambda a, matrix, heads: a @ _block_diagonal(matrix, heads),
 }
+
+
+def _block_diagonal(blocks: NDArray[Any], heads: int) -> NDArray[Any]:
+    if heads == 1:
+        return blocks
+    own = np.kron(np.eye(heads, dtype=bool), np.ones((len(blocks) // heads, blocks.shape[1]), bool))
+    return np.where(own, np.tile(blocks, heads), 0)
 
 
 def evaluate(
@@ -51,7 +64,7 @@ def evaluate(
         elif node.op in LEAVES:
             value = (weights if node.op == "vector" else leaves)[str(node.label)]
         elif node.op in ("matmul", "matmul_transposed"):
-            value = operations[node.op](*args, weights[str(node.label)])
+            value = operations[node.op](*args, weights[str(node.label)], node.heads)
         elif node.op in REDUCTIONS:
             value = operations[node.op](*args, node.width)
         else:
@@ -76,5 +89,5 @@ def interpret(
         with np.errstate(all="ignore"):
             values = evaluate(graph.nodes, now, weights)
         now |= {name: values[r] for (name, _), r in zip(graph.states, graph.results, strict=True)}
-        outputs[time] = values[graph.results[0]]
+        outputs[time] = values[graph.output_node]
     return outputs, [now[name] for name, _ in graph.states]

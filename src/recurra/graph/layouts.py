@@ -36,6 +36,10 @@ class Layout:
             shapes[parameter] = (rows, *graph.weights[names[0]][1:])
         return cls(graph, shapes, places, json.dumps([serialisation.to_json(graph), table]))
 
+    def with_graph(self, graph: Graph) -> "Layout":
+        """The same parameters for a variant of the graph."""
+        return Layout.of(graph, json.loads(self.key)[1])
+
     @cached_property
     def offsets(self) -> dict[str, tuple[int, int]]:
         """Each weight's parameter, by position, and how many numbers come before it there."""

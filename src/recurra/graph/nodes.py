@@ -9,6 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from recurra.errors import RecurraError
 
 
@@ -26,12 +29,14 @@ LEAVES = {
 }
 POINTWISE = {
     **dict.fromkeys(["neg", "abs", "sqrt", "exp", "log", "sigmoid", "tanh", "relu", "softplus"], 1),
+    **dict.fromkeys(["sin", "cos", "normal_cdf", "detach"], 1),
     **dict.fromkeys(["add", "sub", "mul", "div", "greater", "at_least"], 2),
     "where": 3,
 }
 # Over the row. Every column of the result holds the same number, which is also how to broadcast.
-REDUCTIONS = {"sum", "mean"}
+REDUCTIONS = {"sum", "mean", "max"}
 # `matmul` multiplies by the transpose of the [width, argument's width] matrix that `label` names.
+# With several `heads` that is block-diagonal, and only its blocks are stored, one above the other.
 # Derivatives add `matmul_transposed`. Plans stack matrices, which makes the label a tuple of
 # names, and add `slice` (from column `label`) and `concat`.
 
@@ -43,6 +48,7 @@ class Node(NamedTuple):
     args: tuple[int, ...]
     width: int
     label: Label = None
+    heads: int = 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,11 @@ class Graph:
     """A cell's step at given sizes.
 
     `inputs` and `states` give names and widths, `results` the node of each state's next value.
-    The first state is also the step's output. `names` holds the variables of the equations.
+    `output` gives a name and a node, or is None if the first state is the output. `names` holds the
+    variables of the equations.
+
+    Two fields concern only the layers that hold the graph. `static` names the inputs that they take
+    once for each sequence, and `arrays` gives the weights that are constants.
     """
 
     name: str
@@ -59,23 +69,34 @@ class Graph:
     states: tuple[tuple[str, int], ...]
     results: tuple[int, ...]
     names: tuple[tuple[str, int], ...] = field(default=(), compare=False)
+    output: tuple[str, int] | None = None
+    static: tuple[str, ...] = ()
+    arrays: tuple[tuple[str, NDArray[np.float64]], ...] = field(default=(), compare=False)
 
     @cached_property
     def weights(self) -> dict[str, tuple[int, ...]]:
-        """Each weight's shape: [outputs, inputs] for a matrix, [width] for a vector."""
-        return {
-            str(node.label): (node.width, *(self.nodes[arg].width for arg in node.args))
-            for node in self.nodes
-            if node.op in ("matmul", "vector")
-        }
+        """Each weight's shape: [outputs, inputs / heads] for a matrix, [width] for a vector."""
+        return {str(n.label): self.shape(n) for n in self.nodes if n.op in ("matmul", "vector")}
+
+    @cached_property
+    def heads(self) -> dict[str, int]:
+        return {str(n.label): n.heads for n in self.nodes if n.op in ("matmul", "vector")}
+
+    def shape(self, node: Node) -> tuple[int, ...]:
+        """Of the weight that a node uses."""
+        return node.width, *(self.nodes[arg].width // node.heads for arg in node.args)
 
     @cached_property
     def masks(self) -> tuple[tuple[str, int], ...]:
         return tuple((str(node.label), node.width) for node in self.nodes if node.op == "mask")
 
     @property
+    def output_node(self) -> int:
+        return self.output[1] if self.output else self.results[0]
+
+    @property
     def output_width(self) -> int:
-        return self.states[0][1]
+        return self.nodes[self.output[1]].width if self.output else self.states[0][1]
 
     def rewritten(self, rule: Callable[["Builder", Node], int]) -> "Graph":
         """A copy in which `rule` adds each node, whose arguments are already translated."""
@@ -84,9 +105,9 @@ class Graph:
         return self._moved(builder, moved).pruned()
 
     def pruned(self) -> "Graph":
-        """A copy without the nodes that no state depends on."""
-        builder = Builder()
-        return self._moved(builder, builder.copy(self.nodes, ancestry(self.nodes, self.results)))
+        """A copy without the nodes that neither a state nor the output depends on."""
+        builder, live = Builder(), ancestry(self.nodes, [*self.results, self.output_node])
+        return self._moved(builder, builder.copy(self.nodes, live))
 
     def _moved(self, builder: "Builder", moved: Mapping[int, int]) -> "Graph":
         return replace(
@@ -94,6 +115,7 @@ class Graph:
             nodes=tuple(builder.nodes),
             results=tuple(moved[result] for result in self.results),
             names=tuple((name, moved[node]) for name, node in self.names if node in moved),
+            output=self.output and (self.output[0], moved[self.output[1]]),
         )
 
 

@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
@@ -15,6 +15,7 @@ from recurra.graph.tracing import (
     Trace,
     Value,
     Weights,
+    Width,
     error_at,
     fail,
     pointwise,
@@ -33,6 +34,9 @@ class Cell:
     inputs: tuple[str, ...]
     states: Mapping[str, int | str]
     init: Mapping[str, float]
+    output: str | None = None
+    static: tuple[str, ...] = ()
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -46,7 +50,7 @@ class Cell:
         """The step's graph, for these sizes and any others that the cell names."""
         if taken := sizes.keys() & {"input", "hidden"}:
             raise CellError(f"the {taken.pop()} size is an argument of its own, not one of `sizes`")
-        sizes |= {"input": input_size, "hidden": hidden_size}
+        sizes = {**self.sizes, **sizes, "input": input_size, "hidden": hidden_size}
         for name, size in sizes.items():
             if not isinstance(size, Integral) or size < 1:
                 raise CellError(f"the {name} size must be a positive integer, got {size!r}")
@@ -54,7 +58,7 @@ class Cell:
 
     def outline(self) -> Graph:
         """The step's graph with every named size the same, for reading rather than running."""
-        return _graph(self, defaultdict(lambda: 2, input=2, hidden=2))
+        return _graph(self, defaultdict(lambda: 2, self.sizes, input=2, hidden=2), outline=True)
 
     def __repr__(self) -> str:
         return f"<cell {self.name}>"
@@ -64,18 +68,26 @@ def cell(
     state: str | Sequence[str] | Mapping[str, int | str] = "h",
     *,
     init: Mapping[str, float] | None = None,
+    output: str | None = None,
+    static: str | Sequence[str] = (),
+    sizes: Mapping[str, int] | None = None,
 ) -> Callable[[Equations], Cell]:
     """Make a cell of a function `(w, x, *states)` that returns the next states.
 
-    `state` names the parameters that are carried from step to step; the first is also the
-    output. Each has the hidden size, unless a mapping gives it a number or a size's name.
-    `init` gives weights that start at a constant, such as `{"b_f": 1}`.
+    Args:
+        state: The parameters that are carried from step to step. Each has the hidden size, unless a
+            mapping gives it a number or a size's name.
+        init: Weights that start at a constant, such as `{"b_f": 1}`.
+        output: A name for an output that is returned before the states. By default the first state
+            is the output.
+        static: Further inputs that are given once for each sequence, and not at each step.
+        sizes: Defaults for the sizes that the cell names.
     """
     if callable(state):
         raise _at_definition(state, 'name the states, as in @cell(state="h")')
     if not isinstance(state, Mapping):
         state = dict.fromkeys([state] if isinstance(state, str) else state, "hidden")
-    states = dict(state)
+    states, once = dict(state), (static,) if isinstance(static, str) else tuple(static)
 
     def decorate(function: Equations) -> Cell:
         if not inspect.isfunction(function):
@@ -89,7 +101,12 @@ def cell(
             raise _at_definition(
                 function, f"expected the weights, an input and the states as parameters: {expected}"
             )
-        return Cell(function, inputs, states, dict(init or {}))
+        if not set(once) <= set(inputs[1:]):
+            further = ", ".join(inputs[1:]) or "none"
+            raise _at_definition(function, f"static names inputs after the first; it has {further}")
+        if output is not None and (not isinstance(output, str) or output in parameters):
+            raise _at_definition(function, "output is a name that no input or state has")
+        return Cell(function, inputs, states, dict(init or {}), output, once, dict(sizes or {}))
 
     return decorate
 
@@ -103,8 +120,10 @@ def _trace(cell: Cell, **sizes: int) -> Graph:
     return _graph(cell, sizes)
 
 
-def _graph(cell: Cell, sizes: Mapping[str, int], scalars: Collection[str] = ()) -> Graph:
-    trace = Trace(cell.function, sizes, scalars)
+def _graph(
+    cell: Cell, sizes: Mapping[str, int], scalars: Collection[str] = (), *, outline: bool = False
+) -> Graph:
+    trace = Trace(cell.function, sizes, scalars, outline)
     # Further inputs, such as a second child's state in a tree, are as wide as their use requires,
     # unless a size has their name.
     given = {name: sizes.get(name) for name in cell.inputs} | {cell.inputs[0]: "input"}
@@ -121,7 +140,7 @@ def _graph(cell: Cell, sizes: Mapping[str, int], scalars: Collection[str] = ()) 
             raise
     if len(trace.scalars) > len(scalars):
         # Some values proved to be of width 1 only after they had been joined with wider ones.
-        return _graph(cell, sizes, trace.scalars)
+        return _graph(cell, sizes, trace.scalars, outline=outline)
 
     builder = Builder()
     moved = trace.build(builder)
@@ -134,8 +153,11 @@ def _graph(cell: Cell, sizes: Mapping[str, int], scalars: Collection[str] = ()) 
         tuple(builder.nodes),
         declared(inputs),
         declared(states),
-        tuple(moved[result.position] for result in results),
+        tuple(moved[result.position] for result in results[bool(cell.output) :]),
         tuple((name, moved[position]) for position, name in sorted(trace.names.items())),
+        (cell.output, moved[results[0].position]) if cell.output else None,
+        cell.static,
+        tuple(trace.arrays.items()),
     ).pruned()
     if unknown := sorted(set(cell.init) - set(graph.weights)):
         weights = ", ".join(graph.weights)
@@ -145,6 +167,7 @@ def _graph(cell: Cell, sizes: Mapping[str, int], scalars: Collection[str] = ()) 
 
 
 def _results(cell: Cell, trace: Trace, states: Mapping[str, Value], returned: Any) -> list[Value]:
+    """The output, if it is no state, and then the next states."""
     trace.note_names()
 
     def mistake(message: str) -> CellError:
@@ -154,12 +177,18 @@ def _results(cell: Cell, trace: Trace, states: Mapping[str, Value], returned: An
 
     items = returned if isinstance(returned, tuple | list) else [returned]
     count = 0 if returned is None else len(items)
-    if count != len(states):
+    if count != len(states) + bool(cell.output):
+        first = f"the output {cell.output}, then " if cell.output else ""
         raise mistake(
-            f"expected a value for each state ({', '.join(states)}), but {count} "
+            f"expected {first}a value for each state ({', '.join(states)}), but {count} "
             f"{'was' if count == 1 else 'were'} returned"
         )
     results = []
+    if cell.output:
+        output, *items = items
+        if not isinstance(output, Operand):
+            raise mistake(f"the output {cell.output} must be a value of the cell, got {output!r}")
+        results.append(trace.spread(trace.value(output), Width(1)))
     for (name, state), item in zip(states.items(), items, strict=True):
         if not isinstance(item, Operand):
             raise mistake(f"the next {name} must be a value of the cell, got {item!r}")
@@ -204,6 +233,24 @@ def softplus(value: Term) -> Value:
     return pointwise("softplus", value)
 
 
+def sin(value: Term) -> Value:
+    return pointwise("sin", value)
+
+
+def cos(value: Term) -> Value:
+    return pointwise("cos", value)
+
+
+def gelu(value: Term) -> Value:
+    """The exact form: the value times the normal distribution function of it."""
+    return pointwise("mul", value, pointwise("normal_cdf", value))
+
+
+def detach(value: Term) -> Value:
+    """The same numbers, through which no gradient flows."""
+    return pointwise("detach", value)
+
+
 def where(condition: Term, yes: Term, no: Term) -> Value:
     """`yes` where `condition` is not zero, else `no`. A comparison gives 1 or 0."""
     return pointwise("where", condition, yes, no)
@@ -233,6 +280,27 @@ def row_sum(value: Term) -> Value:
 def mean(value: Term) -> Value:
     """The mean of the row's numbers. It combines with a value of any size."""
     return _reduce("mean", value)
+
+
+def row_max(value: Term) -> Value:
+    """The largest of the row's numbers, or NaN if any is. It combines with a value of any size."""
+    return _reduce("max", value)
+
+
+def softmax(value: Operand) -> Value:
+    # The shift only prevents overflow, and cancels in the gradient.
+    shares = exp(value - detach(row_max(value)))
+    return shares / row_sum(shares)
+
+
+def size_of(value: Operand) -> int:
+    """How many numbers a value has. If nothing has decided that yet, this does."""
+    if not isinstance(value, Operand):
+        fail(f"size_of needs a value of the cell, got {value!r}")
+    width = value.trace.value(value).width or Width(1)
+    size = width.decided(value.trace.sizes)
+    width.join(Width(size))
+    return size
 
 
 def _reduce(op: str, value: Term) -> Value:

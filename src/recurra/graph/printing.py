@@ -14,16 +14,18 @@ _INFIX = {
     "mul": ("⊙", _PRODUCT),
     "div": ("/", _PRODUCT),
 }
+_SYMBOLS = {"sigmoid": "σ", "normal_cdf": "Φ"}
 
 
 def variables(graph: Graph) -> dict[str, int]:
-    """The node of each variable of the equations, and of each state's next value.
+    """The node of each variable of the equations, of each state's next value and of the output.
 
     Where the equations assign a name several times, the earlier values are numbered: `x1`, `x2`.
     """
     named = {node: name for name, node in reversed(graph.names)}
     states = dict(zip(dict(graph.states), graph.results, strict=True))
-    steps = [(name, node) for node, name in sorted(named.items()) if node not in graph.results]
+    states.update(filter(None, [graph.output]))
+    steps = [(name, node) for node, name in sorted(named.items()) if node not in states.values()]
     taken = [*dict(graph.inputs), *states, *(name for name, _ in steps)]
     found: dict[str, int] = {}
     for name, node in steps:
@@ -57,6 +59,8 @@ def equations(graph: Graph) -> list[str]:
             text, binding = texts[node.args[0]]
         elif node.op == "constant":
             text = f"{node.label:g}"
+        elif node.op == "input" and node.label in graph.static:
+            text = str(node.label)
         elif not node.args:
             text = f"{node.label}" + {"input": "[t]", "state": "[t-1]"}.get(node.op, "")
         elif node.op == "matmul":
@@ -70,7 +74,7 @@ def equations(graph: Graph) -> list[str]:
             after_matrix = binding == _PRODUCT and graph.nodes[left].op == "matmul"
             text = f"{operand(left, binding + after_matrix)} {sign} {operand(right, binding + 1)}"
         else:
-            function = "σ" if node.op == "sigmoid" else node.op
+            function = _SYMBOLS.get(node.op, node.op)
             text = f"{function}({', '.join(texts[arg][0] for arg in node.args)})"
         own_names = [name for name, named in names.items() if named == position]
         if not own_names and node.args and uses[position] > 1 and not is_broadcast:

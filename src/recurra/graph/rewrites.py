@@ -7,15 +7,17 @@ from functools import reduce
 from recurra.graph.nodes import Builder, Graph, Node, ancestry
 
 DROPOUT_MASK = "recurrent_dropout_mask"
+RESETS = "state_reset_flag"
 
 
-def with_recurrent_dropout(graph: Graph) -> Graph:
-    """The graph with a mask on the first state, wherever that is on its way into a matrix.
+def with_recurrent_dropout(graph: Graph, name: str | None = None) -> Graph:
+    """The graph with a mask on this state, or the first, wherever it is on its way into a matrix.
 
     Paths that carry the state straight on, such as a GRU's `z * h`, stay whole, so that dropout
     does not erase the memory (Gal and Ghahramani 2016).
     """
-    name, width = graph.states[0]
+    name = name or graph.states[0][0]
+    width = dict(graph.states)[name]
     state = Node("state", (), width, name)
 
     def mask_operand(builder: Builder, node: Node) -> int:
@@ -34,6 +36,20 @@ def with_recurrent_dropout(graph: Graph) -> Graph:
         return builder.add(node._replace(args=(masked.get(node.args[0], node.args[0]),)))
 
     return graph.rewritten(mask_operand)
+
+
+def with_resets(graph: Graph) -> Graph:
+    """The graph with a last input of width 1, which zeroes all states where it is not zero."""
+
+    def clear(builder: Builder, node: Node) -> int:
+        if node.op != "state":
+            return builder.add(node)
+        flag = builder.add(Node("input", (), 1, RESETS))
+        if node.width > 1:
+            flag = builder.add(Node("sum", (flag,), node.width))
+        return builder.pointwise("where", flag, builder.constant(0), builder.add(node))
+
+    return replace(graph.rewritten(clear), inputs=(*graph.inputs, (RESETS, 1)))
 
 
 def with_biases(graph: Graph, parts: Mapping[str, Sequence[str]]) -> Graph:

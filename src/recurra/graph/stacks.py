@@ -1,6 +1,6 @@
 """What deep and bidirectional layers agree on, whichever library holds their arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -18,11 +18,16 @@ def suffixes(layer: int, directions: int) -> list[str]:
 def check_stack(graphs: Sequence[Graph], directions: int) -> None:
     """Raise a `CellError` unless each layer can read the one below, and their states can stack."""
     for below, above in pairwise(graphs):
-        if [width for _, width in above.inputs] != [directions * below.output_width]:
+        if above.inputs[0][1] != directions * below.output_width:
             raise CellError(
                 f"the cell {above.name!r} cannot be stacked: a layer above the first must take "
-                f"one input, of the {directions * below.output_width} numbers that the layer "
-                "below gives"
+                f"the {directions * below.output_width} numbers that the layer below gives"
+            )
+        if (above.inputs[1:], above.static) != (below.inputs[1:], below.static):
+            raise CellError(
+                f"the cell {above.name!r} cannot be stacked: all layers get the same further "
+                f"inputs, but one takes {dict(below.inputs[1:])} and the next "
+                f"{dict(above.inputs[1:])}"
             )
         if above.states != below.states:
             raise CellError(
@@ -51,13 +56,28 @@ def check_shape(name: str, got: Sequence[int], expected: Sequence[int]) -> None:
         raise ShapeError(f"expected {name} of shape {list(expected)}, got {list(got)}")
 
 
+def with_static_repeated(
+    graph: Graph, inputs: Sequence[Any], size: int, repeat: Callable[[Any], Any]
+) -> list[Any]:
+    """The inputs, where `repeat` has made a row for each token of each static [size, width]."""
+    repeated = list(inputs)
+    for number, (name, width) in enumerate(graph.inputs):
+        if name in graph.static:
+            check_shape(f"the static input {name}", inputs[number].shape, (size, width))
+            repeated[number] = repeat(inputs[number])
+    return repeated
+
+
 def check_inputs(
-    inputs: Sequence[Any], declared: Sequence[tuple[str, int]], axes: Sequence[str]
+    inputs: Sequence[Any],
+    declared: Sequence[tuple[str, int]],
+    axes: Sequence[str],
+    static: Sequence[str] = (),
 ) -> None:
-    """Each input has its width, after the same leading `axes`."""
+    """Each input that is not static has its width, after the same leading `axes`."""
     leading = inputs[0].shape[: len(axes)]
     for (name, width), item in zip(declared, inputs, strict=True):
-        if item.shape != (*leading, width):
+        if name not in static and item.shape != (*leading, width):
             raise ShapeError(
                 f"expected {name} of shape [{', '.join(axes)}, {width}], got {list(item.shape)}"
             )

@@ -10,13 +10,39 @@ from functools import cache
 from numbers import Real
 from pathlib import Path
 from types import FrameType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
 
 from recurra.graph.nodes import POINTWISE, Builder, CellError, Label, Node
 from recurra.graph.validation import MAX_NODES
 
 _PACKAGE = str(Path(__file__).parent)
 _MATRIX_LETTERS = "WUVPQRST"
+_FOREIGN = "functions of math, NumPy and PyTorch cannot be compiled"
+_OWN_MAPS = "Give each gate its own map, as in i = sigmoid(w.i(x, h))"
+_NO_AXES = "A value is one row of numbers, with no other axes. For heads, write w.name(h, heads=4)"
+_AS_FUNCTIONS = "sigmoid tanh relu softplus gelu exp log sqrt sin cos mean softmax detach"
+# What to write in place of a tensor's attribute or one of PyTorch's functions.
+_INSTEAD = {
+    **{name: f"Write {name}(value), from recurra.graph" for name in _AS_FUNCTIONS.split()},
+    **dict.fromkeys(["chunk", "split", "unbind", "narrow"], _OWN_MAPS),
+    **dict.fromkeys(["view", "reshape", "unflatten", "flatten", "transpose", "T"], _NO_AXES),
+    **dict.fromkeys(["squeeze", "unsqueeze", "expand", "expand_as", "repeat"], _NO_AXES),
+    **dict.fromkeys(["cat", "concat", "stack"], "A map takes several values, as in w.name(x, h)"),
+    **dict.fromkeys(["mm", "matmul", "linear", "einsum"], "Write a map as w.name(value)"),
+    **dict.fromkeys(["clamp", "clip"], "Write minimum(maximum(value, low), high)"),
+    **dict.fromkeys(["max", "amax"], "Write row_max(value), or maximum(a, b)"),
+    **dict.fromkeys(["min", "amin"], "Write -row_max(-value), or minimum(a, b)"),
+    **dict.fromkeys(["size", "shape"], "Write size_of(value)"),
+    **dict.fromkeys(["pow", "square"], "Write value ** 2"),
+    **dict.fromkeys(["float", "to", "type_as"], "Leave it out: a comparison gives 1 or 0"),
+    "abs": "Write abs(value)",
+    "sum": "Write row_sum(value)",
+    "silu": "Write value * sigmoid(value)",
+    "log_sigmoid": "Write -softplus(-value)",
+}
 
 
 class Width:
@@ -61,13 +87,20 @@ class Width:
 class Trace:
     """The values of one run of a cell's function, in the order they were made.
 
-    `scalars` names the weights and inputs that have turned out to be of width 1.
+    `scalars` names the weights and inputs that have turned out to be of width 1. The sizes of an
+    `outline` mean nothing, so heads and arrays need not fit them.
     """
 
     def __init__(
-        self, function: Callable[..., Any], sizes: Mapping[str, int], scalars: Collection[str]
+        self,
+        function: Callable[..., Any],
+        sizes: Mapping[str, int],
+        scalars: Collection[str],
+        outline: bool,
     ) -> None:
-        self.sizes, self.scalars = sizes, set(scalars)
+        self.sizes, self.scalars, self.outline = sizes, set(scalars), outline
+        self.arrays: dict[str, NDArray[np.float64]] = {}
+        self._heads: dict[int, tuple[int, str, int]] = {}  # by position; with the file and line
         self.values: list[Value] = []
         self.frame: FrameType | None = None
         self.names: dict[int, str] = {}
@@ -98,11 +131,14 @@ class Trace:
                     self.names.setdefault(value.position, name)
 
     def value(self, operand: object) -> "Value":
-        """`operand` as a value of this trace: it may also be a number or a weight."""
+        """`operand` as a value of this trace: it may also be a number, an array or a weight."""
         if isinstance(operand, Weight):
             return self.vector(operand.name, self.width(None, operand.name))
         if isinstance(operand, Real) and not math.isnan(operand):
             return self.record("constant", (), None, float(operand))
+        if isinstance(operand, np.ndarray | list | tuple):
+            name, (width,) = self._array(operand, 1)
+            return self.vector(name, width)
         if not isinstance(operand, Value) or operand.trace is not self:
             fail(f"expected a value of this cell, a weight or a number, got {_describe(operand)}")
         return operand
@@ -123,10 +159,34 @@ class Trace:
     def vector(self, name: str, width: Width) -> "Value":
         return self._declared(self.record("vector", (), width, name))
 
-    def matmul(self, name: str, operand: "Value", width: Width) -> "Value":
+    def matmul(self, name: str, operand: "Value", width: Width, heads: int | str = 1) -> "Value":
         if operand.op == "constant":
             fail("a matrix multiplies a value of the cell, not a number")
-        return self._declared(self.record("matmul", (self.spread(operand, Width(1)),), width, name))
+        product = self.record("matmul", (self.spread(operand, Width(1)),), width, name)
+        count, frame = self.width(heads, name).size, _user_frame()
+        if count and count > 1 and not self.outline:
+            self._heads[product.position] = count, frame.f_code.co_filename, frame.f_lineno
+        return self._declared(product)
+
+    def constant_product(self, matrix: object, operand: "Value", *, transposed: bool) -> "Value":
+        if not isinstance(matrix, np.ndarray | list | tuple):
+            fail("write a matrix product as a call: w.name(value). Only a NumPy array takes @")
+        name, (outputs, inputs) = self._array(np.transpose(matrix) if transposed else matrix, 2)
+        operand = self.spread(operand, inputs)
+        if operand.width and not inputs.join(operand.width):
+            fail(f"the array takes {inputs.size} numbers, but the value has {operand.width.size}")
+        return self.matmul(name, operand, outputs)
+
+    def _array(self, given: Any, axes: int) -> tuple[str, list[Width]]:
+        """The name of the weight that holds these constants, and the width of each axis."""
+        array = np.array(given)
+        if array.dtype.kind not in "fiub" or array.ndim != axes or np.isnan(array).any():
+            kind = "vector" if axes == 1 else "matrix"
+            fail(f"expected a {kind} of numbers, got {array.dtype} of shape {list(array.shape)}")
+        known = (name for name, other in self.arrays.items() if np.array_equal(other, array))
+        name = next(known, f"constant{len(self.arrays) + 1}")
+        self.arrays[name] = array.astype(np.float64)
+        return name, [Width(None if self.outline else size) for size in array.shape]
 
     def reduce(self, op: str, operand: "Value") -> "Value":
         """One number for each row. Like a constant, it has no width until it is used."""
@@ -186,7 +246,15 @@ class Trace:
         for value in self.values:
             width = value.width.decided(self.sizes) if value.width else 0
             args = tuple(moved[arg.position] for arg in value.args)
-            if value.op != "broadcast":
+            if value.position in self._heads:
+                heads, file, line = self._heads[value.position]
+                for size in (width, builder.nodes[args[0]].width):
+                    if size % heads:
+                        raise error_at(
+                            file, line, f"{heads} heads cannot share {size} numbers equally"
+                        )
+                moved.append(builder.add(Node(value.op, args, width, value.label, heads)))
+            elif value.op != "broadcast":
                 moved.append(builder.add(Node(value.op, args, width, value.label)))
             else:
                 # A reduction fills a row of any width, so the sum of one number broadcasts it.
@@ -195,7 +263,10 @@ class Trace:
 
 
 def _describe(operand: object) -> str:
-    return repr(operand) if isinstance(operand, Real) else f"a {type(operand).__name__}"
+    if isinstance(operand, Real):
+        return repr(operand)
+    hint = ". For constants, use a NumPy array" if hasattr(type(operand), "numpy") else ""
+    return f"a {type(operand).__name__}{hint}"
 
 
 def pointwise(op: str, *operands: object) -> "Value":
@@ -263,14 +334,31 @@ class Operand:
     )
     __eq__ = __ne__ = _refusal("values are compared with <, <=, > or >=")
     __getitem__ = __iter__ = __len__ = _refusal(
-        "a value cannot be indexed or unpacked. Give each gate its own map, as in w.i(x, h)"
+        f"a value cannot be indexed or unpacked. {_OWN_MAPS}"
     )
-    __matmul__ = __rmatmul__ = _refusal("write a matrix product as a call: w.name(value)")
-    __float__ = __array__ = _refusal(
-        "functions of math, NumPy and PyTorch cannot be compiled. Use those of recurra.graph"
-    )
-    __torch_function__: Any = classmethod(__float__)
-    __array_priority__ = 1  # so that a NumPy scalar leaves `scalar * value` to the value
+    __float__ = __array__ = _refusal(f"{_FOREIGN}. Use those of recurra.graph")
+    __array_priority__ = 1  # so that NumPy leaves `array * value` to the value
+
+    def __matmul__(self, matrix: object) -> "Value":
+        return self.trace.constant_product(matrix, self.trace.value(self), transposed=True)
+
+    def __rmatmul__(self, matrix: object) -> "Value":
+        return self.trace.constant_product(matrix, self.trace.value(self), transposed=False)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, *_arguments: object, **_keywords: object
+    ) -> NoReturn:
+        otherwise = "Use those of recurra.graph, and NumPy arrays for constants"
+        fail(f"{_FOREIGN}. {_INSTEAD.get(getattr(function, '__name__', ''), otherwise)}")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            otherwise = "The operations are Python's operators and the functions of recurra.graph"
+            fail(f"a value has no .{name}. {_INSTEAD.get(name, otherwise)}")
 
 
 class Value(Operand):
@@ -296,15 +384,24 @@ class Weight(Operand):
         self.trace, self.name = trace, name
 
     def __call__(
-        self, *operands: "Term", bias: bool = True, size: int | str | None = None
+        self,
+        *operands: "Term",
+        bias: bool = True,
+        size: int | str | None = None,
+        heads: int | str = 1,
     ) -> Value:
-        """`W_name a + U_name b + ... + b_name`, as wide as `size` or as its use requires."""
-        if not 1 <= len(operands) <= len(_MATRIX_LETTERS):
-            fail(f"w.{self.name}(...) takes 1 to {len(_MATRIX_LETTERS)} values")
+        """`W_name a + U_name b + ... + b_name`, as wide as `size` or as its use requires.
+
+        With `heads` the matrices are block-diagonal. With only a `size`, it is the learnt vector.
+        """
         trace = self.trace
+        if size is not None and not operands:
+            return trace.vector(self.name, trace.width(size, self.name))
+        if not 1 <= len(operands) <= len(_MATRIX_LETTERS):
+            fail(f"w.{self.name}(...) takes 1 to {len(_MATRIX_LETTERS)} values, or only a size")
         width = trace.width(size, f"W_{self.name}")
         total, *terms = [
-            trace.matmul(f"{letter}_{self.name}", trace.value(operand), width)
+            trace.matmul(f"{letter}_{self.name}", trace.value(operand), width, heads)
             for letter, operand in zip(_MATRIX_LETTERS, operands, strict=False)
         ]
         for term in terms:
@@ -326,7 +423,7 @@ class Weights:
         return Weight(self.__trace, name)
 
 
-Term = Operand | float
+Term = Operand | float | NDArray[Any]
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -29,16 +29,23 @@ def _problem(graph: Graph) -> str | None:
             return f"operation {position} ({node.op!r}) is unknown or has the wrong arguments"
         if not (_label_fits(node) and _width_fits(graph, node)):
             return f"operation {position} ({node.op}) has the wrong label or size"
-    for node in nodes:
-        shape = (node.width, *(nodes[arg].width for arg in node.args))
-        if node.op in ("matmul", "vector") and graph.weights[str(node.label)] != shape:
+    for node in (node for node in nodes if node.op in ("matmul", "vector")):
+        name = str(node.label)
+        if (graph.weights[name], graph.heads[name]) != (graph.shape(node), node.heads):
             return f"the weight {node.label} has two shapes"
     if len(dict(graph.masks)) != len(graph.masks):
         return "two masks share a name"
-    if not all(0 <= node < len(nodes) for node in (*graph.results, *(n for _, n in graph.names))):
+    named = [*graph.names, *filter(None, [graph.output])]
+    if not all(0 <= node < len(nodes) for node in (*graph.results, *(n for _, n in named))):
         return "it refers to an operation that does not exist"
     if [nodes[result].width for result in graph.results] != [width for _, width in graph.states]:
         return "its results do not match its states"
+    if graph.output and not (graph.output[0].isidentifier() and graph.output_width):
+        return "its output needs a name and a size"
+    if graph.output and graph.output[0] in dict(declared):
+        return "its output has the name of an input or a state"
+    if not set(graph.static) <= set(dict(graph.inputs[1:])):
+        return "only inputs after the first can be static"
     return None
 
 
@@ -51,6 +58,10 @@ def _label_fits(node: Node) -> bool:
 
 
 def _width_fits(graph: Graph, node: Node) -> bool:
+    if node.heads != 1:
+        sides = node.width, *(graph.nodes[arg].width for arg in node.args)
+        if node.op != "matmul" or node.heads < 1 or any(side % node.heads for side in sides):
+            return False
     if node.op == "constant":
         return node.width == 0
     if not 1 <= node.width <= MAX_WIDTH:

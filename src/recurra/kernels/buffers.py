@@ -49,6 +49,7 @@ class View:
 class Product:
     """`target = operand @ M.T`, or `operand @ M` if `transposed`, for M the stacked `weights`.
 
+    Each of the matrices is block-diagonal if there are several `heads`.
     The target is a whole buffer, and neither it nor the operand is the caller's.
     """
 
@@ -56,15 +57,17 @@ class Product:
     operand: View
     weights: tuple[str, ...]
     transposed: bool
+    heads: int = 1
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """`target`, one column wide, is `scale` times the sum of the operand's row."""
+    """`target`, one column wide, is `scale` times the "sum" or the "max" of the operand's row."""
 
     target: View
     operand: View
     scale: float
+    op: str
 
 
 @dataclass(frozen=True)
@@ -121,11 +124,13 @@ class WeightGradient:
     """A weight's gradient: a sum over all tokens and over `terms`, which may be none.
 
     A matrix's term is `(rows, columns)` and adds `rows.T @ columns`. A vector's is `(rows,)`.
+    Of a matrix with several `heads`, only the blocks on the diagonal count.
     """
 
     weight: str
     shape: tuple[int, ...]
     terms: tuple[tuple[View, ...], ...]
+    heads: int
 
 
 def ceiling(number: int, divisor: int) -> int:

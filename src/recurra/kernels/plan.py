@@ -6,7 +6,7 @@ The caller's buffers are named after what they hold:
 |---|---|---|
 | `input.x` | INPUT | each input |
 | `state.h`, `mask.m` | SEQUENCE | each state, initial before the pass and final after; each mask |
-| `output`, `watched.i` | TOKEN | the first state at every step; each variable, on request |
+| `output`, `watched.i` | TOKEN | the output at every step; each variable, on request |
 | `d_output`, `d_input.x` | TOKEN | the gradients of the output and of each input |
 | `d_state.h` | SEQUENCE | each state's gradient, of the final one before and the initial after |
 """
@@ -24,7 +24,7 @@ from recurra.kernels.schedule import Carried, order
 
 _KINDS = {"input": Kind.INPUT, "mask": Kind.SEQUENCE, "vector": Kind.VECTOR}
 # Computing these again costs less than writing them to memory and reading them back.
-_CHEAP = ("neg", "add", "sub", "mul", "greater", "at_least")
+_CHEAP = ("neg", "add", "sub", "mul", "greater", "at_least", "detach")
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def plan_training(graph: Graph, *, input_gradients: bool = True) -> Plan:
 
     d_output = builder.add(Node("seed", (), graph.output_width, "output"))
     d_states = [builder.add(Node("seed", (), w, f"state.{name}")) for name, w in graph.states]
-    seeds = [(merged.results[0], d_output), *zip(merged.results, d_states, strict=True)]
+    seeds = [(merged.output_node, d_output), *zip(merged.results, d_states, strict=True)]
     gradients = differentiate(builder, seeds)
 
     def gradient_of(op: str, name: str, width: int) -> int:
@@ -93,24 +93,24 @@ def plan_training(graph: Graph, *, input_gradients: bool = True) -> Plan:
             rows = stored[gradients[node]].part(row, graph.weights[name][0])
             terms[name].append((rows, *(tape[arg] for arg in nodes[node].args)))
             row += rows.width
-    sums = (WeightGradient(w, shape, tuple(terms[w])) for w, shape in graph.weights.items())
+    sums = (WeightGradient(w, s, tuple(terms[w]), graph.heads[w]) for w, s in graph.weights.items())
     return Plan(graph, forward, backward, tuple(sums))
 
 
 def _merge_products(graph: Graph) -> Graph:
-    """Stack the matrices that multiply the same operand, and slice the one product."""
-    stacks: dict[int, list[Node]] = defaultdict(list)
+    """Stack the matrices that have the same operand and heads, and slice the one product."""
+    stacks: dict[tuple[int, int], list[Node]] = defaultdict(list)
     for node in graph.nodes:
         if node.op == "matmul":
-            stacks[node.args[0]].append(node)
-    members = iter([(n, stacks[n.args[0]]) for n in graph.nodes if n.op == "matmul"])
+            stacks[node.args[0], node.heads].append(node)
+    members = iter([(n, stacks[n.args[0], n.heads]) for n in graph.nodes if n.op == "matmul"])
 
     def merge(builder: Builder, node: Node) -> int:
         if node.op != "matmul":
             return builder.add(node)
         member, stack = next(members)
         widths, names = [n.width for n in stack], tuple(str(n.label) for n in stack)
-        product = builder.add(Node("matmul", node.args, sum(widths), names))
+        product = builder.add(Node("matmul", node.args, sum(widths), names, node.heads))
         if len(stack) == 1:
             return product
         return builder.add(
@@ -144,7 +144,7 @@ def _forward(
         for position, node in enumerate(graph.nodes)
         if node.op == "state"
     }
-    named = [("output", graph.results[0]), *((f"watched.{name}", node) for name, node in watched)]
+    named = [("output", graph.output_node), *((f"watched.{name}", node) for name, node in watched)]
     outputs = [(Buffer(name, Kind.TOKEN, graph.nodes[n].width).whole, n) for name, n in named]
     return order(graph.nodes, sources, list(carried.values()), outputs, set(kept), Kind.TAPE)
 
@@ -176,7 +176,7 @@ def describe(sweep: Pass) -> str:
                 matrix = f"[{' '.join(stage.weights)}]{'' if stage.transposed else '.T'}"
                 line = f"{text(stage.target)} = {text(stage.operand)} @ {matrix}"
             elif isinstance(stage, Reduction):
-                line = f"{text(stage.target)} = {stage.scale:g} * sum({text(stage.operand)})"
+                line = f"{text(stage.target)} = {stage.scale:g} * {stage.op}({text(stage.operand)})"
             else:
                 stores = ", ".join(text(view) for view, _ in stage.stores)
                 line = f"{stores} = pointwise({', '.join(map(text, stage.loads))})"

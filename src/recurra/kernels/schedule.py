@@ -130,7 +130,7 @@ class _Draft:
         return time if is_work else max(time, self.last)
 
     def compute(self, node: int, time: _Time) -> None:
-        op, args, width, label = self.nodes[node]
+        op, args, width, label, heads = self.nodes[node]
         if op in POINTWISE:
             self._value(node, self.computed.get(node, time))
         elif op == "slice":
@@ -144,12 +144,14 @@ class _Draft:
             operand = self._operand(args[0], time.phase)
             self.direct[node] = Buffer(f"{op}{node}", Kind.STEP, 1).whole
             scale = 1 / operand.width if op == "mean" else 1.0
-            self.whole_row[time].append(Reduction(self.direct[node], operand, scale))
+            kind = "max" if op == "max" else "sum"
+            self.whole_row[time].append(Reduction(self.direct[node], operand, scale, kind))
         elif op in _WHOLE_ROW:
             assert isinstance(label, tuple)
             operand = self._operand(args[0], time.phase)
             self.direct[node] = self._buffer(node, width)
-            self.whole_row[time].append(Product(self.direct[node], operand, label, op != "matmul"))
+            product = Product(self.direct[node], operand, label, op != "matmul", heads)
+            self.whole_row[time].append(product)
 
     def store(self, node: int, time: _Time, view: View) -> None:
         """Have a region store `node` in `view`, at `time` or where it is already computed."""

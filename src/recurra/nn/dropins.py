@@ -46,22 +46,20 @@ class DropIn(Stack, nn.RNNBase):
             raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
         self.layouts = layouts_for(sizes_of(vars(self)))
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
-        """See the `torch.nn` class of the same name."""
+    def forward(self, input: Any, hx: Any = None, *, resets: Any = None) -> tuple[Any, Any]:
+        """See the `torch.nn` class of the same name, and `Recurrent` for `resets`."""
+        if resets is not None:
+            return self._run_own(input, hx, None, resets)
         if results := self._run_prepared(input, hx):
             return results
         data = input.data if isinstance(input, PackedSequence) else input
         has_cudnn = data.is_cuda and torch.backends.cudnn.enabled
         if not has_cudnn or self._beats_cudnn(input, data):
-            states = [] if hx is None else [hx] if isinstance(hx, Tensor) else list(hx)
-            route = self._route([data, *states])
+            route = self._route([data, *_listed(hx)])
             if route[0] is not eager:
                 # PyTorch reports the mistakes too, so that programs see the errors they know.
                 with suppress(ShapeError):
-                    if data is input and input.dim() == 2:
-                        return self._run_unbatched(input, states, route)
-                    output, state = self._run_batch(input, hx, None, route)
-                    return self._strided(output), state
+                    return self._run_own(input, hx, route, None)
                 self.last_path = "pytorch: the shapes do not fit the layer"
         if has_cudnn:
             self._note_path(cudnn.NAME)
@@ -84,12 +82,19 @@ class DropIn(Stack, nn.RNNBase):
         results: tuple[Any, Any] = self.stock.forward(self, input, hx)
         return results
 
-    def _run_unbatched(self, x: Tensor, states: list[Tensor], route: Route) -> tuple[Tensor, Any]:
+    def _run_own(self, x: Any, hx: Any, route: Route | None, resets: Any) -> tuple[Any, Any]:
+        if isinstance(x, PackedSequence) or x.dim() != 2:
+            output, last = self._run_batch(x, hx, None, route, resets)
+            return self._strided(output), last
         axis = 0 if self.batch_first else 1
-        state = bare([item.unsqueeze(1) for item in states]) if states else None
-        output, last = self._run_batch(x.unsqueeze(axis), state, None, route)
-        finals = [last] if isinstance(last, Tensor) else last
-        return output.squeeze(axis), bare([item.squeeze(1) for item in finals])
+        state = None if hx is None else bare([item.unsqueeze(1) for item in _listed(hx)])
+        resets = None if resets is None else torch.as_tensor(resets).unsqueeze(axis)
+        output, last = self._run_batch(x.unsqueeze(axis), state, None, route, resets)
+        return output.squeeze(axis), bare([item.squeeze(1) for item in _listed(last)])
+
+
+def _listed(states: Any) -> list[Tensor]:
+    return [] if states is None else [states] if isinstance(states, Tensor) else list(states)
 
 
 def time_major(output: Any) -> Any:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from recurra.errors import ShapeError
 from recurra.graph import CellError
 from recurra.graph.stacks import check_shape, suffixes
+from recurra.nn import arguments
 from recurra.nn.recurrent import Recurrent
 
 
@@ -44,7 +45,13 @@ class KerasRecurrent(Recurrent):
     input_dropout = 0.0
 
     def forward(
-        self, x: Any, state: Any = None, *, lengths: Any = None, mask: Any = None
+        self,
+        x: Any,
+        state: Any = None,
+        *,
+        lengths: Any = None,
+        resets: Any = None,
+        mask: Any = None,
     ) -> tuple[Any, Any]:
         """Steps where `mask`, shaped like `x` less its features, is false are skipped, as in Keras.
 
@@ -58,14 +65,16 @@ class KerasRecurrent(Recurrent):
             one_step = x[:, :1] if self.batch_first else x[:1]
             x = x * functional.dropout(torch.ones_like(one_step), self.input_dropout)
         if mask is not None:
-            return self._run_masked(x, state, mask)
-        results = super().forward(x, state, lengths=lengths)
+            return self._run_masked(x, state, mask, resets)
+        results = super().forward(x, state, lengths=lengths, resets=resets)
         if lengths is not None and not torch.compiler.is_compiling():
             _check_padding(self._turned(x), torch.as_tensor(lengths, device=x.device))
         return results
 
-    def _run_masked(self, x: Any, state: Any, mask: Any) -> tuple[Tensor, Any]:
-        (x,) = self._inputs(x, ("batch", "time") if self.batch_first else ("time", "batch"))
+    def _run_masked(self, x: Any, state: Any, mask: Any, resets: Any) -> tuple[Tensor, Any]:
+        if resets is not None:
+            raise ShapeError("pass either a mask or resets, not both")
+        (x,) = arguments.padded(self.layouts[0].graph, x, self.batch_first, None)
         mask = torch.as_tensor(mask, device=x.device).bool()
         check_shape("mask", mask.shape, x.shape[:2])
         x, mask = self._turned(x), self._turned(mask)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
@@ -12,9 +13,10 @@ from recurra.cells import find
 from recurra.errors import RecurraError, ShapeError
 from recurra.graph import Cell, CellError, Graph
 from recurra.graph.layouts import Layout
-from recurra.graph.rewrites import with_recurrent_dropout
-from recurra.graph.stacks import as_tuple, bare, check_inputs, check_shape, check_stack, suffixes
+from recurra.graph.rewrites import with_recurrent_dropout, with_resets
+from recurra.graph.stacks import bare, check_shape, check_stack, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
+from recurra.nn import arguments
 from recurra.nn.backends import cpu, dispatch, eager
 from recurra.nn.backends.base import (
     Arrangement,
@@ -28,6 +30,7 @@ from recurra.nn.backends.base import (
 
 # The back end that takes a call, and each layer's parameters.
 Route = tuple[Backend, list[list[Tensor]]]
+Start = float | NDArray[Any] | None
 
 
 class Stack(nn.Module):
@@ -108,10 +111,16 @@ class Stack(nn.Module):
             self.last_path = cpu.NAME
         return results[0], bare(results[1:])
 
-    def _route(self, tensors: Sequence[Tensor], arrangement: Arrangement | None = None) -> Route:
+    def _route(
+        self,
+        tensors: Sequence[Tensor],
+        arrangement: Arrangement | None = None,
+        resets: bool = False,
+    ) -> Route:
         parameters = [self._layer_parameters(number) for number in range(len(self.layouts))]
         every = [*tensors, *(parameter for each in parameters for parameter in each)]
-        request = Request(self.layouts, self._directions, every, arrangement=arrangement)
+        layouts = [*map(_resetting, self.layouts)] if resets else self.layouts
+        request = Request(layouts, self._directions, every, arrangement=arrangement)
         backend, path = dispatch.choose(request)
         self._note_path(path)
         return backend, parameters
@@ -126,17 +135,18 @@ class Stack(nn.Module):
         return self.layouts[number], []
 
     def _run_batch(
-        self, x: Any, state: Any, lengths: Any, route: Route | None = None
+        self, x: Any, state: Any, lengths: Any, route: Route | None = None, resets: Any = None
     ) -> tuple[Any, Any]:
         """Run on a padded batch or a `PackedSequence`."""
-        if isinstance(x, PackedSequence):
+        graph = self.layouts[0].graph
+        if packed := arguments.first_packed(x):
             if lengths is not None:
                 raise ShapeError("a PackedSequence has its own lengths: pass no others")
-            inputs = self._inputs(x.data, ("tokens",))
-            output, state = self._run(inputs, state, self._arrangement(x), route)
-            return PackedSequence(output, *x[1:]), state
-        inputs = self._inputs(x, ("batch", "time") if self.batch_first else ("time", "batch"))
-        return self._run(inputs, state, self._arrangement(inputs[0], lengths), route)
+            tensors = arguments.packed(graph, x, packed, resets)
+            output, state = self._run(tensors, state, self._arrangement(packed), route)
+            return PackedSequence(output, *packed[1:]), state
+        tensors = arguments.padded(graph, x, self.batch_first, resets)
+        return self._run(tensors, state, self._arrangement(tensors[0], lengths), route)
 
     def _arrangement(self, x: Tensor | PackedSequence, lengths: Any = None) -> Arrangement:
         if isinstance(x, PackedSequence):
@@ -146,12 +156,6 @@ class Stack(nn.Module):
         form, size = ("batch_first", first) if self.batch_first else ("padded", second)
         return Arrangement(form, size, first * second, _as_lengths(lengths))
 
-    def _inputs(self, x: Any, axes: tuple[str, ...]) -> Sequence[Tensor]:
-        declared = self.layouts[0].graph.inputs
-        inputs = _tensors("inputs", x, declared)
-        check_inputs(inputs, declared, axes)
-        return inputs
-
     def _states(self, state: Any, like: Tensor, size: int) -> Sequence[Tensor]:
         declared, count = self.layouts[0].graph.states, len(self.layouts) * self._directions
         if state is None:
@@ -159,7 +163,7 @@ class Stack(nn.Module):
                 width: like.new_zeros(count, size, width) for width in {w for _, w in declared}
             }
             return [zeros[width] for _, width in declared]
-        states = _tensors("states", state, declared)
+        states = arguments.tensors("states", state, declared)
         for (name, width), item in zip(declared, states, strict=True):
             check_shape(f"the state {name}", item.shape, (count, size, width))
         return states
@@ -171,21 +175,31 @@ class Stack(nn.Module):
         arrangement: Arrangement,
         route: Route | None = None,
     ) -> tuple[Tensor, Any]:
-        depth, directions = len(self.layouts), self._directions
+        """Any input beyond the cell's own is the resets."""
+        depth, directions, graph = len(self.layouts), self._directions, self.layouts[0].graph
+        resets = len(inputs) > len(graph.inputs)
+        if resets and self.bidirectional:
+            raise RecurraError("a bidirectional layer takes no resets: cut the sequences instead")
+        if resets and torch.compiler.is_compiling():
+            return dispatch.untraced(self._run)(inputs, state, arrangement)
         states = self._states(state, inputs[0], arrangement.size)
-        backend, parameters = route or self._route([*inputs, *states], arrangement)
+        backend, parameters = route or self._route([*inputs, *states], arrangement, resets)
         if torch.compiler.is_compiling() and not dispatch.is_compilable(backend):
             # As a whole, because after a break within the loop Dynamo would trace each callee.
             return dispatch.untraced(self._run)(inputs, state, arrangement, (backend, parameters))
         if backend is eager and parameters[0]:
-            _check_alike(parameters[0][0], self.layouts[0].graph, [*inputs, *states])
+            _check_alike(parameters[0][0], graph, [*inputs[: len(graph.inputs)], *states])
         batch = None if torch.compiler.is_compiling() else arrangement.batch()
         initial = [[item] if depth == 1 else item.split(directions) for item in states]
         finals = []
         for number in range(depth):
             if number and self.dropout:
-                inputs = [nn.functional.dropout(inputs[0], self.dropout, self.training)]
+                inputs = [
+                    nn.functional.dropout(inputs[0], self.dropout, self.training),
+                    *inputs[1:],
+                ]
             layout, masks = self._masked(number, inputs[0], arrangement.size)
+            layout = _resetting(layout) if resets else layout
             operands = Operands(
                 inputs, [item[number] for item in initial], masks, parameters[number]
             )
@@ -194,7 +208,7 @@ class Stack(nn.Module):
             else:
                 results = backend.run(Call(layout, directions, batch), operands)
             output, *final = results
-            inputs = [output]
+            inputs = [output, *inputs[1:]]
             finals.append(final)
         last = finals[0] if depth == 1 else [torch.cat(each) for each in zip(*finals, strict=True)]
         return inputs[0], bare(last)
@@ -206,8 +220,9 @@ class Recurrent(Stack):
     A state is [num_layers * directions, batch, width]. A cell with several states, or several
     inputs, takes and gives a tuple of them. Each weight is a parameter, such as `W_i_l0`.
 
-    `dropout` acts between layers. `recurrent_dropout` drops the same units of the fed-back output
-    at every step of a sequence. `sizes` gives any further sizes that the cell names.
+    `dropout` acts between layers. `recurrent_dropout` drops the same units of the first state, or
+    of `dropout_state`, at every step of a sequence. `sizes` gives any further sizes that the cell
+    names. Every layer gets the cell's further inputs.
     """
 
     def __init__(
@@ -221,6 +236,7 @@ class Recurrent(Stack):
         batch_first: bool = False,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
+        dropout_state: str | None = None,
         sizes: Mapping[str, int] | None = None,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -239,17 +255,21 @@ class Recurrent(Stack):
             graphs.append(cell.trace(below, hidden_size, **sizes or {}))
         check_stack(graphs, self._directions)
         self.layouts = tuple(map(Layout.of, graphs))
+        states = dict(graphs[0].states)
+        dropped = dropout_state or graphs[0].states[0][0]
+        if dropped not in states:
+            raise CellError(f"dropout_state is one of {', '.join(states)}, got {dropped!r}")
         self._dropout_layouts = tuple(
-            Layout.of(with_recurrent_dropout(graph), {name: [name] for name in graph.weights})
-            for graph in graphs
+            layout.with_graph(with_recurrent_dropout(layout.graph, dropped))
+            for layout in self.layouts
         )
         self.output_size = self._directions * graphs[-1].output_width
         if recurrent_dropout and not self._dropout_layouts[0].graph.masks:
             raise CellError(
-                f"recurrent_dropout would do nothing: the state {graphs[0].states[0][0]} of the "
+                f"recurrent_dropout would do nothing: the state {dropped} of the "
                 f"cell {cell.name!r} enters no matrix"
             )
-        self._starts: dict[str, float | None] = {}
+        self._starts: dict[str, Start] = {}
         for number, graph in enumerate(graphs):
             for suffix in suffixes(number, self._directions):
                 self._starts |= add_weights(self, cell, graph, suffix, device, dtype)
@@ -259,24 +279,29 @@ class Recurrent(Stack):
         """Uniform in ±1/√hidden_size, as in `torch.nn`, unless the cell's `init` says otherwise."""
         initialise(self, self._starts, self.hidden_size)
 
-    def forward(self, x: Any, state: Any = None, *, lengths: Any = None) -> tuple[Any, Any]:
+    def forward(
+        self, x: Any, state: Any = None, *, lengths: Any = None, resets: Any = None
+    ) -> tuple[Any, Any]:
         """Run on `x` [time, batch, features]. Gives [time, batch, output_size] and the last state.
 
         With `batch_first`, time and batch change places. Past `lengths` [batch], the input is
-        never read and the output is zero. A `PackedSequence` gives a `PackedSequence`.
+        never read and the output is zero. A `PackedSequence` gives a `PackedSequence`. Where the
+        boolean `resets` [time, batch] is true, the state is zeroed before that step.
         """
-        is_full = lengths is None and type(x) is Tensor and x.dim() == 3
+        is_full = lengths is None and resets is None and type(x) is Tensor and x.dim() == 3
         if is_full and (results := self._run_prepared(x, state)):
             return results
         _check_recording(x, lengths)
-        return self._run_batch(x, state, lengths)
+        return self._run_batch(x, state, lengths, resets=resets)
 
-    def ragged(self, x: Any, lengths: Any = None, state: Any = None) -> tuple[Tensor, Any]:
+    def ragged(
+        self, x: Any, lengths: Any = None, state: Any = None, *, resets: Any = None
+    ) -> tuple[Tensor, Any]:
         """Run on `x` [tokens, features]: sequences of `lengths` end to end, or just one."""
-        inputs = self._inputs(x, ("tokens",))
+        size, counts = 1 if lengths is None else len(lengths), _as_lengths(lengths)
+        inputs = arguments.ragged(self.layouts[0].graph, x, counts, resets)
         _check_recording(inputs, lengths)
-        size = 1 if lengths is None else len(lengths)
-        arrangement = Arrangement("ragged", size, inputs[0].shape[0], _as_lengths(lengths))
+        arrangement = Arrangement("ragged", size, inputs[0].shape[0], counts)
         return self._run(inputs, state, arrangement)
 
     def _masked(self, number: int, like: Tensor, size: int) -> tuple[Layout, list[Tensor]]:
@@ -292,6 +317,11 @@ class Recurrent(Stack):
         depth = [f"num_layers={self.num_layers}"] if self.num_layers > 1 else []
         sizes = f"{self.layouts[0].graph.name!r}, {self.input_size}, {self.hidden_size}"
         return ", ".join([sizes, *depth, *chosen])
+
+
+@lru_cache(maxsize=256)
+def _resetting(layout: Layout) -> Layout:
+    return layout.with_graph(with_resets(layout.graph))
 
 
 def _names(layouts: Sequence[Layout], directions: int, number: int) -> list[str]:
@@ -322,22 +352,28 @@ def add_weights(
     suffix: str,
     device: torch.device | str | None,
     dtype: torch.dtype | None,
-) -> dict[str, float | None]:
-    """Make a parameter of each of the graph's weights, and give their starts for `initialise`."""
+) -> dict[str, Start]:
+    """Make a parameter of each weight, or a buffer of a constant. Gives `initialise` its starts."""
+    arrays = dict(graph.arrays)
     for name, shape in graph.weights.items():
         weight = torch.empty(shape, device=device, dtype=dtype)
-        layer.register_parameter(name + suffix, nn.Parameter(weight))
-    return {name + suffix: cell.init.get(name) for name in graph.weights}
+        if name in arrays:
+            layer.register_buffer(name + suffix, weight)
+        else:
+            layer.register_parameter(name + suffix, nn.Parameter(weight))
+    return {name + suffix: arrays.get(name, cell.init.get(name)) for name in graph.weights}
 
 
-def initialise(layer: nn.Module, starts: Mapping[str, float | None], hidden_size: int) -> None:
-    """Set each named weight to its constant, or where that is None to small random numbers."""
+def initialise(layer: nn.Module, starts: Mapping[str, Start], hidden_size: int) -> None:
+    """Set each named weight to its start, or where that is None to small random numbers."""
     bound = hidden_size**-0.5
     for name, start in starts.items():
         if start is None:
             nn.init.uniform_(getattr(layer, name), -bound, bound)
         else:
-            nn.init.constant_(getattr(layer, name), start)
+            getattr(layer, name).detach().copy_(
+                torch.tensor(start, dtype=torch.float64, device="cpu")
+            )
 
 
 def _check_recording(x: Any, lengths: Any) -> None:
@@ -365,11 +401,3 @@ def _check_alike(weight: Tensor, graph: Graph, tensors: Sequence[Tensor]) -> Non
                 f"the weights are {weight.dtype} on {weight.device}, but {name} is "
                 f"{tensor.dtype} on {tensor.device}. Convert one of them with .to(...)"
             )
-
-
-def _tensors(kind: str, given: Any, declared: Sequence[tuple[str, int]]) -> Sequence[Tensor]:
-    items = as_tuple(kind, given, declared)
-    for (name, _), item in zip(declared, items, strict=True):
-        if not isinstance(item, Tensor):
-            raise TypeError(f"expected {name} as a tensor, got a {type(item).__name__}")
-    return items

@@ -16,7 +16,7 @@ from recurra.graph.stacks import bare
 from recurra.kernels.batches import Levels, levels_of, padded
 from recurra.nn.backends import dispatch
 from recurra.nn.backends.base import Backend, Call, Operands, Request
-from recurra.nn.recurrent import add_weights, check_options, initialise
+from recurra.nn.recurrent import Start, add_weights, check_options, initialise
 
 
 class Recursive(nn.Module):
@@ -49,7 +49,7 @@ class Recursive(nn.Module):
         self.dropout = dropout
         cell = find_tree_cell(cell)
         self._layers: list[_Layer] = []
-        self._starts: dict[str, float | None] = {}
+        self._starts: dict[str, Start] = {}
         self.output_size = input_size
         for number in range(num_layers):
             graph = _trace(cell, self.output_size, hidden_size, sizes or {})

@@ -8,7 +8,7 @@ which notes the graphs that the layers ask for; loading gives it one that answer
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self, TypeVar
 
 import torch
@@ -36,7 +36,7 @@ class KeptCell(Cell):
     @classmethod
     def of(cls, cell: Cell | str, find: Callable[[Cell | str], Cell] = find_sequence_cell) -> Self:
         found = find(cell)
-        return cls(found.function, found.inputs, found.states, found.init)
+        return cls(**{each.name: getattr(found, each.name) for each in fields(Cell)})
 
     def trace(self, input_size: int, hidden_size: int, **sizes: int) -> Graph:
         graph = super().trace(input_size, hidden_size, **sizes)
@@ -131,7 +131,7 @@ def _stored_cell(file: ModelFile) -> Cell:
         raise CellError("it has no cell")
     first = next(iter(graphs.values()))
     inputs = tuple(name for name, _ in first.inputs)
-    return _StoredCell(first.pruned, inputs, dict(first.states), {}, graphs)
+    return _StoredCell(first.pruned, inputs, dict(first.states), {}, graphs=graphs)
 
 
 def _state(network: nn.Module) -> dict[str, torch.Tensor]:

@@ -126,7 +126,10 @@ def layer_case(
     """Random inputs of an export, and the layer's results for them."""
     graph, count = layer.graphs[0], len(layer.graphs) * (1 + layer.bidirectional)
     leading = (len(lengths), max(lengths)) if layer.batch_first else (max(lengths), len(lengths))
-    inputs = {name: draw((*leading, width), np.float32) for name, width in named_inputs(graph)}
+    inputs = {
+        name: draw((len(lengths), width) if own in graph.static else (*leading, width), np.float32)
+        for (own, width), (name, _) in zip(graph.inputs, named_inputs(graph), strict=True)
+    }
     initial = {
         f"initial_{name}": draw((count, len(lengths), width), np.float32)
         for name, width in (graph.states if with_state else ())

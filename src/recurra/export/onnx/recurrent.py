@@ -18,7 +18,7 @@ from recurra.kernels.cpu.memory import Floats
 
 _SAME_IN_ONNX = {
     op: op.capitalize()
-    for op in "neg abs sqrt exp log sigmoid tanh relu softplus add sub mul div".split()  # noqa: SIM905
+    for op in "neg abs sqrt exp log sigmoid tanh relu softplus sin cos add sub mul div".split()  # noqa: SIM905
 }
 # With the sides swapped, since OpenVINO's `Greater` and `GreaterOrEqual` hold for NaN.
 _COMPARISONS = {"greater": "Less", "at_least": "LessOrEqual"}
@@ -71,12 +71,16 @@ def scan(
         else:
             values.append(operation(g, node, [values[arg] for arg in node.args], stored))
 
-    results = list(map(in_loop, graph.results))
+    output, *results = map(in_loop, [graph.output_node, *graph.results])
     is_real = body.input(["batch", 1], BOOL)
     updated = [body("Where", is_real, *pair) for pair in zip(results, states.values(), strict=True)]
     for value, (_, width) in zip(updated, graph.states, strict=True):
         body.output(value, ["batch", width])
-    body.output(updated[0], ["batch", graph.output_width])
+    emitted = updated[0]
+    if graph.output:  # which need not depend on the batch
+        rows_and_width = body("Concat", body.size(is_real, 0), [graph.output_width], axis=0)
+        emitted = body("Expand", output, rows_and_width)
+    body.output(emitted, ["batch", graph.output_width])
     finals, (output,) = g.scan(body, initial, [*(values[p] for p in rows), real], reverse)
     return g("Where", real, output, 0.0), finals
 
@@ -88,8 +92,20 @@ def operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str
             return g.constant(cast(float, node.label))
         case "vector":
             return weights[str(node.label)]
-        case "matmul":
+        case "matmul" if node.heads == 1:
             return g("MatMul", *args, weights[str(node.label)])
+        case "matmul":
+            sides = args[0], weights[str(node.label)]
+            pairs = zip(*(_by_head(g, side, node.heads) for side in sides), strict=True)
+            return g("Concat", *(g("MatMul", *pair) for pair in pairs), axis=-1)
+        case "normal_cdf":
+            return g("Add", g("Mul", g("Erf", g("Mul", *args, 0.5**0.5)), 0.5), 0.5)
+        case "detach":
+            return args[0]
+        case "max":
+            # A runtime's ReduceMax may pass over NaN.
+            nan = g("ReduceSum", g("Where", g("IsNaN", *args), *args, 0.0), [-1])
+            return g("Expand", g("Add", g("ReduceMax", *args, axes=[-1]), nan), [node.width])
         case "where":
             return g("Where", g("Cast", args[0], to=BOOL), *args[1:])
         case "greater" | "at_least":
@@ -101,16 +117,25 @@ def operation(g: Builder, node: Node, args: list[str], weights: Mapping[str, str
     return g(_SAME_IN_ONNX[node.op], *args)
 
 
+def _by_head(g: Builder, value: str, heads: int) -> list[str]:
+    # Without their sizes, ONNX Runtime fails on two splits of one value into different numbers.
+    sizes = g("Expand", g("Div", g("Shape", value, start=-1), heads), [heads])
+    return g.several(heads, "Split", value, sizes, axis=-1)
+
+
 class LayerCall:
     """A layer on the export's own inputs. `output` is `[time, batch, width]` in either layout."""
 
     def __init__(self, g: Builder, layer: NumpyLayer, with_lengths: bool, with_state: bool) -> None:
         self._g, self._layer, first = g, layer, layer.graphs[0]
         self._count = len(layer.graphs) * (1 + layer.bidirectional)
-        inputs = [
-            self.turned(g.input([*self.axes("time"), width], name=name))
-            for name, width in named_inputs(first)
-        ]
+        inputs: list[str] = []
+        for (own, width), (name, _) in zip(first.inputs, named_inputs(first), strict=True):
+            if own in first.static:
+                shape = g("Concat", g("Shape", inputs[0], end=2), [width], axis=0)
+                inputs.append(g("Expand", g.input(["batch", width], name=name), shape))
+            else:
+                inputs.append(self.turned(g.input([*self.axes("time"), width], name=name)))
         self._batch = g.size(inputs[0], 1)
         if with_lengths:
             self.lengths = g.input(["batch"], INT64, "lengths")
@@ -189,7 +214,7 @@ def recurrent(
                 output, final = scan(g, graph, own, inputs, states, real, bool(side))
             outputs.append(output)
             finals.append([g("Unsqueeze", state, [0]) for state in final if with_finals])
-        inputs = [g("Concat", *outputs, axis=2)]
+        inputs = [g("Concat", *outputs, axis=2), *inputs[1:]]
     return inputs[0], [g("Concat", *each, axis=0) for each in zip(*finals, strict=True)]
 
 

@@ -47,6 +47,8 @@ def recognise(graph: Graph) -> Standard | None:
     """The operator that computes just what `graph` does, if there is one."""
     if len(graph.inputs) != 1 or len(graph.states) > 2:
         return None
+    if graph.output or any(node.heads > 1 for node in graph.nodes):
+        return None
     step = _Step(graph)
     return step.lstm() if len(graph.states) == 2 else step.rnn() or step.gru()
 

@@ -6,13 +6,22 @@ Each is within a few units in the last place, and passes NaN and infinities on a
 import math
 from collections.abc import Sequence
 
-from recurra.kernels.cpu.values import Int, Vector
+from llvmlite import ir
+
+from recurra.kernels.cpu.values import I32, I64, Int, Vector
 
 # Minimax fits for relative error: tanh(x) / x in x² on [0, 9] to 2e-8,
 # and exp(x) on [-ln 2 / 2, ln 2 / 2] to 9e-8.
 _TANH_ABOVE = (1.0, 0.133839804, 0.0034989962, 2.06612647e-05, 1.34198249e-08)
 _TANH_BELOW = (1.0, 0.467173019, 0.0258902068, 0.000329103858, 7.80473059e-07)
 _EXP = (1.0, 0.999999705, 0.499991462, 0.166676401, 0.0418983896, 0.00829022924)
+# A least-squares fit to 3e-7 of the normal distribution's tail beyond x, over t exp(-x² / 2),
+# in t = 2 / (2 + x) for x up to 15.
+_TAIL = (
+    *(0.199474069, 0.199317919, 0.152398038, 0.0245260314, 0.067271673),
+    *(-0.500165706, 0.614175831, -0.322881585, 0.0658838471),
+)
+_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7))
 
 # Adding this rounds a small float32 to an integer, which then stands in the sum's low bits.
 ROUNDER = 1.5 * 2**23
@@ -81,3 +90,36 @@ def log(x: Vector) -> Vector:
 
 def softplus(x: Vector) -> Vector:
     return x.at_least(0) + _log1p(exp(-abs(x)))
+
+
+def normal_cdf(x: Vector) -> Vector:
+    t = 2 / (abs(x) + 2)
+    tail = t * _polynomial(t, _TAIL) * exp(x * x * -0.5)
+    result: Vector = (x < 0).select(tail, 1 - tail)
+    return result
+
+
+def sin(x: Vector) -> Vector:
+    return _sine(x, 0.0)
+
+
+def cos(x: Vector) -> Vector:
+    return _sine(x, 0.5)
+
+
+def _sine(x: Vector, half_turns: float) -> Vector:
+    """sin(x + π half_turns). The reduction is in float64, and so to 1e-7 for |x| up to 1e9."""
+    builder, doubles = x.builder, ir.VectorType(ir.DoubleType(), x.lanes)
+
+    def constant(number: float) -> ir.Value:
+        return ir.Constant(doubles, [number] * x.lanes)
+
+    turns = builder.fmul(builder.fpext(x.value, doubles), constant(1 / math.pi))
+    turns = builder.fadd(turns, constant(half_turns)) if half_turns else turns
+    shifted = builder.fadd(turns, constant(1.5 * 2**52))
+    rest = builder.fsub(turns, builder.fsub(shifted, constant(1.5 * 2**52)))
+    angle = x.like(builder.fptrunc(builder.fmul(rest, constant(math.pi)), x.value.type))
+    angle = angle.at_least(-math.pi / 2).at_most(math.pi / 2)  # for when rounding has failed
+    whole = Int(builder, builder.bitcast(shifted, ir.VectorType(I64, x.lanes))).resized(I32)
+    sine = (angle * _polynomial(angle * angle, _SINE)).at_least(-1).at_most(1)
+    return (sine.bits() ^ (whole << 31)).bits_as_float()

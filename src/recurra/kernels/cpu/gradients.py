@@ -50,7 +50,9 @@ def emit_gradients(module: Module, plan: Plan, memory: Memory) -> None:
         twins[replace(gradient, weight="")].append(gradient.weight)
     # Large pieces first, so that the threads finish together.
     ordered = sorted(twins, key=lambda gradient: -len(gradient.shape))
-    slabs = [ceiling(g.shape[0], _ROWS) if len(g.shape) == 2 else 1 for g in ordered]
+    slabs = [
+        g.heads * ceiling(g.shape[0] // g.heads, _ROWS) if len(g.shape) == 2 else 1 for g in ordered
+    ]
 
     with module.function("gradients", Pointer) as code:
         (table,) = code.arguments
@@ -65,9 +67,11 @@ def emit_gradients(module: Module, plan: Plan, memory: Memory) -> None:
             for gradient, count in zip(ordered, slabs, strict=True):
                 with code.when((slab > -1) & (slab < count)):
                     height, columns = (*gradient.shape, 1)[:2]
-                    each = ceiling(height, count * TILE_ROWS) * TILE_ROWS
-                    first = (slab * each).at_most(height)
+                    height, own = height // gradient.heads, count // gradient.heads  # of a head
+                    each, head = ceiling(height, own * TILE_ROWS) * TILE_ROWS, slab // own
+                    first = (slab % own * each).at_most(height)
                     rows = (height - first).at_most(each)
+                    first += head * height
                     target, *copies = (
                         parameters.gradient(name, direction) + first * columns
                         for name in twins[gradient]
@@ -81,7 +85,7 @@ def emit_gradients(module: Module, plan: Plan, memory: Memory) -> None:
                         strides = [memory.stride(view.buffer) for view in term]
                         if right:
                             function = module.once(_product_function, _Shape(columns, *strides))
-                            arrays = target, left + first, *right, scratch
+                            arrays = target, left + first, right[0] + head * columns, scratch
                             code.call(function, *arrays, rows, tokens, number)
                         else:
                             function = module.once(_sum_function, height, *strides)

@@ -73,6 +73,7 @@ class Kernel:
     ) -> None:
         sweep, places = plan.sweep(backward), Memory(target, plan)
         self.target, self.shapes, self.is_backward = target, plan.graph.weights, backward
+        self._heads = plan.graph.heads
         self.buffers, self.trains = places.callers(sweep), plan.backward is not None
         self.results = [(b.name, b.width) for b in self.buffers if b.kind is Kind.TOKEN]
         self.weights, self.scratch_size = places.weights(sweep), places.scratch(sweep).size
@@ -97,7 +98,8 @@ class Kernel:
                 if isinstance(key, Buffer):
                     values = weights[key.name.removeprefix("vector.")]
                 else:
-                    values = packed_panels(self.target, np.vstack([weights[name] for name in key]))
+                    matrices = [weights[name] for name in key]
+                    values = packed_panels(self.target, matrices, self._heads[key[0]])
                 own[start : start + len(values)] = values
         return Packed(self, len(sides), packed, address)
 

@@ -19,6 +19,7 @@ from recurra.graph.stacks import (
     check_shape,
     check_stack,
     suffixes,
+    with_static_repeated,
 )
 from recurra.kernels import batches
 from recurra.kernels.batches import Batch
@@ -103,7 +104,11 @@ class NumpyLayer:
     ) -> tuple[Floats, State]:
         """Run on `x` [tokens, features]: sequences of `lengths` end to end, or just one."""
         inputs = self._inputs(x, ("tokens",))
-        return self._run(self._layers, inputs, state, batches.end_to_end(len(inputs[0]), lengths))
+        batch = batches.end_to_end(len(inputs[0]), lengths)
+        inputs = with_static_repeated(
+            self.graphs[0], inputs, batch.size, lambda rows: rows.repeat(batch.lengths, 0)
+        )
+        return self._run(self._layers, inputs, state, batch)
 
     def inspect(
         self, x: Any, state: Any = None, *, lengths: ArrayLike | None = None
@@ -179,15 +184,19 @@ class NumpyLayer:
         return self._packed([for_inference(own, self._target, watch=True) for own in self.graphs])
 
     def _inputs(self, x: Any, axes: tuple[str, ...]) -> list[Floats]:
-        declared = self.graphs[0].inputs
-        inputs = list(map(_floats, as_tuple("inputs", x, declared)))
-        check_inputs(inputs, declared, axes)
+        inputs = list(map(_floats, as_tuple("inputs", x, self.graphs[0].inputs)))
+        check_inputs(inputs, self.graphs[0].inputs, axes, self.graphs[0].static)
         return inputs
 
     def _padded(self, x: Any, lengths: ArrayLike | None) -> tuple[list[Floats], Batch]:
         first = self.batch_first
         inputs = self._inputs(x, ("batch", "time") if first else ("time", "batch"))
         steps, size = inputs[0].shape[first], inputs[0].shape[not first]
+        if self.graphs[0].static:
+            axis = int(first)
+            inputs = with_static_repeated(
+                self.graphs[0], inputs, size, lambda r: np.expand_dims(r, axis).repeat(steps, axis)
+            )
         return inputs, batches.padded(steps, size, lengths, batch_first=first)
 
     def _states(self, state: Any, size: int) -> list[Floats]:
@@ -221,7 +230,7 @@ class NumpyLayer:
             results = [new((*leading, directions * width), np.float32) for _, width in declared]
             arrays = inputs + (states if len(layers) == 1 else [item[own] for item in states])
             prepared(prepared.locate(arrays + results), packed)
-            inputs = results[:1]
+            inputs = [results[0], *inputs[1:]]
             if after_layer:
                 after_layer(dict(zip(dict(declared), results, strict=True)))
         return inputs[0], bare(states)
@@ -294,7 +303,7 @@ class _Bound:
             states = [item[number * directions : (number + 1) * directions] for item in self.states]
             prepared = packed.kernel.prepare(batch, directions)
             self._calls.append(prepared.bind([*inputs, *states, self._output], packed))
-            inputs = [self._output]
+            inputs = [self._output, *inputs[1:]]
 
     def run(self) -> Floats:
         for call in self._calls:

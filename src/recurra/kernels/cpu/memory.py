@@ -5,7 +5,7 @@ A kernel has four blocks of memory of its own. Within each, buffers follow one a
 | Block | One for each | Holds | Lasts |
 |---|---|---|---|
 | weights | direction | packed matrices, then vectors | a pass, or as long as a NumPy layer |
-| scratch | thread | STEP and BLOCK buffers, a rounded operand, a slice of a panel | a pass |
+| scratch | thread | STEP and BLOCK buffers, and room for a product's own copies | a pass |
 | tape | direction | TAPE buffers | from forward to backward |
 | gradients | direction | GRADIENT buffers | the backward pass |
 """
@@ -93,7 +93,7 @@ class Memory:
         self.target, self.shapes, self._graph = target, plan.graph.weights, plan.graph
         self._forward = plan.forward
         passes = [sweep for sweep in (plan.forward, plan.backward) if sweep]
-        self._targets = {p.target.buffer for sweep in passes for p in products(sweep)}
+        self._heads = {p.target.buffer: p.heads for sweep in passes for p in products(sweep)}
         # For these two, starts and size count floats for each token.
         self.by_token = {
             kind: Block.of((b, self.stride(b)) for sweep in passes for b in sweep.buffers(kind))
@@ -102,7 +102,18 @@ class Memory:
 
     def stride(self, buffer: Buffer) -> int:
         """Floats from one row to the next in a buffer of the kernel's own."""
-        width = self.packed_columns(buffer.width) if buffer in self._targets else buffer.width
+        width = buffer.width
+        if buffer in self._heads:  # a product's last head writes whole panels
+            each = width // self._heads[buffer]
+            width += self.packed_columns(each) - each
+        return self._padded(width)
+
+    def head_stride(self, product: Product) -> int:
+        """Of the copy in which one head's columns of the stacked side lie together."""
+        stacked = product.operand if product.transposed else product.target
+        return self._padded(self.packed_columns(stacked.width // product.heads))
+
+    def _padded(self, width: int) -> int:
         stride = round_up(width, LINE)
         # Rows a multiple of 512 bytes apart would compete for a few of the cache's sets.
         return stride + LINE if stride % 128 == 0 else stride
@@ -115,7 +126,9 @@ class Memory:
         sizes = [(b, rows[b.kind] * self.stride(b)) for b in sweep.buffers(*rows)]
         deepest = max((p.operand.width for p in products(sweep)), default=0)
         rounded = BLOCK_ROWS * rounded_stride(self.target, deepest)
-        return Block.of([*sizes, ("rounded", rounded), ("spare", SLICE * WIDEST_PANEL)])
+        head = max((self.head_stride(p) for p in products(sweep) if p.heads > 1), default=0)
+        own = {"rounded": rounded, "head": BLOCK_ROWS * head, "spare": SLICE * WIDEST_PANEL}
+        return Block.of([*sizes, *own.items()])
 
     def callers(self, sweep: Pass) -> list[Buffer]:
         """The caller's buffers in the order in which it passes them, whether used or not.
@@ -138,8 +151,9 @@ class Memory:
         """Matrices by their tuple of names, vectors by their buffer."""
         sizes: list[tuple[Hashable, int]] = []
         for product in products(sweep):
-            panels = Panels.of(self.target, product.operand.width, product.target.width)
-            sizes.append((product.weights, panels.number * panels.size))
+            sides = (side.width // product.heads for side in (product.operand, product.target))
+            panels = Panels.of(self.target, *sides)
+            sizes.append((product.weights, product.heads * panels.number * panels.size))
         return Block.of(sizes + [(b, b.width) for b in sweep.buffers(Kind.VECTOR)])
 
 

@@ -29,7 +29,7 @@ _DEEPEST_INT8 = 2**31 // 127**2
 
 
 class Stack(NamedTuple):
-    """A product's matrices: the rows of each, how long all rows are, and its `transposed`."""
+    """A head of a product's matrices: each one's rows, the rows' length, and its `transposed`."""
 
     heights: tuple[int, ...]
     length: int
@@ -37,12 +37,17 @@ class Stack(NamedTuple):
 
     @classmethod
     def of(cls, product: Product, shapes: Mapping[str, tuple[int, ...]]) -> "Stack":
-        heights = tuple(shapes[name][0] for name in product.weights)
+        heights = tuple(shapes[name][0] // product.heads for name in product.weights)
         return cls(heights, shapes[product.weights[0]][1], product.transposed)
 
     def panels(self, target: Target) -> Panels:
         sizes = sum(self.heights), self.length
         return Panels.of(target, *(sizes if self.transposed else sizes[::-1]))
+
+    def of_head(self, code: Code, matrices: Sequence[Pointer], head: Int) -> Pointer:
+        """An array of the addresses of a head's blocks."""
+        pairs = zip(matrices, self.heights, strict=True)
+        return code.array([matrix + head * (height * self.length) for matrix, height in pairs])
 
     def row(self, matrices: Sequence[Pointer], row: Int) -> Pointer:
         """Past the last row, which pads a panel, it is the last again."""
@@ -70,13 +75,12 @@ def emit_packing(module: Module, sweep: Pass, memory: Memory) -> None:
             packed = table.pointer(field.WEIGHTS) + direction * block.size
             for product in {p.weights: p for p in products(sweep)}.values():
                 with code.when(table.integer(field.PACKED) > packing_level(product, sweep) - 1):
-                    matrices = code.array(
-                        [parameters.weight(w, direction) for w in product.weights]
-                    )
+                    matrices = [parameters.weight(w, direction) for w in product.weights]
                     stack = Stack.of(product, memory.shapes)
-                    _pack_share(
-                        code, stack, matrices, packed + block.starts[product.weights], share
-                    )
+                    panels, start = stack.panels(code.target), block.starts[product.weights]
+                    with code.loop(0, product.heads) as head:
+                        place = packed + (head * (panels.number * panels.size) + start)
+                        _pack_share(code, stack, stack.of_head(code, matrices, head), place, share)
             with code.when(share.equals(0)):
                 for buffer in sweep.buffers(Kind.VECTOR):
                     source = parameters.weight(buffer.name.removeprefix("vector."), direction)
@@ -189,8 +193,14 @@ def _transposed(rows: list[Vector]) -> list[Vector]:
     return rows
 
 
-def packed_panels(target: Target, matrix: Floats) -> Floats:
-    """The panels for `operand @ matrix.T`, for weights that are packed once and kept."""
+def packed_panels(target: Target, matrices: Sequence[Floats], heads: int) -> Floats:
+    """The panels for `operand @ M.T`, for weights that are packed once and kept."""
+    by_head = zip(*(np.split(matrix, heads) for matrix in matrices), strict=True)
+    packed = [_packed_head(target, np.vstack(own) if own[1:] else own[0]) for own in by_head]
+    return np.concatenate(packed) if heads > 1 else packed[0]
+
+
+def _packed_head(target: Target, matrix: Floats) -> Floats:
     columns, depth = matrix.shape
     panels = Panels.of(target, depth, columns)
     if target.dtype == "int8":

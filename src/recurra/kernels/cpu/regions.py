@@ -1,5 +1,6 @@
 """One row of a pointwise region or of a reduction."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 
@@ -18,6 +19,10 @@ _OPERATIONS: Mapping[str, Callable[..., Vector]] = {
     "tanh": functions.tanh,
     "relu": lambda a: a.at_least(0),
     "softplus": functions.softplus,
+    "sin": functions.sin,
+    "cos": functions.cos,
+    "normal_cdf": functions.normal_cdf,
+    "detach": lambda a: a,
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -48,6 +53,11 @@ def emit_region(code: Code, region: Region, rows: Mapping[View, Pointer]) -> Non
 
 
 def emit_reduction(code: Code, reduction: Reduction, rows: Mapping[View, Pointer]) -> None:
+    if reduction.op == "max":
+        rows[reduction.target].store(
+            _maximum(code, rows[reduction.operand], reduction.operand.width)
+        )
+        return
     width, lanes = reduction.operand.width, code.target.lanes
     whole = width - width % lanes
     partial = code.variable(code.vector(0, lanes))
@@ -57,3 +67,16 @@ def emit_reduction(code: Code, reduction: Reduction, rows: Mapping[View, Pointer
     if whole < width:
         total = total + (rows[reduction.operand] + whole).load(width - whole).sum()
     rows[reduction.target].store(total * reduction.scale)
+
+
+def _maximum(code: Code, row: Pointer, width: int) -> Vector:
+    lanes = code.target.lanes
+    largest, nan = (
+        code.variable(code.vector(-math.inf, lanes)),
+        code.variable(code.vector(0, lanes)),
+    )
+    for column, count in code.chunks(width, lanes):
+        numbers = (row + column).load(count).widened(lanes, -math.inf)
+        largest.set(largest.get().at_least(numbers))
+        nan.set(numbers.equals(numbers).select(nan.get(), numbers))
+    return largest.get().max() + nan.get().sum()

@@ -1,7 +1,8 @@
 """A pass over time as one function: shards, blocks of steps, and the stages within them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 from recurra.graph.nodes import Node
@@ -15,7 +16,7 @@ from recurra.kernels.cpu.products import IN_PLACE, LAST_FIRST, Shape, product_fu
 from recurra.kernels.cpu.regions import emit_reduction, emit_region
 from recurra.kernels.cpu.rounding import rounding_function
 from recurra.kernels.cpu.table import Parameters
-from recurra.kernels.cpu.values import Int, Pointer
+from recurra.kernels.cpu.values import Condition, Int, Pointer
 
 
 def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool, kept: bool) -> None:
@@ -145,10 +146,64 @@ class _Shard:
                     emit_reduction(code, stage, addresses)
 
     def multiply(self, product: Product, rows: _Rows) -> None:
-        code, once = self.code, self.code.module.once
         sides = product.operand, product.target
         shape = Shape(*(v.width for v in sides), *(self.memory.stride(v.buffer) for v in sides))
-        operand, target = (self.address(view, rows, code.integer(0)) for view in sides)
+        operand, target = (self.address(view, rows, self.code.integer(0)) for view in sides)
+        if product.heads == 1:
+            self.call_product(product, rows, shape, target, operand, self.bases[product.weights])
+        else:
+            self.multiply_heads(product, rows, shape, target, operand)
+
+    def multiply_heads(
+        self, product: Product, rows: _Rows, whole: Shape, target: Pointer, operand: Pointer
+    ) -> None:
+        """One product a head. They go in order, because each writes past its own columns."""
+        code, heads, stack = self.code, product.heads, Stack.of(product, self.memory.shapes)
+        copy, stride = self.bases["head"], self.memory.head_stride(product)
+        shape = whole._replace(depth=whole.depth // heads, columns=whole.columns // heads)
+        panels, first = stack.panels(code.target), self.bases[product.weights]
+
+        def pieces(stacked: Pointer, own: int, head: Int) -> Iterator[tuple[Pointer, Pointer, int]]:
+            """The same few columns in the copy and in the stacked side, and their number."""
+            with code.loop(0, rows.count) as row:
+                for start, height in zip(
+                    accumulate((0, *stack.heights)), stack.heights, strict=False
+                ):
+                    for column, lanes in code.chunks(height, 2 * code.target.lanes):
+                        place = stacked + (row * own + head * height + start * heads)
+                        yield copy + (row * stride + start + column), place + column, lanes
+
+        with code.loop(0, heads) as head:
+            weights = code.variable(first + head * (panels.number * panels.size))
+            if not self.kept:
+                with code.when(self.is_in_place(product)):
+                    matrices = [first.pointer(n) for n in range(len(stack.heights))]
+                    weights.set(stack.of_head(code, matrices, head))
+            if product.transposed:
+                for inside, outside, lanes in pieces(operand, whole.operand_stride, head):
+                    inside.store(outside.load(lanes))
+                arrays = target + head * shape.columns, copy, weights.get()
+                self.call_product(product, rows, shape._replace(operand_stride=stride), *arrays)
+            else:
+                arrays = copy, operand + head * shape.depth, weights.get()
+                self.call_product(product, rows, shape._replace(target_stride=stride), *arrays)
+                for inside, outside, lanes in pieces(target, whole.target_stride, head):
+                    outside.store(inside.load(lanes))
+
+    def is_in_place(self, product: Product) -> Condition:
+        is_in_place: Condition = self.packed < packing_level(product, self.sweep)
+        return is_in_place
+
+    def call_product(
+        self,
+        product: Product,
+        rows: _Rows,
+        shape: Shape,
+        target: Pointer,
+        operand: Pointer,
+        weights: Pointer,
+    ) -> None:
+        code, once = self.code, self.code.module.once
         if code.target.per_word > 1:
             round_rows = once(rounding_function, shape.depth, shape.operand_stride)
             code.call(round_rows, self.bases["rounded"], operand, rows.count)
@@ -156,13 +211,13 @@ class _Shard:
         pack_slice, mode = None, code.integer(rows.turn) & LAST_FIRST
         if not self.kept:
             pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
-            mode = (self.packed < packing_level(product, self.sweep)).select(mode + IN_PLACE, mode)
+            mode = self.is_in_place(product).select(mode + IN_PLACE, mode)
         words = shape.depth // code.target.per_word
         teams.share(
             code,
             self.board,
             once(product_function, shape, pack_slice),
-            [target, operand, self.bases[product.weights], rows.count, mode],
+            [target, operand, weights, rows.count, mode],
             self.bases["spare"],
             teams.is_worth_sharing(rows.count, words, shape.columns).select(self.parts, 1),
         )

@@ -35,8 +35,9 @@ class Workload:
         self._shapes = []  # words of depth, and columns
         self._in_steps, self._outside = 0, 0  # words of weights
         for product in products(sweep):
-            depth, columns = ceiling(product.operand.width, target.per_word), product.target.width
-            self._shapes.append((depth, columns))
+            depth = ceiling(product.operand.width // product.heads, target.per_word)
+            columns = product.target.width
+            self._shapes.append((depth, columns // product.heads))
             if packing_level(product, sweep) == field.RECURRENT:
                 self._in_steps += depth * columns
             else:

@@ -27,7 +27,8 @@ import triton
 import triton.language as tl
 
 from recurra.kernels.gpu.primitives import (
-    add_slices, arrive, copy_matrix, copy_vector, sigmoid, softplus, store_as_held, tanh, wait
+    add_slices, arrive, copy_matrix, copy_vector, largest, sigmoid, softplus, store_as_held, tanh,
+    wait,
 )
 """
 _DTYPE = attrgetter("dtype")
@@ -42,6 +43,10 @@ _OPERATIONS = {
     "tanh": "tanh({})",
     "relu": "tl.where({0} < 0, 0.0, {0})",  # not tl.maximum, which hides NaN
     "softplus": "softplus({})",
+    "sin": "tl.sin({})",
+    "cos": "tl.cos({})",
+    "normal_cdf": "0.5 + 0.5 * tl.erf({} * 0.7071067811865476)",
+    "detach": "{}",
     "add": "{} + {}",
     "sub": "{} - {}",
     "mul": "{} * {}",
@@ -50,6 +55,8 @@ _OPERATIONS = {
     "at_least": "({} >= {}).to(tl.float32)",
     "where": "tl.where({0} == 0, {2}, {1})",
 }
+# Each one's function of a tile and an axis, and the number that leaves its result as it is.
+REDUCTIONS = {"sum": ("tl.sum", "0.0"), "max": ("largest", "float('-inf')")}
 
 
 class Code:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from recurra.kernels.buffers import Pass, Product, Reduction, Region, round_up
-from recurra.kernels.gpu.codegen import filled
+from recurra.kernels.gpu.codegen import REDUCTIONS, filled
 from recurra.kernels.gpu.memory import Memory, Panel, Weights, power_of_two
 from recurra.kernels.gpu.sweeps import Sweep
 from recurra.kernels.gpu.tiling import Cooperative
@@ -103,13 +103,16 @@ class CooperativeSweep(Sweep):
         totals = [(fused, self._dot(shared, fused)) for fused in self._fused[product]]
         return [tile for fused, total in totals for tile in self._split(fused, total)]
 
-    def row_sum(self, reduction: Reduction, operand: str) -> str:
+    def reduce(self, reduction: Reduction, operand: str) -> str:
         code, members = self.code, power_of_two(self.tiling.members)
         shared = code.let(f"{self._shared(reduction, 'tl.float32', 4)} + row * {members}")
-        code.line(f"tl.store({shared} + member, tl.sum({operand}, 1)[:, None])")
+        function, padding = REDUCTIONS[reduction.op]
+        code.line(f"tl.store({shared} + member, {function}({operand}, 1)[:, None])")
         self._barrier(reduction)
-        parts = f"tl.load({shared} + tl.arange(0, {members})[None, :], cache_modifier='.cg')"
-        return code.let(f"tl.sum({parts}, 1)[:, None]")
+        each = code.let(f"tl.arange(0, {members})[None, :]")
+        exists = f"{each} < {self.tiling.members}"
+        parts = f"tl.load({shared} + {each}, {exists}, {padding}, cache_modifier='.cg')"
+        return code.let(f"{function}({parts}, 1)[:, None]")
 
     def _fuse(self, product: Product) -> list[Fused]:
         """The product's target, piece by piece. This also gives its weights their places."""

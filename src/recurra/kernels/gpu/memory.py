@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from recurra.graph.layouts import Layout
+from recurra.graph.nodes import Graph
 from recurra.kernels.buffers import (
     Buffer,
     Kind,
@@ -35,6 +36,14 @@ _SIDE = 32  # of the square that one program copies
 def power_of_two(number: int) -> int:
     """The smallest that is at least `number`."""
     return 1 << (number - 1).bit_length()
+
+
+def dense_shapes(graph: Graph) -> dict[str, tuple[int, ...]]:
+    """The weights' shapes here, where a block-diagonal matrix is multiplied with all its zeros."""
+    return {
+        name: (rows, *(graph.heads[name] * size for size in columns))
+        for name, (rows, *columns) in graph.weights.items()
+    }
 
 
 class Arena(NamedTuple):
@@ -97,7 +106,7 @@ class Weights:
     """
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.shapes = layout, layout.graph.weights
+        self.layout, self.shapes = layout, dense_shapes(layout.graph)
         self.sizes = {MATRICES: 0, VECTORS: 0}
         self._runs: dict[tuple[Panel, ...], int] = {}
         self._vectors: dict[str, int] = {}
@@ -136,8 +145,7 @@ class Weights:
             code.line(f"{tensor} = {code.tensor(tensor)} + direction * {size}")
         for run, start in self._runs.items():
             for weight, transposed, height, width, depth in run:
-                rows, columns = self.shapes[weight]
-                read = (columns, rows, 1, columns) if transposed else (rows, columns, columns, 1)
+                read = *self.shapes[weight], self.layout.graph.heads[weight], transposed
                 shape = ", ".join(map(str, (*read, height, width, depth, _SIDE)))
                 first, programs = (
                     programs,

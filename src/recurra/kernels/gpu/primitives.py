@@ -37,6 +37,13 @@ def softplus(x):
 
 
 @triton.jit
+def largest(x, axis: tl.constexpr):
+    """`tl.max`, but a NaN is not passed over."""
+    is_nan = x != x
+    return tl.max(tl.where(is_nan, float("-inf"), x), axis) + tl.sum(tl.where(is_nan, x, 0.0), axis)
+
+
+@triton.jit
 def store_as_held(pointers, values, mask):
     """`tl.store` by whichever threads hold the values.
 
@@ -95,22 +102,27 @@ def copy_matrix(
     tile,
     rows: tl.constexpr,
     columns: tl.constexpr,
-    row_stride: tl.constexpr,
-    column_stride: tl.constexpr,
+    heads: tl.constexpr,
+    transposed: tl.constexpr,
     height: tl.constexpr,
     width: tl.constexpr,
     depth: tl.constexpr,
     side: tl.constexpr,
 ):
-    """One square of a [rows, columns] matrix, padded with zeros to [height, width].
+    """One square of a [rows, columns] matrix or its transpose, padded to [height, width].
 
-    The target is [width / depth, height, depth].
+    The source has only the blocks on the diagonal. The target is [width / depth, height, depth].
     """
     across: tl.constexpr = (width + side - 1) // side
     row = (tile // across * side + tl.arange(0, side))[:, None]
     column = (tile % across * side + tl.arange(0, side))[None, :]
-    exists = (row < rows) & (column < columns)
-    values = tl.load(source + row * row_stride + column * column_stride, mask=exists, other=0.0)
+    if transposed:
+        down, along = column, row
+    else:
+        down, along = row, column
+    along = along - down // (rows // heads) * (columns // heads)
+    exists = (down < rows) & (along >= 0) & (along < columns // heads)
+    values = tl.load(source + down * (columns // heads) + along, mask=exists, other=0.0)
     place = (column // depth * height + row) * depth + column % depth
     tl.store(target + place, values, mask=(row < height) & (column < width))
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from recurra.kernels.buffers import Kind, Pass, Product, Reduction, Region, View
-from recurra.kernels.gpu.codegen import TritonCode, emit_region, filled
+from recurra.kernels.gpu.codegen import REDUCTIONS, TritonCode, emit_region, filled
 from recurra.kernels.gpu.memory import MATRICES, VECTORS, Memory, Panel, Weights
 from recurra.kernels.gpu.tiling import PerSequence
 
@@ -66,7 +66,7 @@ class Sweep(ABC):
         """A tile for each piece of the target, from one for each piece of the operand."""
 
     @abstractmethod
-    def row_sum(self, reduction: Reduction, operand: str) -> str: ...
+    def reduce(self, reduction: Reduction, operand: str) -> str: ...
 
     @abstractmethod
     def count_steps(self) -> str: ...
@@ -194,20 +194,20 @@ class Sweep(ABC):
             targets = self.multiply(stage, [self._operand(view) for view in reads])
             results = list(zip(writes, targets, strict=True))
         else:
-            total = self.row_sum(stage, self._operand(stage.operand))
+            total = self.reduce(stage, self._operand(stage.operand, REDUCTIONS[stage.op][1]))
             results = [(stage.target, self.code.let(f"{total} * {stage.scale!r}"))]
         self._values.update(results)
         self._unstored |= {v: value for v, value in results if v.buffer.kind is not Kind.STEP}
 
-    def _operand(self, view: View) -> str:
-        """A tile that is zero past the view's last column."""
+    def _operand(self, view: View, padding: str = "0.0") -> str:
+        """A tile that is `padding` past the view's last column."""
         shape = self.tile(view.width)
         if view not in self._values:  # one run of zeros may stand for several matrices' gradients
             return self.code.let(filled(shape, 0.0))
         inside = f"{self.columns(view.width)} < {view.width}"
         value = f"tl.broadcast_to({self._values[view]}, {shape})"
         return self.code.let(
-            f"tl.where({inside}, {value}, 0.0)" if self.pads(view.width) else value
+            f"tl.where({inside}, {value}, {padding})" if self.pads(view.width) else value
         )
 
     @abstractmethod
@@ -305,8 +305,8 @@ class PerSequenceSweep(Sweep):
             partial = [" + ".join(partial)]
         return [code.let(f"tl.sum({terms}, 1)") for terms in partial]
 
-    def row_sum(self, reduction: Reduction, operand: str) -> str:
-        return self.code.let(f"tl.sum({operand}, 0)")
+    def reduce(self, reduction: Reduction, operand: str) -> str:
+        return self.code.let(f"{REDUCTIONS[reduction.op][0]}({operand}, 0)")
 
     def _panels(self, product: Product) -> list[Panel]:
         panels = []

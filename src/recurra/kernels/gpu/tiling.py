@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recurra.graph.layouts import from_key
 from recurra.graph.nodes import Graph
 from recurra.kernels.buffers import Product, Region, ceiling
-from recurra.kernels.gpu.memory import power_of_two
+from recurra.kernels.gpu.memory import dense_shapes, power_of_two
 from recurra.kernels.plan import plan_inference
 
 # What a multiprocessor's registers and L1 cache hold between them, beside a step's own values.
@@ -113,7 +113,8 @@ def choose(key: str, directions: int, size: int, gpu: Gpu, itemsize: int, tf32: 
 
 def _step_matrices(graph: Graph) -> list[tuple[int, ...]]:
     products = [s for s in plan_inference(graph).forward.step if isinstance(s, Product)]
-    return [graph.weights[name] for product in products for name in product.weights]
+    shapes = dense_shapes(graph)
+    return [shapes[name] for product in products for name in product.weights]
 
 
 def _per_sequence(width: int, itemsize: int) -> PerSequence:

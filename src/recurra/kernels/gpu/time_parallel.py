@@ -44,7 +44,7 @@ def write_stage(
         rows = host.window(memory.place(stage.operand), terms, direction)
         result = host.window(memory.place(stage.target), width, direction)
         if not isinstance(stage, Product):
-            total = f"{rows}.sum(1, keepdim=True, dtype=torch.float32)"
+            total = f"{rows}.float().{'amax' if stage.op == 'max' else 'sum'}(1, keepdim=True)"
             host.line(f"torch.mul({total}, {stage.scale!r}, out={result})")
             continue
         start = weights.stacked(stage.weights) + direction * weights.sizes[MATRICES]
@@ -120,6 +120,10 @@ def write_gradients(
     stacks: list[list[str]] = [[] for _ in layout.shapes]
     for name, (parameter, _) in layout.places.items():
         total = " + ".join(pieces[term] for term in by_name[name].terms)
+        (height, *columns), heads = by_name[name].shape, by_name[name].heads
+        if total and heads > 1:
+            blocks = f"({total}).view({heads}, {height // heads}, {heads}, -1).diagonal(0, 0, 2)"
+            total = f"{blocks}.permute(2, 0, 1).contiguous().view({height}, {columns[0]})"
         stacks[parameter].append(total or f"like.new_zeros({by_name[name].shape})")
     found: list[str] = []
     for parts in stacks:

@@ -33,15 +33,25 @@ def torch_operations(like: Tensor) -> Operations:
         "constant": lambda number: torch.full((), number, dtype=like.dtype, device=like.device),
         **{name: getattr(operator, name) for name in ("neg", "add", "sub", "mul")},
         **{name: getattr(torch, name) for name in ("abs", "sqrt", "exp", "log", "div")},
-        **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "relu")},
+        **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "relu", "sin", "cos")},
+        "normal_cdf": torch.special.ndtr,
+        "detach": Tensor.detach,
         "softplus": lambda a: -torch.nn.functional.logsigmoid(-a),
         "greater": lambda a, b: (a > b).to(like.dtype),
         "at_least": lambda a, b: (a >= b).to(like.dtype),
         "where": lambda condition, a, b: torch.where(condition != 0, a, b),
         "sum": lambda a, width: a.sum(-1, keepdim=True).expand(*a.shape[:-1], width),
         "mean": lambda a, width: a.mean(-1, keepdim=True).expand(*a.shape[:-1], width),
-        "matmul": torch.nn.functional.linear,
+        "max": lambda a, width: a.amax(-1, keepdim=True).expand(*a.shape[:-1], width),
+        "matmul": _multiply,
     }
+
+
+def _multiply(a: Tensor, matrix: Tensor, heads: int) -> Tensor:
+    if heads == 1:
+        return torch.nn.functional.linear(a, matrix)
+    factors = a.unflatten(-1, (heads, -1)), matrix.unflatten(0, (heads, -1))
+    return torch.einsum("...hi,hoi->...ho", *factors).flatten(-2)
 
 
 def _run_sequences(call: Call, operands: Operands) -> list[Tensor]:
@@ -88,7 +98,7 @@ def _sweep(
         leaves = [*inputs, *states, *(mask[:count] for mask in operands.masks)]
         values = evaluate(graph.nodes, dict(zip(names, leaves, strict=True)), weights, operations)
         states = [values[result].expand(count, -1) for result in graph.results]
-        outputs.append(states[0])
+        outputs.append(values[graph.output_node].expand(count, -1))
     finals = zip(states, *reversed(finished), strict=True)
     return [torch.cat(outputs), *map(torch.cat, finals)]
 

@@ -87,7 +87,7 @@ def _linear_dtype(program: Program, linear: Linear) -> str:
 
 def _panels(program: Program, target: Target, linear: Linear) -> Floats:
     own = target.with_dtype(_linear_dtype(program, linear))
-    return packed_panels(own, linear.matrix(program).T)
+    return packed_panels(own, [linear.matrix(program).T], heads=1)
 
 
 def emit_linear(shard: Shard, linear: Linear) -> None:
