@@ -231,6 +231,14 @@ def test_equations_are_printed_from_the_graph():
     ]
 
 
+def test_extremes_are_printed_as_functions():
+    @cell(state="h")
+    def clamped(w, x, h):
+        return minimum(maximum(x, h), 1)
+
+    assert equations(clamped.trace(3, 3)) == ["a1[t] = max(x[t], h[t-1])", "h[t] = min(a1[t], 1)"]
+
+
 def test_a_name_assigned_again_is_numbered():
     assert equations(OWN["mogrifier"].trace(3, 4))[:3] == [
         "x1[t] = 2 ⊙ σ(W_q1 h[t-1]) ⊙ x[t]",

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import count
 
-from recurra.graph.nodes import Graph
+from recurra.graph.nodes import Graph, Node
 
 _SUM, _PRODUCT, _ATOM = 1, 2, 3
 _INFIX = {
@@ -65,6 +65,9 @@ def equations(graph: Graph) -> list[str]:
             text = f"{node.label}" + {"input": "[t]", "state": "[t-1]"}.get(node.op, "")
         elif node.op == "matmul":
             text, binding = f"{node.label} {operand(node.args[0], _ATOM)}", _PRODUCT
+        elif choice := _extreme(graph, node):
+            function, first, second = choice
+            text = f"{function}({texts[first][0]}, {texts[second][0]})"
         elif node.op == "neg":
             text, binding = f"−{operand(node.args[0], _PRODUCT)}", _SUM
         elif node.op in _INFIX:
@@ -84,3 +87,17 @@ def equations(graph: Graph) -> list[str]:
             text, binding = (f"{name}[t]", _ATOM) if node.args else (text, binding)
         texts.append((text, binding))
     return lines
+
+
+def _extreme(graph: Graph, node: Node) -> tuple[str, int, int] | None:
+    """The function and its arguments, if the node is what `maximum` or `minimum` makes."""
+    if node.op != "where" or graph.nodes[node.args[0]].op != "at_least":
+        return None
+    condition, first, second = node.args
+    guard = graph.nodes[second]
+    is_number = Node("at_least", (first, first), node.width)
+    if guard.op == "where" and (graph.nodes[guard.args[0]], guard.args[2]) == (is_number, first):
+        second = guard.args[1]
+    compared = graph.nodes[condition].args
+    function = {(first, second): "max", (second, first): "min"}.get((compared[0], compared[1]))
+    return (function, first, second) if function else None
