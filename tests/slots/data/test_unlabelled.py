@@ -20,7 +20,7 @@ def rows(header, form, cells=QUOTED):
     ("name", "content", "encoding"),
     [
         ("logs.txt", "\n".join(TEXTS), "utf-8"),
-        ("logs", "\r\n\r\n".join([*TEXTS, f"  {TEXTS[0]} "]), "utf-16"),
+        ("logs", "\r\n\r\n".join([*TEXTS, f" \x1b[32m{TEXTS[0]}\x1b[0m "]), "utf-16"),
         ("logs.txt", rows(["Time\tMessage"], "12:00\t{}", TEXTS), "utf-8-sig"),
         ("logs.csv", rows(["Chats of May", "when;Text;user"], "today;{};ann"), "utf-8"),
         ("logs.csv", rows(["text"], "{}"), "utf-8"),
@@ -48,6 +48,9 @@ def test_a_column_of_another_name_must_be_named(tmp_path):
     with pytest.raises(DataError, match=r"logs.csv:1: .* 'when', 'said'.* --unlabelled-column"):
         read_unlabelled(path, None, None)
     assert read_unlabelled(path, "said", None).texts == TEXTS
+    path.write_text("when,text\ntoday,\n")
+    with pytest.raises(DataError, match="headed as the sentences is empty"):
+        read_unlabelled(path, None, None)
 
 
 def test_no_sentences_is_an_error(tmp_path):

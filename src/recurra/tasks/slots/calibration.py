@@ -27,29 +27,31 @@ class Calibration:
     slot_shift: float = -0.4
 
 
-UNCALIBRATED = Calibration(1.0, 1.0, 0.0)
+USUAL, UNCALIBRATED = Calibration(), Calibration(1.0, 1.0, 0.0)
+# A model is too sure of what it has learnt from another model's labels, and more so from its own.
+TAUGHT, SELF_TAUGHT = Calibration(0.8, 0.75, -0.4), Calibration(0.7, 0.6, -0.7)
 
 
-def calibrate(outcomes: Sequence[Outcome]) -> Calibration:
+def calibrate(outcomes: Sequence[Outcome], usual: Calibration = USUAL) -> Calibration:
     """The best calibration for an `UNCALIBRATED` model's outcomes on sentences it never saw."""
-    return Calibration(_intent_scale(outcomes), *_slot_scale_and_shift(outcomes))
+    return Calibration(_intent_scale(outcomes, usual), *_slot_scale_and_shift(outcomes, usual))
 
 
-def _intent_scale(outcomes: Sequence[Outcome]) -> float:
+def _intent_scale(outcomes: Sequence[Outcome], usual: Calibration) -> float:
     judged = [(e, p) for e, p, _ in outcomes if e.intent is not None and p.ranking]
     if not judged:
-        return Calibration.intent_scale
+        return usual.intent_scale
     right = np.array([example.intent == prediction.intent for example, prediction in judged])
     ranked = np.array([[each.confidence for each in p.ranking] for _, p in judged])
 
     def cost(factor: float) -> float:
-        shares = ranked ** (factor * Calibration.intent_scale)
+        shares = ranked ** (factor * usual.intent_scale)
         return _log_loss(shares[:, 0] / shares.sum(1), right) + _PRIOR * math.log(factor) ** 2
 
-    return float(min(np.geomspace(1 / 3, 3, 41), key=cost) * Calibration.intent_scale)
+    return float(min(np.geomspace(1 / 3, 3, 41), key=cost) * usual.intent_scale)
 
 
-def _slot_scale_and_shift(outcomes: Sequence[Outcome]) -> tuple[float, float]:
+def _slot_scale_and_shift(outcomes: Sequence[Outcome], usual: Calibration) -> tuple[float, float]:
     confidences, hits = [], []
     for example, prediction, _ in outcomes:
         wanted = {(s.slot, s.role, s.group, s.start, s.end) for s in example.slots}
@@ -60,12 +62,12 @@ def _slot_scale_and_shift(outcomes: Sequence[Outcome]) -> tuple[float, float]:
 
     def cost(change: tuple[float, float]) -> float:
         factor, offset = change
-        moved = factor * Calibration.slot_scale * log_odds + offset + Calibration.slot_shift
+        moved = factor * usual.slot_scale * log_odds + offset + usual.slot_shift
         pull = _PRIOR * (math.log(factor) ** 2 + offset**2 / 4)
         return _log_loss(1 / (1 + np.exp(-moved)), right) + pull
 
     factor, offset = min(product(np.geomspace(1 / 3, 3, 21), np.linspace(-2, 2, 21)), key=cost)
-    return float(factor * Calibration.slot_scale), float(offset + Calibration.slot_shift)
+    return float(factor * usual.slot_scale), float(offset + usual.slot_shift)
 
 
 def _log_loss(confidence: NDArray[np.floating], right: NDArray[np.bool_]) -> float:

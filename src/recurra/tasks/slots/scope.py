@@ -22,7 +22,7 @@ from recurra.modelfile.hashing import sorted_keys
 from recurra.program import Add, ProgramBuilder, Scope
 from recurra.program.words import fit, frame, is_strange, novelty
 from recurra.tasks.holdout import shuffled_groups
-from recurra.tasks.slots.centroids import Centroids, directions
+from recurra.tasks.slots.centroids import Centroids
 from recurra.tasks.slots.corpus import Sentence, common
 from recurra.tasks.slots.features import terms, with_kinds
 from recurra.tasks.slots.svm import Svm, Terms
@@ -30,6 +30,9 @@ from recurra.text.tokens import is_punctuation, is_unspaced, split
 from recurra.text.vectors import Vectors
 
 _FOLDS = 5
+# Examples are often drawn from the logs, and so are more like them than later sentences will be. To
+# make up for that, a fold learns from only one of this many parts of the logs.
+_LOG_PARTS = 3
 # In a handful of examples, a few share no word with the rest by chance.
 _ACCIDENTS = 3
 # With fewer fits no line can be drawn. With fewer than the next, their tail has to be smoothed.
@@ -64,7 +67,7 @@ class Stock(NamedTuple):
 class ScopeStatistics:
     """The frames that training saw, the detector, and how held-out sentences fared.
 
-    `svm` is the one for the intents, which each fold repeats. Every fold also learns from `logs`,
+    `svm` is the one for the intents, which each fold repeats. They also learn from `logs`,
     but only the user's own `sentences` are held out. With a teacher's `vectors`, the cosines to
     the intents' centroids add to the margins.
     """
@@ -76,9 +79,7 @@ class ScopeStatistics:
         logs: Sequence[Sentence] = (),
         vectors: Vectors | None = None,
     ) -> None:
-        logged = [common(each) for each in zip(*(_seen([s]) for s in logs), strict=True)]
-        self._bigrams, self._unigrams = _seen(sentences, *logged)
-        logged_words = common({*sentence.phrase.words} for sentence in logs)
+        self._bigrams, self._unigrams = _seen(sentences, logs)
         intent_count = svm.weights.shape[1]
         # A copy on the other side would make a held-out sentence look more familiar than a new one.
         # So would a sentence from the same template, where the data was made from templates.
@@ -89,27 +90,26 @@ class ScopeStatistics:
             distinct = list(chain.from_iterable(by_frame))
         stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
         self._detector, self._prior = _detector(distinct, stock, logs)
-        every = [*distinct, *logs]
-        directed = directions(every, vectors) if vectors and intent_count else None
-        self._centroids = None if directed is None else Centroids(every, directed, intent_count)
+        self._centroids = None
+        if vectors and intent_count:
+            self._centroids = Centroids([*distinct, *logs], vectors, intent_count)
         # Among a narrow bot's few intents, one common word such as `my` can make a wide margin.
         self._margin_weight = (1 - stock.trust**2) * Scope.margin_weight
         fits, strange = [], 0
         size = min(math.ceil(len(distinct) / _FOLDS), _ENOUGH_FITS)
-        for first in range(0, min(len(distinct), _ENOUGH_FITS), size):
+        for fold, first in enumerate(range(0, min(len(distinct), _ENOUGH_FITS), size)):
             held, rest = distinct[first : first + size], distinct[:first] + distinct[first + size :]
-            own = [sentence.terms for sentence in held]
-            margins = (
-                intent_svm([*rest, *logs], intent_count, rounds=svm.rounds).margins(own).numpy()
-            )
-            if directed is not None:
-                taken = slice(first, first + len(held))
-                centroids = Centroids([*rest, *logs], np.delete(directed, taken, 0), intent_count)
-                margins += directed[taken] @ centroids.weights
-            detector, prior = _detector(rest, stock, logs)
+            own, some = [s.terms for s in held], logs[fold % _LOG_PARTS :: _LOG_PARTS]
+            learnt = [*rest, *some]
+            margins = intent_svm(learnt, intent_count, rounds=svm.rounds).margins(own).numpy()
+            if self._centroids:
+                margins += Centroids(learnt, self._centroids.vectors, intent_count).margins(held)
+            detector, prior = _detector(rest, stock, some)
             evidence = detector.margins(own)[:, 0].tolist() if detector else [0.0] * len(held)
-            seen = _seen(rest, *logged)
-            vocabulary = logged_words.union(*(sentence.phrase.words for sentence in rest))
+            seen = _seen(rest, some)
+            vocabulary = common({*s.phrase.words} for s in some).union(
+                *(s.phrase.words for s in rest)
+            )
             for sentence, each, more in zip(held, margins.tolist(), evidence, strict=True):
                 words = sentence.phrase.words
                 new = novelty(frame(words, sentence.spans), *seen)
@@ -157,12 +157,11 @@ def intent_svm(
     return Svm(labelled, intent_count, lambda _, count: count > 1, rounds, seconds)
 
 
-def _seen(
-    sentences: Sequence[Sentence], bigrams: Iterable[str] = (), unigrams: Iterable[str] = ()
-) -> tuple[set[str], set[str]]:
-    """The bigrams and the unigrams of the sentences' frames, with any that are given."""
-    pairs = {pair for s in sentences for pair in pairwise(frame(s.phrase.words, s.spans))}
-    return {*bigrams, *map(" ".join, pairs)}, {*unigrams, *(word for _, word in pairs)}
+def _seen(sentences: Sequence[Sentence], logs: Sequence[Sentence]) -> tuple[set[str], set[str]]:
+    """The bigrams and the unigrams of the sentences' frames, and those that recur in the logs'."""
+    own, logged = ([frame(s.phrase.words, s.spans) for s in each] for each in (sentences, logs))
+    pairs = common({*pairwise(items)} for items in logged).union(*map(pairwise, own))
+    return set(map(" ".join, pairs)), common(map(set, logged)).union(*own)
 
 
 def _smoothed(fits: Sequence[float]) -> list[float]:
@@ -197,13 +196,11 @@ def _sorted_stock(sentences: Sequence[Sentence]) -> Stock:
 
     That is the cosine of their TF-IDF vectors. Topics that may or may not are left out.
     """
-    chinese = sum(any(map(is_unspaced, sentence.phrase.words)) for sentence in sentences)
-    counts = {"zh": chinese, "en": len(sentences) - chinese}
     by_intent: dict[int | None, list[Terms]] = {}
     for sentence in sentences:
         by_intent.setdefault(sentence.intent, []).append(sentence.terms)
     stock, size = Stock([], []), 1
-    for language in (name for name, n in counts.items() if n > _LEAST_SHARE * len(sentences)):
+    for language in languages(sentences):
         topics, frequency = _topics(language)
         nearest = _cosine_to_nearest(by_intent.values(), frequency, len(topics))
         for topic in topics:
@@ -233,14 +230,26 @@ def _cosine_to_nearest(
     return cosine
 
 
+def everyday(language: str) -> list[list[str]]:
+    """The stock's sentences, by topic."""
+    text = (files(__package__) / "everyday" / f"{language}.txt").read_text("utf-8")
+    return [lines for _, *lines in map(str.splitlines, text.split("\n# ")[1:])]
+
+
+def languages(sentences: Sequence[Sentence]) -> list[str]:
+    """Those of the stock whose script some of the sentences are in."""
+    chinese = sum(any(map(is_unspaced, sentence.phrase.words)) for sentence in sentences)
+    counts = {"zh": chinese, "en": len(sentences) - chinese}
+    return [name for name, count in counts.items() if count > _LEAST_SHARE * len(sentences)]
+
+
 @cache
 def _topics(language: str) -> tuple[list[list[Terms]], Counter[str]]:
     """Each topic's sentences, and the number of topics that have each term."""
-    text = (files(__package__) / "everyday" / f"{language}.txt").read_text("utf-8")
     # Punctuation would tell the stock's writer from the data's, and not one topic from another.
     topics: list[list[Terms]] = [
         [terms([w for w in split(line).words if not is_punctuation(w)]) for line in lines]
-        for _, *lines in map(str.splitlines, text.split("\n# ")[1:])
+        for lines in everyday(language)
     ]
     return topics, Counter(term for topic in topics for term in set().union(*topic))
 

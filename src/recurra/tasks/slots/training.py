@@ -19,7 +19,7 @@ from recurra.program import ProgramBuilder
 from recurra.tasks.base import Notify
 from recurra.tasks.holdout import shuffled_groups
 from recurra.tasks.slots.augmentation import Augmenter
-from recurra.tasks.slots.calibration import UNCALIBRATED, Calibration, calibrate
+from recurra.tasks.slots.calibration import UNCALIBRATED, USUAL, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, check_lengths, digest
 from recurra.tasks.slots.data import DataError, Dataset, Example
 from recurra.tasks.slots.data.unlabelled import read_unlabelled
@@ -170,7 +170,7 @@ def _taught(
             plain.options(), epochs=default_epochs(len(corpus.sentences)), minutes=minutes
         )
         training.train(plain, options, replace(run, stage=STAGE, started=None))
-        taught = lessons.from_itself(plain.model(Calibration()), phrases, report)
+        taught = lessons.from_itself(plain.model(USUAL), phrases, report)
     else:
         if texts:
             report("Every unlabelled line is also an example, so there is none to learn from.")
@@ -358,7 +358,9 @@ class SlotObjective:
         """The model after training, calibrated on the validation sentences that are new to it."""
         learnt, tokenize = {s.phrase.words for s in self.corpus.sentences}, self.corpus.tokenizer
         new = [e for e in self._valid if tuple(tokenize(e.text).words) not in learnt]
-        return self.model(calibrate(outcomes(self.model(), new) if new else []))
+        return self.model(
+            calibrate(outcomes(self.model(), new) if new else [], self._lessons.calibration)
+        )
 
     def model(self, calibration: Calibration = UNCALIBRATED) -> SlotModel:
         """The predictor for the network as it stands."""

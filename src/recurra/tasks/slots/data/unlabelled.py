@@ -24,6 +24,7 @@ from recurra.text.tables import (
 _OPTION = "--unlabelled-column"
 _DOCUMENTS = (".json", ".jsonl", ".ndjson", ".yml", ".yaml", ".conll", ".zip", *formats.NOT_TEXT)
 _RECORD = re.compile(r'\s*+\{\s*+"')
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FIRST_LINE = re.compile(r"\s*+(.*)")
 
 
@@ -43,7 +44,9 @@ def read_unlabelled(source: object, column: str | None, encoding: str | None) ->
         texts = [example.text for example in records.from_dicts(items).examples]
     else:
         texts = [text for path in paths for text in _texts(path, collector)]
-    if not (distinct := list(dict.fromkeys(filter(None, map(str.strip, texts))))):
+    if not (
+        distinct := list(dict.fromkeys(filter(None, (_COLOUR.sub("", t).strip() for t in texts))))
+    ):
         where = ", ".join(map(str, paths)) or "an empty list"
         raise DataError(f"Found no unlabelled sentences in {where}. Write one on each line.")
     return Unlabelled(distinct, collector.finish().notices)
@@ -99,10 +102,13 @@ def _column(rows: list[Row], collector: Collector) -> Iterator[str]:
         return
     header = Row(rows[0].source, []) if number is None else rows[number]
     table = Table(header, body)
+    names = {*header_names({})[0]}
     if wanted := collector.options.get("text_column"):
         found = table.given(wanted, _OPTION)[:1]
-    else:
-        found = table.named({"text"}) or table.named({*header_names({})[0]}) or table.free
+    elif names.isdisjoint(map(header_key, header.cells)):
+        found = table.free
+    elif not (found := table.named({"text"}) or table.named(names)):
+        raise DataError(f"{header.source}: the column that is headed as the sentences is empty.")
     if len(found) != 1:
         first = ", ".join(map(quote, (header.cells or body[0].cells)[:8]))
         raise DataError(

@@ -1,7 +1,7 @@
 """What a slot model learns besides the user's examples, from a teacher or from itself."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from random import Random
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from recurra.program.words import frame
 from recurra.tasks.base import Notify
 from recurra.tasks.holdout import shuffled_groups
+from recurra.tasks.slots.calibration import SELF_TAUGHT, TAUGHT, USUAL, Calibration
 from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence, digest
 from recurra.tasks.slots.data import Example
 from recurra.tasks.slots.model import SlotModel
@@ -32,7 +33,7 @@ from recurra.training import Run
 MOST_LINES = 30_000
 _LONGEST_LINE = 100  # tokens
 # Sentences are made up until the teacher has labelled this many.
-_TAUGHT = 15_000
+_LABELLED = 15_000
 # Reading a piece alone takes this share of the time of labelling a sentence.
 _PIECE_SHARE = 0.25
 _MOST_COMPARED = 2000
@@ -49,6 +50,7 @@ class Lessons:
         made_up: Variations on the examples and the logs.
         intents: `[logs + made_up, intents]`, the teacher's probabilities, if there is a teacher.
         vectors: The teacher's word vectors.
+        calibration: What suits such a model, where there is no validation data.
         identity: What tells them from other lessons, without their text.
     """
 
@@ -56,6 +58,7 @@ class Lessons:
     made_up: Sequence[Sentence] = ()
     intents: NDArray[np.float32] | None = None
     vectors: Vectors | None = None
+    calibration: Calibration = USUAL
     identity: dict[str, object] = field(default_factory=dict)
 
 
@@ -89,7 +92,7 @@ def from_itself(model: SlotModel, phrases: Sequence[Phrase], notify: Notify) -> 
         for own in by_intent.values()
         for _, sentence in sorted(own, key=lambda each: -each[0])[: round(_SUREST * len(own))]
     ]
-    return Lessons(logs, identity={"the unlabelled text": digest(phrases)})
+    return Lessons(logs, calibration=SELF_TAUGHT, identity={"the unlabelled text": digest(phrases)})
 
 
 def from_teacher(
@@ -116,18 +119,20 @@ def from_teacher(
         proper = ~is_chatter(_familiarities(teacher, corpus, phrases))
         _report(proper, notify)
         phrases = list(compress(phrases, proper))
-    count = max(min(_TAUGHT, most) - len(phrases), 0)
+    count = max(min(_LABELLED, most) - len(phrases), 0)
     notify(f"The teacher labels {len(phrases):,} lines and {count:,} made-up sentences.")
-    logs = _labelled(teacher, phrases, lambda _: True)
+    logs = _labelled(teacher, phrases, are_logs=True)
     extended = corpus.extended([sentence for sentence, _ in logs])
     made = make_up(extended, teacher.encoder, count, Random(settings.seed))
-    made_up = _labelled(teacher, made, Values(extended).cover)
+    values = Values(extended)
+    made_up = [pair for pair in _labelled(teacher, made, are_logs=False) if values.cover(pair[0])]
     chances = [label.intents for _, label in (*logs, *made_up)]
     return Lessons(
         [sentence for sentence, _ in logs],
         [sentence for sentence, _ in made_up],
         np.array(chances, np.float32).reshape(len(chances), len(corpus.intents)),
         teacher.vectors(in_context=in_context) if with_vectors else None,
+        TAUGHT,
         identity,
     )
 
@@ -143,11 +148,10 @@ def _familiarities(
 
 
 def _labelled(
-    teacher: Teacher, phrases: Sequence[Phrase], keeps: Callable[[Sentence], bool]
+    teacher: Teacher, phrases: Sequence[Phrase], *, are_logs: bool
 ) -> list[tuple[Sentence, PseudoLabel]]:
-    labels = teacher.label([phrase.words for phrase in phrases])
-    pairs = ((label.of(phrase), label) for phrase, label in zip(phrases, labels, strict=True))
-    return [pair for pair in pairs if keeps(pair[0])]
+    labels = teacher.label([phrase.words for phrase in phrases], are_logs=are_logs)
+    return [(label.of(phrase), label) for phrase, label in zip(phrases, labels, strict=True)]
 
 
 def _report(proper: NDArray[np.bool_], notify: Notify) -> None:

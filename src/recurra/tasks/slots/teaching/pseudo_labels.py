@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
 
 from recurra.program.words import TokenSpan
 from recurra.tasks.slots.corpus import Phrase, Sentence
@@ -15,18 +18,18 @@ from recurra.text.tokens import Tokens
 # The shares of proper sentences that may be lost with the chatter.
 _LEAST_LOST, _MOST_LOST = 0.01, 0.2
 _BATCH = 256
+# The estimate of the intents' frequencies is drawn towards an even one by these.
+_EVEN_SHARE, _EVEN_COUNT = 0.1, 2
+_PRIOR_ROUNDS, _PROPAGATIONS = 20, 3
+_NEIGHBOURS, _FROM_NEIGHBOURS, _LINES_AN_INTENT = 6, 0.6, 20
 
 
 class PseudoLabel(NamedTuple):
-    """A sentence's likeliest spans with their confidence, and each intent's probability."""
+    """A sentence's likeliest spans and each intent's probability."""
 
     spans: tuple[TokenSpan, ...]
     intents: NDArray[np.float32]
-    span_confidence: float
-
-    @property
-    def confidence(self) -> float:
-        return self.span_confidence * (float(self.intents.max()) if self.intents.size else 1)
+    confidence: float = 1.0
 
     def of(self, phrase: Phrase) -> Sentence:
         intent = int(self.intents.argmax()) if self.intents.size else None
@@ -51,8 +54,36 @@ def label_with(
             spans = tuple(
                 TokenSpan(int(n), first, first + int(size)) for first, n, size, _ in found
             )
-            labels.append(PseudoLabel(spans, each, min((row[-1] for row in found), default=1.0)))
+            confidence = min((row[-1] for row in found), default=1.0) * max(each, default=1.0)
+            labels.append(PseudoLabel(spans, each, confidence))
     return labels, np.array(familiarities)
+
+
+def with_own_prior(chances: Tensor) -> Tensor:
+    """Probabilities `[sentences, intents]`, for the intents' frequencies among these sentences.
+
+    Examples have about as many of each intent, and logs do not. This is the EM algorithm of
+    Saerens, Latinne and Decaestecker (2002).
+    """
+    (count, intents), adjusted = chances.shape, chances
+    for _ in range(_PRIOR_ROUNDS):
+        prior = adjusted.sum(0) + _EVEN_SHARE * count / intents + _EVEN_COUNT
+        adjusted = functional.normalize(chances * prior, 1)
+    return adjusted
+
+
+def smoothed(chances: Tensor, directions: Tensor) -> Tensor:
+    """Label propagation: each sentence's probabilities move towards those of its neighbours."""
+    if len(chances) < _LINES_AN_INTENT * chances.shape[1]:
+        return chances  # The neighbours would be of other intents.
+    # The nearest is the sentence itself.
+    parts = [
+        (part @ directions.T).topk(_NEIGHBOURS + 1)[1][:, 1:] for part in directions.split(_BATCH)
+    ]
+    neighbours, result = torch.cat(parts), chances
+    for _ in range(_PROPAGATIONS):
+        result = chances.lerp(functional.embedding_bag(neighbours, result), _FROM_NEIGHBOURS)
+    return result
 
 
 def familiarity(own: NDArray[np.floating], others: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from recurra.program.words import TokenSpan
 from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence
+from recurra.tasks.slots.scope import everyday, languages
 from recurra.tasks.slots.teaching.encoder import Encoder
 from recurra.text.tokens import is_unspaced, split
 
@@ -17,7 +18,11 @@ _REPLACE_IN_SLOT, _REPLACE = 0.4, 0.15
 _DELETE = 0.05
 # The chance that a sentence goes on as another of its intent does.
 _SPLICE = 0.4
-_NEIGHBOURS = 24
+# The largest share of the sentences that comes from the stock.
+_EVERYDAY = 0.2
+# The chance that a similar word joins a slot's word, so that values vary in length.
+_LENGTHEN = 0.08
+_NEIGHBOURS = 200
 _MOST_WORDS = 40_000
 _TRIES = 3
 
@@ -54,18 +59,21 @@ class Values:
 
 
 def make_up(corpus: Corpus, encoder: Encoder, count: int, random: Random) -> list[Phrase]:
-    """Up to `count` new sentences, each a variation on some of the corpus's."""
+    """Up to `count` new sentences: variations on the corpus's, and some of the everyday stock."""
     values, similar = Values(corpus), _similar_words(corpus.word_counts, encoder)
     by_intent: dict[int | None, list[Sentence]] = {}
     for sentence in corpus.sentences:
         by_intent.setdefault(sentence.intent, []).append(sentence)
-    made: dict[Phrase, None] = {}
+    stock = (line for name in languages(corpus.examples) for own in everyday(name) for line in own)
+    natural = [p for p in map(corpus.phrase, stock) if p.words and encoder.fits(p.words)]
+    random.shuffle(natural)
+    made = dict.fromkeys(natural[: int(_EVERYDAY * count)])
     for _ in range(_TRIES * count):
         sentence = random.choice(corpus.sentences)
         if random.random() < _SPLICE:
             sentence = _spliced(sentence, random.choice(by_intent[sentence.intent]), random)
         phrase = _reworded(values.swapped(sentence, _SWAP, random), similar, random)
-        if phrase.words and encoder.fits(phrase.words):
+        if phrase.words and len(made) < count and encoder.fits(phrase.words):
             made[phrase] = None
         if len(made) == count:
             break
@@ -106,11 +114,18 @@ def _reworded(sentence: Sentence, similar: dict[str, list[str]], random: Random)
     parts = []
     for place, word in enumerate(sentence.phrase.words):
         chance = _REPLACE_IN_SLOT if place in inside else _REPLACE
+        if word in similar and place in inside and random.random() < _LENGTHEN:
+            parts.append(_like(similar[word], random))
         if word in similar and random.random() < chance:
-            parts.append(Phrase((random.choice(similar[word]),), ((),)))
+            parts.append(_like(similar[word], random))
         elif place in inside or random.random() >= _DELETE:
             parts.append(sentence.phrase.part(place, place + 1))
     return _joined(parts)
+
+
+def _like(nearest: Sequence[str], random: Random) -> Phrase:
+    """One of the words, by a chance that falls with its rank."""
+    return Phrase((nearest[int(len(nearest) * random.random() ** 3)],), ((),))
 
 
 def _joined(parts: Sequence[Phrase]) -> Phrase:
@@ -127,11 +142,12 @@ def _similar_words(words: Iterable[str], encoder: Encoder) -> dict[str, list[str
     similar = {}
     for kind in {_kind(word) for word in words if word.isalnum()}:
         own, candidates = ([w for w in each if _kind(w) == kind] for each in (words, known))
-        if len(candidates) <= _NEIGHBOURS:
+        if not candidates:
             continue
         rows = functional.normalize(table[[encoder.pieces(word)[0] for word in candidates]])
         asked = torch.stack([table[encoder.pieces(word)].mean(0) for word in own])
-        nearest = torch.cat([(part @ rows.T).topk(_NEIGHBOURS)[1] for part in asked.split(256)])
+        count = min(_NEIGHBOURS, len(candidates))
+        nearest = torch.cat([(part @ rows.T).topk(count)[1] for part in asked.split(256)])
         for word, numbers in zip(own, nearest.tolist(), strict=True):
             similar[word] = [candidates[number] for number in numbers]
     return similar

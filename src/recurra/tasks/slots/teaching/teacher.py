@@ -22,7 +22,7 @@ from recurra.tasks.slots.corpus import Corpus, Sentence
 from recurra.tasks.slots.labels import shared_traits, tag_count
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.teaching.encoder import Encoder, Phrases, TeacherError
-from recurra.tasks.slots.teaching.pseudo_labels import PseudoLabel
+from recurra.tasks.slots.teaching.pseudo_labels import PseudoLabel, smoothed, with_own_prior
 from recurra.tasks.slots.teaching.synthesis import Values
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step
@@ -40,7 +40,7 @@ _DROPOUT = 0.1
 # An intent's score is this times a cosine.
 _COSINE_SCALE = 15.0
 # What a tag loses in labelling, if no example of the intent has its slot.
-_UNSEEN_SLOT = 5.0
+_UNSEEN_SLOT = 4.0
 # The part of `minutes` for fine-tuning. Labelling gets half as much, and is four times as fast.
 _TIME_SHARE, _LABELLED_PER_LEARNT = 0.3, 2
 _MOST_FOR_CENTROIDS = 50
@@ -88,15 +88,27 @@ class TeacherNetwork(nn.Module):
     def directions(self, means: Tensor) -> Tensor:
         return functional.normalize(means - self.centre)
 
-    def forward(self, phrases: Phrases) -> tuple[Tensor, Tensor]:
-        """Scores `[words, tags]`, before the intent adds to them, and `[sentences, intents]`."""
+    def forward(self, phrases: Phrases) -> tuple[Tensor, Tensor, Tensor]:
+        """Scores `[words, tags]` and `[sentences, intents]`, and the sentences' directions."""
         states, means = self.encoder(phrases)
         with torch.autocast(states.device.type, enabled=False):
             states = functional.layer_norm(states, states.shape[1:])
             states = functional.dropout(states, _DROPOUT, self.training)
             weights = torch.addmm(self.tags.weight, self.traits, self.trait_weights)
-            cosines = self.directions(means) @ functional.normalize(self.centroids).T
-            return functional.linear(states, weights, self.tags.bias), _COSINE_SCALE * cosines
+            directions = self.directions(means)
+            intents = _COSINE_SCALE * directions @ functional.normalize(self.centroids).T
+            return functional.linear(states, weights, self.tags.bias), intents, directions
+
+    def decode(self, tags: Tensor, chances: Tensor, lengths: list[int]) -> list[PseudoLabel]:
+        """The best spans for each sentence's likeliest intent."""
+        best = chances.argmax(1).numpy() if chances.numel() else np.full(len(lengths), _NO_INTENT)
+        rows = best.repeat(lengths).tolist()
+        tags = tags + self.intent_tags[rows] - _UNSEEN_SLOT * self.unseen[rows]
+        paths = self.crf.decode(tags, lengths).cpu().split(lengths)
+        return [
+            PseudoLabel(from_tags(path.tolist()), own)
+            for path, own in zip(paths, chances.numpy(), strict=True)
+        ]
 
 
 class Teacher:
@@ -155,23 +167,23 @@ class Teacher:
         learnt_a_second = result.steps * self._batch / max(result.seconds, 1e-3)
         return _LABELLED_PER_LEARNT * learnt_a_second * 60 * self._options.minutes
 
-    def label(self, phrases: Phrases) -> list[PseudoLabel]:
-        network, found = self.network, {}
+    def label(self, phrases: Phrases, *, are_logs: bool) -> list[PseudoLabel]:
+        """Logs also tell about each other: how common each intent is, and which lines are alike."""
+        network, batches = self.network, self._by_length(phrases)
+        if not batches:
+            return []
+        order, found = np.argsort(np.concatenate(batches)), []
         with self._predicting(network):
-            for batch in self._by_length(phrases):
-                lengths = [len(phrases[number]) for number in batch]
-                tags, intents = network([phrases[number] for number in batch])
-                chances = intents.softmax(1).numpy(force=True)
-                best = chances.argmax(1) if chances.size else np.full(len(batch), _NO_INTENT)
-                rows = best.repeat(lengths).tolist()
-                tags = tags + network.intent_tags[rows] - _UNSEEN_SLOT * network.unseen[rows]
-                paths = network.crf.decode(tags, lengths)
-                sure = network.crf(tags, paths, lengths).neg().exp().tolist()
-                for number, path, own, each in zip(
-                    batch, paths.cpu().split(lengths), chances, sure, strict=True
-                ):
-                    found[number] = PseudoLabel(from_tags(path.tolist()), own, each)
-        return [found[number] for number in range(len(phrases))]
+            tags, intents, directions = zip(
+                *(network([phrases[number] for number in batch]) for batch in batches), strict=True
+            )
+            chances = torch.cat(intents).softmax(1).cpu()
+            if are_logs and chances.numel():
+                chances = smoothed(with_own_prior(chances), torch.cat(directions).cpu())
+            parts = chances.split(list(map(len, batches)))
+            for batch, scores, own in zip(batches, tags, parts, strict=True):
+                found += network.decode(scores, own, [len(phrases[number]) for number in batch])
+        return [found[number] for number in order]
 
     def vectors(self, *, in_context: bool) -> vectors.Vectors:
         """A vector for each piece: what the encoder makes of it alone, or else its input row."""
@@ -199,7 +211,7 @@ class Teacher:
         random, network = Random(int(step.rng.integers(2**63))), self.network
         sentences = [self._varied(self._examples[number], random) for number in batch]
         lengths = [len(sentence.phrase.words) for sentence in sentences]
-        tags, intents = network([sentence.phrase.words for sentence in sentences])
+        tags, intents, _ = network([sentence.phrase.words for sentence in sentences])
         wanted = np.array(list(map(_intent, sentences)))
         path = [tag for s in sentences for tag in to_tags(s.spans, len(s.phrase.words))]
         tags = tags + network.intent_tags[wanted.repeat(lengths).tolist()]
