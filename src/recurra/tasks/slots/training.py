@@ -60,6 +60,8 @@ _LONG_FIT = 500_000
 _FIRST_SHARE = 0.25
 # The examples are repeated until they are this share of the sentences that a model labelled.
 _EXAMPLES_SHARE = 0.15
+# The epochs of such a run read about this many sentences.
+_TAUGHT_READINGS, _FEWEST_TAUGHT_EPOCHS = 70_000, 6
 _WEIGHT_DECAY = 0.05
 _TABLE_DECAY = 0.08
 _DIRECT_DECAY = 0.1
@@ -170,7 +172,7 @@ def _taught(
             plain.options(), epochs=default_epochs(len(corpus.sentences)), minutes=minutes
         )
         training.train(plain, options, replace(run, stage=STAGE, started=None))
-        taught = lessons.from_itself(plain.model(USUAL), phrases, report)
+        taught = lessons.from_itself(plain.model(USUAL), plain.network, corpus, phrases, report)
     else:
         if texts:
             report("Every unlabelled line is also an example, so there is none to learn from.")
@@ -294,7 +296,11 @@ class SlotObjective:
 
     def options(self) -> Options:
         settings = self.settings
-        usual = default_epochs(len(self._sentences))
+        usual = default_epochs(len(self.corpus.examples))
+        if self._lessons.identity:
+            usual = min(
+                usual, max(round(_TAUGHT_READINGS / len(self._sentences)), _FEWEST_TAUGHT_EPOCHS)
+            )
         options = Options(
             epochs=usual if settings.epochs is settings.minutes is None else settings.epochs,
             minutes=settings.minutes,

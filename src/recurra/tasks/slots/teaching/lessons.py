@@ -16,6 +16,7 @@ from recurra.tasks.slots.calibration import SELF_TAUGHT, TAUGHT, USUAL, Calibrat
 from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence, digest
 from recurra.tasks.slots.data import Example
 from recurra.tasks.slots.model import SlotModel
+from recurra.tasks.slots.network import SlotNetwork
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.teaching.encoder import Encoder, locate
 from recurra.tasks.slots.teaching.pseudo_labels import (
@@ -38,7 +39,7 @@ _LABELLED = 15_000
 _PIECE_SHARE = 0.25
 _MOST_COMPARED = 2000
 # The share of its own labels that a model learns from, the surest of each intent.
-_SUREST = 0.8
+_SUREST = 0.9
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,21 @@ def new_phrases(
     return list({p.words: p for p in phrases if p.words not in labelled}.values())
 
 
-def from_itself(model: SlotModel, phrases: Sequence[Phrase], notify: Notify) -> Lessons:
+def from_itself(
+    model: SlotModel,
+    network: SlotNetwork,
+    corpus: Corpus,
+    phrases: Sequence[Phrase],
+    notify: Notify,
+) -> Lessons:
     """Self-training: the surest of a first model's labels."""
-    labels, familiarities = label_with(model, phrases)
+    labels, familiarities = label_with(model, network, corpus, phrases)
     proper = ~is_chatter(familiarities)
     _report(proper, notify)
     by_intent: dict[int | None, list[tuple[float, Sentence]]] = {}
     for phrase, label in compress(zip(phrases, labels, strict=True), proper):
         sentence = label.of(phrase)
-        by_intent.setdefault(sentence.intent, []).append((label.confidence, sentence))
+        by_intent.setdefault(sentence.intent, []).append((label.intents.max(initial=0), sentence))
     logs = [
         sentence
         for own in by_intent.values()

@@ -16,13 +16,13 @@ from torch.nn import functional
 from recurra import training
 from recurra.nn import CRF
 from recurra.program.operations import legal_moves
-from recurra.program.words import from_tags, to_tags
+from recurra.program.words import to_tags
 from recurra.tasks.batching import sorted_batches
 from recurra.tasks.slots.corpus import Corpus, Sentence
 from recurra.tasks.slots.labels import shared_traits, tag_count
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.teaching.encoder import Encoder, Phrases, TeacherError
-from recurra.tasks.slots.teaching.pseudo_labels import PseudoLabel, smoothed, with_own_prior
+from recurra.tasks.slots.teaching.pseudo_labels import PseudoLabel, decode, refined, slot_penalties
 from recurra.tasks.slots.teaching.synthesis import Values
 from recurra.text import vectors
 from recurra.training import Group, Options, Run, Step
@@ -39,8 +39,6 @@ _SWAP = 0.5
 _DROPOUT = 0.1
 # An intent's score is this times a cosine.
 _COSINE_SCALE = 15.0
-# What a tag loses in labelling, if no example of the intent has its slot.
-_UNSEEN_SLOT = 4.0
 # The part of `minutes` for fine-tuning. Labelling gets half as much, and is four times as fast.
 _TIME_SHARE, _LABELLED_PER_LEARNT = 0.3, 2
 _MOST_FOR_CENTROIDS = 50
@@ -54,7 +52,6 @@ class TeacherNetwork(nn.Module):
     """The encoder, with a CRF over its words' tags and a centroid for each intent."""
 
     traits: Tensor
-    unseen: Tensor
     centre: Tensor
 
     def __init__(self, encoder: Encoder, corpus: Corpus) -> None:
@@ -66,16 +63,10 @@ class TeacherNetwork(nn.Module):
         self.register_buffer("traits", torch.from_numpy(shared_traits(corpus.labels)), False)
         self.trait_weights = nn.Parameter(torch.zeros(self.traits.shape[1], width))
         self.crf = CRF(tags, *legal_moves(len(corpus.labels)))
-        # The last row, here and in `unseen`, serves a sentence with no intent.
+        # The last row serves a sentence with no intent.
         self.intent_tags = nn.Parameter(torch.zeros(intents + 1, tags))
         self.centroids = nn.Parameter(torch.zeros(intents, width))
         self.register_buffer("centre", torch.zeros(width))
-        unseen = np.ones((intents + 1, tags), np.float32)
-        unseen[:, 0] = unseen[_NO_INTENT] = 0
-        for sentence in corpus.sentences:
-            for label, _, _ in sentence.spans:
-                unseen[_intent(sentence), 2 * label + 1 : 2 * label + 3] = 0
-        self.register_buffer("unseen", torch.from_numpy(unseen), False)
 
     @torch.no_grad()
     def start_from(self, means: Tensor, intents: Tensor) -> None:
@@ -98,17 +89,6 @@ class TeacherNetwork(nn.Module):
             directions = self.directions(means)
             intents = _COSINE_SCALE * directions @ functional.normalize(self.centroids).T
             return functional.linear(states, weights, self.tags.bias), intents, directions
-
-    def decode(self, tags: Tensor, chances: Tensor, lengths: list[int]) -> list[PseudoLabel]:
-        """The best spans for each sentence's likeliest intent."""
-        best = chances.argmax(1).numpy() if chances.numel() else np.full(len(lengths), _NO_INTENT)
-        rows = best.repeat(lengths).tolist()
-        tags = tags + self.intent_tags[rows] - _UNSEEN_SLOT * self.unseen[rows]
-        paths = self.crf.decode(tags, lengths).cpu().split(lengths)
-        return [
-            PseudoLabel(from_tags(path.tolist()), own)
-            for path, own in zip(paths, chances.numpy(), strict=True)
-        ]
 
 
 class Teacher:
@@ -178,11 +158,13 @@ class Teacher:
                 *(network([phrases[number] for number in batch]) for batch in batches), strict=True
             )
             chances = torch.cat(intents).softmax(1).cpu()
-            if are_logs and chances.numel():
-                chances = smoothed(with_own_prior(chances), torch.cat(directions).cpu())
+            if are_logs:
+                chances = refined(chances, torch.cat(directions).cpu())
+            intent_tags = network.intent_tags - slot_penalties(self._corpus).to(tags[0].device)
             parts = chances.split(list(map(len, batches)))
             for batch, scores, own in zip(batches, tags, parts, strict=True):
-                found += network.decode(scores, own, [len(phrases[number]) for number in batch])
+                lengths = [len(phrases[number]) for number in batch]
+                found += decode(network.crf, scores, intent_tags, own, lengths)
         return [found[number] for number in order]
 
     def vectors(self, *, in_context: bool) -> vectors.Vectors:
