@@ -43,7 +43,7 @@ CHATTER = [f"{a} {b}" for a, b in product(["my aunt bakes", "we adore"], ["scone
 @pytest.fixture(scope="module", autouse=True)
 def brief_lessons():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lessons, "_LABELLED", 64)
+        patch.setattr(lessons, "_MADE_UP", 128)
         patch.setattr(teacher, "_READINGS", 110)
         patch.setattr(teacher, "_RATE", 0.02)  # The encoder has everything to learn.
         yield

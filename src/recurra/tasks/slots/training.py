@@ -60,8 +60,8 @@ _LONG_FIT = 500_000
 _FIRST_SHARE = 0.25
 # The examples are repeated until they are this share of the sentences that a model labelled.
 _EXAMPLES_SHARE = 0.15
-# The epochs of such a run read about this many sentences.
-_TAUGHT_READINGS, _FEWEST_TAUGHT_EPOCHS = 70_000, 6
+# Such a run reads this many sentences, or twice as many as it would without those if that is more.
+_TAUGHT_READINGS = 72_000
 _WEIGHT_DECAY = 0.05
 _TABLE_DECAY = 0.08
 _DIRECT_DECAY = 0.1
@@ -297,10 +297,12 @@ class SlotObjective:
     def options(self) -> Options:
         settings = self.settings
         usual = default_epochs(len(self.corpus.examples))
-        if self._lessons.identity:
-            usual = min(
-                usual, max(round(_TAUGHT_READINGS / len(self._sentences)), _FEWEST_TAUGHT_EPOCHS)
-            )
+        readings = max(_TAUGHT_READINGS, 2 * usual * len(self.corpus.examples))
+        usual = (
+            min(usual, math.ceil(readings / len(self._sentences)))
+            if self._lessons.identity
+            else usual
+        )
         options = Options(
             epochs=usual if settings.epochs is settings.minutes is None else settings.epochs,
             minutes=settings.minutes,

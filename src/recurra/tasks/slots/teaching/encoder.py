@@ -21,7 +21,7 @@ from recurra.text.vectors import hugging_face
 
 Phrases = Sequence[Sequence[str]]
 
-_EXAMPLES = "sentence-transformers/all-MiniLM-L6-v2, or google-bert/bert-base-chinese for Chinese"
+_EXAMPLES = "intfloat/e5-small-v2, or google-bert/bert-base-chinese for Chinese"
 _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
 # These keys of a configuration choose code or other files to load.
 _IGNORED_KEYS = ("_", "attn_implementation", "experts_impl", "auto_map", "transformers_weights")

@@ -33,8 +33,8 @@ from recurra.training import Run
 
 MOST_LINES = 30_000
 _LONGEST_LINE = 100  # tokens
-# Sentences are made up until the teacher has labelled this many.
-_LABELLED = 15_000
+# This many sentences are made up, less a few for each line of the logs, which teaches more.
+_MADE_UP, _MADE_UP_A_LINE = 15_000, 3
 # Reading a piece alone takes this share of the time of labelling a sentence.
 _PIECE_SHARE = 0.25
 _MOST_COMPARED = 2000
@@ -126,7 +126,7 @@ def from_teacher(
         proper = ~is_chatter(_familiarities(teacher, corpus, phrases))
         _report(proper, notify)
         phrases = list(compress(phrases, proper))
-    count = max(min(_LABELLED, most) - len(phrases), 0)
+    count = max(min(_MADE_UP - _MADE_UP_A_LINE * len(phrases), most - len(phrases)), 0)
     notify(f"The teacher labels {len(phrases):,} lines and {count:,} made-up sentences.")
     logs = _labelled(teacher, phrases, are_logs=True)
     extended = corpus.extended([sentence for sentence, _ in logs])

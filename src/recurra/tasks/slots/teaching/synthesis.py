@@ -20,9 +20,7 @@ _DELETE = 0.05
 _SPLICE = 0.4
 # The largest share of the sentences that comes from the stock.
 _EVERYDAY = 0.2
-# The chance that a similar word joins a slot's word, so that values vary in length.
-_LENGTHEN = 0.08
-_NEIGHBOURS = 200
+_NEIGHBOURS = 24
 _MOST_WORDS = 40_000
 _TRIES = 3
 
@@ -60,6 +58,8 @@ class Values:
 
 def make_up(corpus: Corpus, encoder: Encoder, count: int, random: Random) -> list[Phrase]:
     """Up to `count` new sentences: variations on the corpus's, and some of the everyday stock."""
+    if not count:
+        return []
     values, similar = Values(corpus), _similar_words(corpus.word_counts, encoder)
     by_intent: dict[int | None, list[Sentence]] = {}
     for sentence in corpus.sentences:
@@ -114,18 +114,11 @@ def _reworded(sentence: Sentence, similar: dict[str, list[str]], random: Random)
     parts = []
     for place, word in enumerate(sentence.phrase.words):
         chance = _REPLACE_IN_SLOT if place in inside else _REPLACE
-        if word in similar and place in inside and random.random() < _LENGTHEN:
-            parts.append(_like(similar[word], random))
         if word in similar and random.random() < chance:
-            parts.append(_like(similar[word], random))
+            parts.append(Phrase((random.choice(similar[word]),), ((),)))
         elif place in inside or random.random() >= _DELETE:
             parts.append(sentence.phrase.part(place, place + 1))
     return _joined(parts)
-
-
-def _like(nearest: Sequence[str], random: Random) -> Phrase:
-    """One of the words, by a chance that falls with its rank."""
-    return Phrase((nearest[int(len(nearest) * random.random() ** 3)],), ((),))
 
 
 def _joined(parts: Sequence[Phrase]) -> Phrase:
