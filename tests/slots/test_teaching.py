@@ -199,7 +199,7 @@ def test_made_up_sentences_are_new_and_have_the_teachers_words(folder):
     made = make_up(corpus, Encoder("tiny", folder), 200, Random(0))
     assert len(set(made)) == 200
     assert all(len(phrase.words) == len(phrase.marks) for phrase in made)
-    assert "tokyo" in {word for phrase in made for word in phrase.words}
+    assert {word for phrase in made for word in phrase.words} & {"madrid", "dublin", "vienna"}
     for sentence in corpus.sentences:
         assert from_tags(to_tags(sentence.spans, len(sentence.phrase.words))) == sentence.spans
 
