@@ -16,7 +16,7 @@ from recurra.errors import RecurraError
 from recurra.export import to_int8
 from recurra.modelfile.hashing import key_of
 from recurra.program.words import from_tags, to_tags
-from recurra.tasks.slots import training
+from recurra.tasks.slots import scope, training
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.data import from_dicts
 from recurra.tasks.slots.teaching import lessons, teacher
@@ -24,7 +24,7 @@ from recurra.tasks.slots.teaching.encoder import Encoder
 from recurra.tasks.slots.teaching.pseudo_labels import familiarity, is_chatter
 from recurra.tasks.slots.teaching.synthesis import make_up
 from support.gpus import ON_GPU
-from support.slot_models import CITIES, example, found, train, travel, travel_model
+from support.slot_models import CITIES, example, found, train, travel
 from support.teachers import write_teacher
 
 LOGS = [
@@ -46,6 +46,7 @@ def brief_lessons():
         patch.setattr(lessons, "_MADE_UP", 128)
         patch.setattr(teacher, "_READINGS", 110)
         patch.setattr(teacher, "_RATE", 0.02)  # The encoder has everything to learn.
+        patch.setattr(scope, "_sorted_stock", lambda _: scope.Stock([], []))  # a second a model
         yield
 
 
@@ -93,7 +94,7 @@ def test_a_model_teaches_itself_from_logs_but_not_from_their_chatter(logs):
     model = train(travel(), unlabelled=logs, epochs=8)
     assert_reads_travel(model)
     assert "please" in model.vocabulary
-    assert "please" not in travel_model().vocabulary
+    assert not any("please" in each["text"] for each in travel())
     assert "scones" not in model.vocabulary
     assert not any(each.in_scope for each in model.predict(CHATTER))
 
