@@ -136,7 +136,8 @@ def train(
         report("Fitting the intents' SVM and the scope.")
     _ = objective.linear_parts  # Before the loop, which gets the time that is left.
     model = training.train_model(objective, objective.options(), run, objective.build_model)
-    training.remove_stage(replace(run, stage=STAGE))
+    if texts or settings.teacher is not None:
+        training.remove_stage(replace(run, stage=STAGE))
     return model
 
 

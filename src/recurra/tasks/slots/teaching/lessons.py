@@ -108,12 +108,14 @@ def from_teacher(
     """Fine-tune the teacher, and let it label the lines in scope and some made-up sentences."""
     assert settings.teacher is not None
     encoder = Encoder(os.fspath(settings.teacher), locate(settings.teacher))
-    teacher, with_vectors = Teacher(encoder, corpus, settings, run), settings.vectors is None
+    teacher = Teacher(encoder, corpus, settings, run)
     identity = {**teacher.identity(), "the unlabelled text": digest(phrases)}
+    # These serve if time is short, and show before any training that the table can be read.
+    vectors = teacher.vectors(in_context=False) if settings.vectors is None else None
     notify(f"Fine-tuning the teacher, {encoder.name}.")
     affordable = teacher.fine_tune()
     for_pieces = _PIECE_SHARE * encoder.vocabulary_size
-    in_context = with_vectors and affordable >= 2 * for_pieces
+    in_context = vectors is not None and affordable >= 2 * for_pieces
     most = int(min(affordable - in_context * for_pieces, 2 * MOST_LINES))
 
     # A line is read twice: once to tell whether it is chatter, and once for its labels.
@@ -138,7 +140,7 @@ def from_teacher(
         [sentence for sentence, _ in logs],
         [sentence for sentence, _ in made_up],
         np.array(chances, np.float32).reshape(len(chances), len(corpus.intents)),
-        teacher.vectors(in_context=in_context) if with_vectors else None,
+        teacher.vectors(in_context=True) if in_context else vectors,
         TAUGHT,
         identity,
     )
