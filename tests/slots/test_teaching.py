@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from copy import copy
 from itertools import product
 from random import Random
 
@@ -13,8 +14,9 @@ import pytest
 
 from recurra.cli import main
 from recurra.errors import RecurraError
-from recurra.export import to_int8
+from recurra.export import to_int8, to_onnx
 from recurra.modelfile.hashing import key_of
+from recurra.program.interpreter import interpret
 from recurra.program.words import from_tags, to_tags
 from recurra.tasks.slots import scope, training
 from recurra.tasks.slots.corpus import Corpus
@@ -23,7 +25,9 @@ from recurra.tasks.slots.teaching import lessons, teacher
 from recurra.tasks.slots.teaching.encoder import Encoder
 from recurra.tasks.slots.teaching.pseudo_labels import familiarity, is_chatter
 from recurra.tasks.slots.teaching.synthesis import make_up
+from support.exports import checked_session
 from support.gpus import ON_GPU
+from support.programs import given, onnx_inputs
 from support.slot_models import CITIES, example, found, train, travel
 from support.teachers import write_teacher
 
@@ -83,6 +87,22 @@ def test_a_taught_model_is_an_ordinary_file(taught, tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "small.recurra"]
     assert subprocess.check_output(command, text=True) == "book set()\n"
+
+
+def test_every_back_end_gives_the_cosines_to_the_centroids(taught, tmp_path):
+    texts, model = ["fly to rome", "?", "weather in new york please"], copy(taught)
+    readings = list(map(model.read, texts))
+    sums = np.array([model.vectors.lookup(each.tokens.words).sum(0) for each in readings])
+    directions = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-9)
+    model.exported = ["cosines"]
+    to_onnx(model, tmp_path / "a.onnx")
+    session, inputs = checked_session(tmp_path / "a.onnx"), onnx_inputs(model, texts)
+    for cosines in (
+        model.function(["cosines"])(*model.arguments(readings))[0],
+        [interpret(model.program, given(model, text), ["cosines"])["cosines"][0] for text in texts],
+        session.run(["cosines"], {i.name: inputs[i.name] for i in session.get_inputs()})[0],
+    ):
+        np.testing.assert_allclose(cosines, directions @ model.file.tensors["centroids"], atol=1e-5)
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=ON_GPU)])
@@ -174,9 +194,9 @@ def configured(**changes):
     ],
 )
 def test_an_unsuitable_teacher_is_refused(spoil, message, folder, tmp_path):
-    spoil(copy := shutil.copytree(folder, tmp_path / "copy"))
+    spoil(spoilt := shutil.copytree(folder, tmp_path / "copy"))
     with pytest.raises(RecurraError, match=message):
-        train(travel(), teacher=copy)
+        train(travel(), teacher=spoilt)
 
 
 def test_a_teacher_of_another_language_is_refused(folder):
