@@ -3,12 +3,13 @@
     recurra export booking.recurra -o booking.onnx
     pip install onnxruntime regex
     python examples/onnx_slots.py booking.onnx "leave Taipei on November 2nd"
+    python examples/onnx_slots.py booking.onnx --asked origin Denver
 
 All it needs is in the ONNX file. docs/export.md explains each step, for a port to another language.
 """
 
+import argparse
 import json
-import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
@@ -45,9 +46,13 @@ class Tagger:
             raise ValueError(f"{path} has tables of version {self.tables['version']}, not 2")
         self.simplified = dict(self.tables["simplified"])
 
-    def predict(self, text):
-        """Read the text, and again without any value that it takes back."""
-        result = self.read(text)
+    def predict(self, text, asked=()):
+        """Read the text, and again without any value that it takes back.
+
+        `asked` names the slots that the bot has just asked for.
+        """
+        asked = {row for name in asked for row in self.asked_rows(name)}
+        result = self.read(text, asked)
         rules = self.tables["corrections"]
         for by_slot in (False, True) if rules else ():
             found = list(corrections(rules, self.simplify(text), result["slots"], by_slot))
@@ -56,7 +61,7 @@ class Tagger:
             rest = list(text)
             for start, end in [stretch for stretches, _ in found for stretch in stretches]:
                 rest[start:end] = " " * (end - start)
-            again = self.read("".join(rest))
+            again = self.read("".join(rest), asked)
             names = {None, *(slot["slot"] for slot in again["slots"])}
             kept = [slot for slot in result["slots"] if rest[slot["start"]] != " "]
             if not again["text"].strip():
@@ -67,13 +72,20 @@ class Tagger:
                 return result | {"slots": kept}
         return result
 
-    def read(self, text):
+    def asked_rows(self, name):
+        """The rows that every token gains if this slot was asked for."""
+        tables = self.tables
+        if not (marks := tables.get("asked", {}).get(name)):
+            raise ValueError(f"the model cannot be asked for {name!r}")
+        return [tables["features"]["first_regex_row"] + mark for mark in marks]
+
+    def read(self, text, asked):
         tables = self.tables
         if len(text) > tables["max_characters"]:
             raise ValueError(f"a text may have at most {tables['max_characters']} characters")
         tokens = list(self.tokens(text))
         words = [word for word, _, _ in tokens]
-        inputs = {"features": batch_of_one(self.features(text, tokens))}
+        inputs = {"features": batch_of_one([[*own, *asked] for own in self.features(text, tokens)])}
         if "pieces" in tables:
             inputs["pieces"] = batch_of_one([self.pieces(word) for word in words])
         if "terms" in tables:
@@ -264,6 +276,11 @@ def batch_of_one(rows):
 
 
 if __name__ == "__main__":
-    tagger = Tagger(sys.argv[1])
-    for sentence in sys.argv[2:]:
-        print(json.dumps(tagger.predict(sentence), ensure_ascii=False))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("model")
+    parser.add_argument("texts", nargs="+")
+    parser.add_argument("--asked", action="append", default=[], metavar="SLOT")
+    given = parser.parse_args()
+    tagger = Tagger(given.model)
+    for sentence in given.texts:
+        print(json.dumps(tagger.predict(sentence, given.asked), ensure_ascii=False))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recurra import tasks
-from recurra.cli.options import ModelPath, merged
+from recurra.cli.options import ModelPath, merged, refuse
 from recurra.cli.output import print_json, written
 from recurra.errors import RecurraError
 from recurra.tasks.options import OptionTable
@@ -24,6 +24,10 @@ def explain(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="PAGE.html", help="The page to write.")
     ],
+    asked: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SLOT", help="The slot that the input answers. Repeat for several."),
+    ] = None,
 ) -> None:
     """Write one HTML page that shows what a model makes of an input, and why."""
     from recurra import api, modelfile
@@ -33,7 +37,10 @@ def explain(
     if target.is_dir() or output.endswith(("/", os.sep)):
         raise RecurraError(f"{output} names a folder. Name a file, such as {target / 'page.html'}.")
     modelfile.check_replaceable(output, is_own=is_page, kind="a page from `recurra explain`")
-    html = page(api.load(model), text).encode()
+    loaded = api.load(model)
+    if asked and "asked" not in tasks.find(loaded.task).prediction_options:
+        refuse(["--asked"], loaded.task)
+    html = page(loaded, text, asked=asked).encode()
     with modelfile.replacing(output) as stream:
         stream.write(html)
     print(f"{written(output)}. Open it in a browser.", file=sys.stderr)

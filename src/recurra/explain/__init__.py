@@ -51,16 +51,18 @@ def page(
     *,
     now: datetime | str | None = None,
     choices: Sequence[str] | None = None,
+    asked: str | Sequence[str] | None = None,
 ) -> str:
     """The page for `text`. It needs PyTorch only if the model does, and threads may share a model.
 
-    `now` and `choices` are those of the model's `predict`. A text that is empty, or too long to
-    explain in a few seconds, raises an `ExplainError`.
+    `now`, `choices` and `asked` are those of the model's `predict`. A text that is empty, or too
+    long to explain in a few seconds, raises an `ExplainError`.
     """
     if not isinstance(model, _Explainable):
         raise ExplainError(f"Expected a model from recurra.load, but got {type(model).__name__}.")
     _check_text(text)
-    return _render({"text": text, **model.explanation(text, now=now, choices=choices)})
+    content = model.explanation(text, now=now, choices=choices, asked=asked)
+    return _render({"text": text, **content})
 
 
 @cache

@@ -70,8 +70,9 @@ def add_model_routes(
 ) -> None:
     """Add the routes that ask the model."""
     task = watcher.current.task
-    predict_body = schemas.with_options(schemas.PredictBody, task, "choices", "top")
-    explain_body = schemas.with_options(schemas.ExplainBody, task, "choices")
+    predict_body = schemas.with_options(schemas.PredictBody, task, "choices", "top", "asked")
+    explain_body = schemas.with_options(schemas.ExplainBody, task, "choices", "asked")
+    parse_body = schemas.with_options(schemas.ParseBody, task, "asked")
     prediction = task.prediction_type()
     operation = partial(_operation, example={"text": task.sample_text})
     check_token = token.require if token else None
@@ -102,11 +103,11 @@ def add_model_routes(
         "/model/parse",
         tags=["Rasa"],
         response_model=rasa.ParseResult,
-        **operation(token.require_as_rasa if token else None, schemas.ParseBody, also=409),
+        **operation(token.require_as_rasa if token else None, parse_body, also=409),
     )
     async def parse(request: Request) -> Response:
         """Read a message or a button's payload, and answer as Rasa does."""
-        body = await schemas.read(request, schemas.ParseBody, malformed=400)
+        body = await schemas.read(request, parse_body, malformed=400)
         if not task.has_intents:
             raise Refusal(
                 409, f"Expected a slot model, but this is a {task.noun} model. Use /predict."
@@ -127,8 +128,9 @@ def add_model_routes(
     async def explanation(request: Request) -> Response:
         """The page that `recurra explain` writes."""
         body = await schemas.read(request, explain_body)
-        now, choices = moment(body.now, body.timezone), getattr(body, "choices", None)
-        write = partial(explain.page, watcher.current.model, body.text, now=now, choices=choices)
+        now = moment(body.now, body.timezone)
+        given = {name: getattr(body, name, None) for name in ("choices", "asked")}
+        write = partial(explain.page, watcher.current.model, body.text, now=now, **given)
         (page,) = await batcher.long.run(request, [write])
         return HTMLResponse(page, headers={"content-security-policy": explain.policy()})
 

@@ -118,9 +118,11 @@ class PredictBody(Body):
 
 _Choices = Annotated[list[_Text], Field(min_length=1, max_length=MAX_CHOICES, fail_fast=True)]
 _Top = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
+_Asked = Annotated[list[_Text], Field(max_length=MAX_CHOICES, fail_fast=True)]
 # The prediction options that a client may send, to a model whose task has them.
 _OPTION_FIELDS: dict[str, Any] = {
     "choices": (_Choices | None, Field(None, description="The fillers of `___` to rank.")),
+    "asked": (_Asked | None, Field(None, description="The slots that the bot has just asked for.")),
     "top": (_Top | None, Field(None, description="How many fillers to give.")),
 }
 

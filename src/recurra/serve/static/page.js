@@ -217,7 +217,8 @@ async function predict() {
 function ask(milliseconds = 0) {
   const choices = $("choices").value.toWellFormed().split(/[,，、]/).map((each) => each.trim()).filter(Boolean);
   const offered = !$("choosing").hidden && choices.length;
-  question = { text: $("text").value.toWellFormed(), ...(offered && { choices }) };
+  const asked = $("asked").value && { asked: [$("asked").value] };
+  question = { text: $("text").value.toWellFormed(), ...(offered && { choices }), ...asked };
   abandon();
   $("result").ariaBusy = true;
   typing = setTimeout(predict, milliseconds);
@@ -272,6 +273,10 @@ function showModel() {
   );
   showExamples();
   show($("choosing"), !hasSlots);
+  if (!model.slots.includes(question.asked?.[0])) delete question.asked;
+  const offer = (name) => new Option(name || "nothing", name, false, name === question.asked?.[0]);
+  $("asked").replaceChildren(...["", ...model.slots].map(offer));
+  show($("answering"), model.slots.length);
   show($("slots-card"), hasSlots);
   show($("unlock"), false);
   if (hasSlots) delete question.choices;

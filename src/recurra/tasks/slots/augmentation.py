@@ -33,7 +33,7 @@ _MOST_ADDED = 3
 
 
 class Varied(NamedTuple):
-    """A sentence as the network takes it: each token's word, regex marks and tag.
+    """A sentence as the network takes it: each token's word, marks and tag.
 
     The words at `hidden` pass for unknown. `withheld` has the first token, the stop and the list of
     each value that passes for unlisted.
@@ -49,7 +49,7 @@ class Varied(NamedTuple):
 
 class Augmenter:
     def __init__(self, corpus: Corpus) -> None:
-        self._noise = Noise(corpus)
+        self._noise, self._first_asked = Noise(corpus), 2 * len(corpus.regexes)
         self._lookups = [corpus.lookups.get(entity, []) for entity in corpus.entities]
         lists = {name: number for number, name in enumerate(corpus.lists)}
         self._lists = [lists.get(entity, -1) for entity in corpus.entities]
@@ -107,6 +107,8 @@ class Augmenter:
             done = stop
         words += sentence.phrase.words[done:]
         marks += sentence.phrase.marks[done:]
+        if asked := tuple(self._first_asked + label for label in sentence.asked):
+            marks = [own + asked for own in marks]
         hidden |= {n for n, word in enumerate(words) if chance() < self._hide.get(word, 0)}
         return Varied(words, marks, to_tags(spans, len(words)), sentence.intent, hidden, withheld)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self, TypeVar
 from recurra.errors import DataError
 from recurra.program.operations import LONGEST_ENTRY
 from recurra.program.words import TokenSpan
+from recurra.tasks.slots.asking import REPLY_WORDS, Questions
 from recurra.tasks.slots.data import Dataset, Example
 from recurra.tasks.slots.features import Features, readable, terms
 from recurra.tasks.slots.labels import Label
@@ -38,6 +39,7 @@ class Sentence(NamedTuple):
     spans: tuple[TokenSpan, ...]
     intent: int | None
     terms: list[str]
+    asked: tuple[int, ...] = ()
 
 
 class Corpus:
@@ -100,7 +102,7 @@ class Corpus:
     def identity(self) -> dict[str, str]:
         """The examples, for a checkpoint. As digests, or it would show short ones in full."""
         return {
-            "the data": digest([s[:3] for s in self.examples], self.intents, self.labels),
+            "the data": digest([(*s[:3], s.asked) for s in self.examples], self.intents, self.labels),
             "the lists and regexes": digest(self.lookups, self._patterns),
         }
 
@@ -109,14 +111,15 @@ class Corpus:
         self.features = Features(
             [[w for w in s.phrase.words if w in self.word_counts] for s in self.sentences],
             list(self.lists.values()),
-            2 * len(self.regexes),
+            2 * len(self.regexes) + len(self.labels),
             whole_sentence=self._whole_sentence,
+            replies=REPLY_WORDS if self.labels else (),
         )
 
     def _sentences(self, tokenized: Sequence[tuple[Example, Tokens]]) -> list[Sentence]:
         intents = {name: number for number, name in enumerate(self.intents)}
         labels = {label: number for number, label in enumerate(self.labels)}
-        sentences, inexact = [], []
+        sentences, inexact, questions = [], [], Questions(self.labels)
         for example, tokens in tokenized:
             _, starts, ends = tokens
             spans: list[TokenSpan] = []
@@ -133,7 +136,8 @@ class Corpus:
                 inexact.append(example)
             intent = None if example.intent is None else intents[example.intent]
             phrase = self._phrase(example.text, tokens)
-            sentences.append(Sentence(phrase, tuple(spans), intent, terms(phrase.words)))
+            asked = questions.known(example.asked)
+            sentences.append(Sentence(phrase, tuple(spans), intent, terms(phrase.words), asked))
         self._note(
             inexact, "examples have a slot that cuts a word or number, and learn it with the whole"
         )

@@ -12,6 +12,7 @@ from recurra.explain.influence import answers, likeliest, log_odds
 from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.program import Function, numpy_layer
 from recurra.program import Recurrent
+from recurra.tasks.slots.asking import Asked
 from recurra.tasks.slots.features import HIDDEN_WORD
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.model import Reading, SlotModel
@@ -20,12 +21,15 @@ _SLOTS, _INTENTS = 3, 5
 _READ_AT_EVERY_TOKEN = ("projection.", "dense.", "recurrent.", "tags.", "crf.")
 
 
-def describe(model: SlotModel, text: str, now: datetime | str | None = None) -> dict[str, Any]:
-    reading = model.read(text)
+def describe(
+    model: SlotModel, text: str, now: datetime | str | None = None, asked: Asked = None
+) -> dict[str, Any]:
+    reading = model.read(text, model.questions.checked(asked))
+    names = [str(model.labels[label]) for label in reading.asked]
     tensors = model.file.tensors.items()
     weights = sum(each.size for name, each in tensors if name.startswith(_READ_AT_EVERY_TOKEN))
     check_tokens(len(reading.tokens.words), weights)
-    prediction = model.predict(text, now=now)
+    prediction = model.predict(text, now=now, asked=names)
 
     spans, decoded = [], np.zeros(len(reading.tokens.words), np.intp)
     for slot in prediction.slots:
@@ -113,6 +117,10 @@ def _shares(model: SlotModel, function: Function, reading: Reading) -> tuple[Flo
 
 
 def _notes(model: SlotModel, reading: Reading, in_scope: bool) -> Iterator[str]:
+    if names := ", ".join(str(model.labels[label]) for label in reading.asked):
+        yield f"The text is read as the answer to a question about {names}."
+        if not model.knows_asked:
+            yield "This model was trained without questions, so the probabilities ignore it."
     if not in_scope:
         yield "The model marks this text as out of scope."
     read = "".join(reading.text[start:end] for _, start, end in zip(*reading.tokens, strict=True))

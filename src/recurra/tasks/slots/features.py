@@ -139,12 +139,13 @@ class Features:
     """The features of tokens that a training set shows, each of which has a row in a table.
 
     Pairs are neighbouring characters, which stand in for the words of a script without spaces.
-    `lists` has each list's entries, and `marks` is the number of marks that regexes can leave.
-    With `whole_sentence` come the pairs, and the lists of fillers.
+    `lists` has each list's entries, and `marks` counts the marks of regexes and questions.
+    With `whole_sentence` come the pairs, and the lists of fillers. `replies` are words that get a
+    row without counting as known.
 
     Attributes:
         size: The rows of the table.
-        first_match: The rows from here on are those of lists and regexes.
+        first_match: The rows from here on are those of lists, regexes and questions.
     """
 
     def __init__(
@@ -154,6 +155,7 @@ class Features:
         marks: int,
         *,
         whole_sentence: bool,
+        replies: Iterable[str] = (),
     ) -> None:
         words = list(dict.fromkeys(chain.from_iterable(sentences)))
         spellings = (name for t in SPELLINGS for name in t.names(with_kinds(words)))
@@ -169,6 +171,9 @@ class Features:
         ):
             self._names["pairs"] = pairs
             self._tables += [KeyTable("pairs.keys", (t,)) for t in (WITH_NEXT, WITH_PREVIOUS)]
+        if replies := sorted(replies):
+            self._names["replies"] = replies
+            self._tables.append(KeyTable("replies.keys", (WORD,)))
         lists = [*lists, *_FILLERS] if whole_sentence else lists
         self._lists, self._marks = len(lists), marks
         self._keys = {name: sorted_keys(own)[0] for name, own in self._names.items()}

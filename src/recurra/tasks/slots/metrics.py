@@ -57,6 +57,7 @@ class Mistake:
         return {
             "text": self.expected.text,
             "source": self.expected.source,
+            **({"asked": list(self.expected.asked)} if self.expected.asked else {}),
             "expected": {"intent": self.expected.intent, "slots": slots},
             "predicted": self.predicted.to_json(),
         }
@@ -265,8 +266,15 @@ def mismatches(model: SlotModel, examples: Sequence[Example]) -> list[str]:
 def outcomes(model: SlotModel, examples: Sequence[Example]) -> list[Outcome]:
     check_lengths(examples)
     seen = [_seen(model, example) for example in examples]
-    predictions = model.predict(example.text for example in examples)
-    return list(map(Outcome, examples, predictions, seen))
+    by_question: dict[tuple[int, ...], list[int]] = {}
+    for number, example in enumerate(examples):
+        by_question.setdefault(model.questions.known(example.asked), []).append(number)
+    found: dict[int, Prediction] = {}
+    for labels, numbers in by_question.items():
+        asked = [str(model.labels[label]) for label in labels]
+        texts = (examples[number].text for number in numbers)
+        found.update(zip(numbers, model.predict(texts, asked=asked), strict=True))
+    return [Outcome(example, found[n], seen[n]) for n, example in enumerate(examples)]
 
 
 def _seen(model: SlotModel, example: Example) -> list[bool]:

@@ -16,6 +16,7 @@ from recurra.modelfile.hashing import KeySet
 from recurra.program import Program, ValueType
 from recurra.tasks.base import Model
 from recurra.tasks.batching import filled_batches
+from recurra.tasks.slots.asking import Asked, Questions, is_gibberish, is_short_answer
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
 from recurra.tasks.slots.lists import Lists
@@ -35,18 +36,21 @@ OUT_OF_SCOPE = "out_of_scope"
 
 # How sure the rest of a sentence must be of its intent to stand beside a refusal.
 _STANDS_ALONE = 0.8
+# In a model that never learnt of questions, what an asked slot gains to begin at the first word.
+_ASKED_SCORE = 5.0
 _LISTED = "gazetteer.keys"
 # Enough tokens to share among threads, and few enough to bound the memory of a long list.
 _BATCH_TOKENS = 4096
 
 
 class Reading(NamedTuple):
-    """A text as the model reads it: the tokens that count, and any marks of regexes on them."""
+    """A text as the model reads it: its tokens, their regexes' marks, and the labels asked for."""
 
     text: str
     blank: bool
     tokens: Tokens
     marks: Sequence[tuple[int, ...]]
+    asked: tuple[int, ...] = ()
 
 
 class SlotModel(Model):
@@ -58,6 +62,7 @@ class SlotModel(Model):
         vocabulary: Tells whether a word was in a training sentence.
         listed: Tells whether words, joined by spaces, are a listed value. None without lists.
         fallback: The thresholds of the Rasa project that it learnt from, for `/model/parse`.
+        knows_asked: Whether the network takes `asked`, as those from version 0.3 on do.
         ranking_length: How many intents a prediction ranks.
     """
 
@@ -70,6 +75,8 @@ class SlotModel(Model):
         self.labels = _labels(file)
         if len(set(self.intents)) < len(self.intents) or len(set(self.labels)) < len(self.labels):
             raise file.invalid("an intent or a slot stands in it twice")
+        self.questions = Questions(self.labels)
+        self.knows_asked = "knows_asked" in file.settings and file.setting("knows_asked", bool)
         self.tokenizer = Tokenizer.restore(file)
         try:
             self.regexes = Patterns(file.setting("regexes", dict[str, list[str]]))
@@ -92,8 +99,9 @@ class SlotModel(Model):
 
         self.program = Program(file)
         inputs = {"words": ValueType("words", 0)}
-        if self.regexes:
-            inputs["marks"] = ValueType("ids", 2 * len(self.regexes))
+        self._first_asked = 2 * len(self.regexes)
+        if marks := self._first_asked + self.knows_asked * len(self.labels):
+            inputs["marks"] = ValueType("ids", marks)
         if self.vectors:
             inputs["pieces"] = ValueType("ids", len(self.vectors))
         results = {
@@ -122,6 +130,7 @@ class SlotModel(Model):
         self,
         text: str,
         *,
+        asked: Asked = None,
         tokens: bool = False,
         now: datetime | str | None = None,
         timezone: tzinfo | str | None = None,
@@ -132,6 +141,7 @@ class SlotModel(Model):
         self,
         text: Iterable[str],
         *,
+        asked: Asked = None,
         tokens: bool = False,
         now: datetime | str | None = None,
         timezone: tzinfo | str | None = None,
@@ -141,26 +151,28 @@ class SlotModel(Model):
         self,
         text: str | Iterable[str],
         *,
+        asked: Asked = None,
         tokens: bool = False,
         now: datetime | str | None = None,
         timezone: tzinfo | str | None = None,
     ) -> Prediction | list[Prediction]:
         """Read one text, or each of several. `tokens` adds every token's probabilities.
 
+        `asked` names the slots that the bot has just asked for, so that `Denver` can be an answer.
         Dates and times count from `now` in `timezone`: by default, this moment on this machine.
         A text of more than `recurra.text.tokens.MAX_CHARACTERS` raises a `TextTooLongError`.
         """
         needs_clock = self._resolver.kinds or now is not None or timezone is not None
         clock = moment(now, timezone) if needs_clock else None
+        labels = self.questions.checked(asked)
         if isinstance(text, str) or not isinstance(text, Iterable):
-            return self._predict([self.read(text)], tokens, clock)[0]
-        batches = filled_batches(
-            map(self.read, text), lambda r: len(r.tokens.words) + 1, _BATCH_TOKENS
-        )
+            return self._predict([self.read(text, labels)], tokens, clock)[0]
+        readings = (self.read(each, labels) for each in text)
+        batches = filled_batches(readings, lambda r: len(r.tokens.words) + 1, _BATCH_TOKENS)
         return [each for batch in batches for each in self._predict(batch, tokens, clock)]
 
-    def read(self, text: str) -> Reading:
-        """The model's view of a text."""
+    def read(self, text: str, asked: tuple[int, ...] = ()) -> Reading:
+        """The model's view of a text that answers a question about the labels of these numbers."""
         if not isinstance(text, str):
             raise RecurraError(f"Expected a text as a str, but got {type(text).__name__}.")
         tokens = every = self.tokenizer(text)
@@ -169,7 +181,7 @@ class SlotModel(Model):
         marks: Sequence[tuple[int, ...]] = ()
         if self.regexes.sources:
             marks = self.regexes.marks(text, self.tokenizer.simplify(text), tokens)
-        return Reading(text, not every.words, tokens, marks)
+        return Reading(text, not every.words, tokens, marks, asked)
 
     def function(self, outputs: Sequence[str]) -> Function:
         """The native function from `arguments` to these values of the program."""
@@ -183,8 +195,8 @@ class SlotModel(Model):
             lengths.append(len(reading.tokens.words))
             words += reading.tokens.words
         arguments: list[Any] = [lengths, with_kinds(words)]
-        if self.regexes.sources:
-            arguments.append([marks for reading in readings for marks in reading.marks])
+        if "marks" in self.inputs:
+            arguments.append([marks for reading in readings for marks in self._marks(reading)])
         if self.vectors:
             arguments.append(list(map(self.vectors.numbers, words)))
         return arguments
@@ -197,10 +209,23 @@ class SlotModel(Model):
             **self.tokenizer.export_metadata(),
             "corrections": self._negation and self._negation.export_metadata(),
             "regexes": list(self.regexes.sources.values()),
+            "asked": {
+                name: [self._first_asked + label for label in labels]
+                for name, labels in self.questions.numbers.items()
+                if self.knows_asked
+            },
         }
         if self.vectors:
             metadata |= {"pieces": self.vectors.keys, "longest_word": MAX_WORD}
         return metadata
+
+    def _marks(self, reading: Reading) -> Sequence[tuple[int, ...]]:
+        """Every token also has a mark for each label that was asked for."""
+        marks = reading.marks or [()] * len(reading.tokens.words)
+        if not (reading.asked and self.knows_asked):
+            return marks
+        asked = tuple(self._first_asked + label for label in reading.asked)
+        return [own + asked for own in marks]
 
     @cached_property
     def _answer_with_marginals(self) -> Function:
@@ -213,7 +238,7 @@ class SlotModel(Model):
         for number, reading in enumerate(readings):
             if self._negation and not CUE_WORDS.isdisjoint(reading.tokens.words):
                 predictions[number] = self._negated(
-                    self._negation, predictions[number], with_tokens
+                    self._negation, predictions[number], reading.asked, with_tokens
                 )
             if self.lists.by_slot:
                 self.lists.resolve(predictions[number].slots)
@@ -225,26 +250,46 @@ class SlotModel(Model):
     def _literally(self, readings: Sequence[Reading], with_tokens: bool) -> list[Prediction]:
         """What the program makes of the sentences."""
         answer = self._answer_with_marginals if with_tokens else self._answer
-        results = answer(*self.arguments(readings))
+        if self.knows_asked or not any(reading.asked for reading in readings):
+            results = answer(*self.arguments(readings))
+        else:
+            results = self._favouring_asked(readings, with_tokens)
         spans, familiarities = results[0].tolist(), results[1].tolist()
         chances = results[2].tolist() if self.intents else [[]] * len(readings)
         predictions, first = [], 0
         for reading, (familiarity,), own in zip(readings, familiarities, chances, strict=True):
             stop = first + len(reading.tokens.words)
             slots = self._slots(reading, spans[first:stop])
-            prediction = self._sentence(reading, own, slots, familiarity >= self._scope_threshold)
+            familiar = familiarity >= self._scope_threshold
+            if reading.asked and self._scope_threshold:
+                familiar = familiar or is_short_answer(reading.tokens, slots)
+                familiar = familiar and not is_gibberish(reading.tokens)
+            prediction = self._sentence(reading, own, slots, familiar)
             if with_tokens:
                 prediction.tokens = self._token_scores(reading, results[-1][first:stop])
             predictions.append(prediction)
             first = stop
         return predictions
 
-    def _negated(self, negation: Negation, found: Prediction, with_tokens: bool) -> Prediction:
+    def _favouring_asked(self, readings: Sequence[Reading], with_tokens: bool) -> list[Any]:
+        """The results of a network that does not take `asked`, after a change to its scores."""
+        arguments, first = self.arguments(readings), 0
+        (scores,) = self.function(["scores"])(*arguments)
+        for reading in readings:
+            if reading.tokens.words:
+                scores[first, [2 * label + 1 for label in reading.asked]] += _ASKED_SCORE
+            first += len(reading.tokens.words)
+        outputs = [*self._results, "marginals"] if with_tokens else self._results
+        return self._compiled.function([*self.inputs, "scores"], outputs)(*arguments, scores)
+
+    def _negated(
+        self, negation: Negation, found: Prediction, asked: tuple[int, ...], with_tokens: bool
+    ) -> Prediction:
         """The prediction after corrections, whose text is blank where they took something back."""
         text, simplify = found.text, self.tokenizer.simplify
         for corrections in negation.corrections(simplify(text), found.slots):
             rest = blanked(text, [each for own in corrections for each in own.stretches])
-            (again,) = self._literally([self.read(rest)], with_tokens)
+            (again,) = self._literally([self.read(rest, asked)], with_tokens)
             kept = [slot for slot in found.slots if rest[slot.start] != " "]
             needed = {own.replaced for own in corrections} - {None}
             if not rest.strip():  # All that was said is what is not meant.

@@ -83,6 +83,12 @@ class SlotTask(Task["SlotModel"]):
     model_options: ClassVar[OptionTable] = {"scope_threshold": SCOPE_THRESHOLD}
     prediction_options: ClassVar[OptionTable] = {
         "tokens": Option("Add each token's probability for every slot.", type=bool, panel="Slots"),
+        "asked": Option(
+            "The slot that the bot has just asked for. Repeat for several.",
+            "SLOT",
+            type=list[str],
+            panel="Slots",
+        ),
         "now": Option("Count dates from, say, 2027-03-15T09:30.", "TIME", panel="Slots"),
         "timezone": Option("The speaker's zone, such as Asia/Shanghai.", "ZONE", panel="Slots"),
     }
@@ -204,7 +210,7 @@ class SlotTask(Task["SlotModel"]):
     def explain(self, model: "SlotModel", text: str, **options: Any) -> dict[str, Any]:
         from recurra.tasks.slots.explain import describe
 
-        return {"view": "spans", **describe(model, text, options.get("now"))}
+        return {"view": "spans", **describe(model, text, options.get("now"), options.get("asked"))}
 
     def prediction_type(self) -> type:
         from recurra.tasks.slots.prediction import Prediction
@@ -312,6 +318,7 @@ def _mistakes(title: str, mistakes: Sequence["Mistake"]) -> list[str]:
         wanted, found = mistake.expected, mistake.predicted
         lines += [
             plain(wanted.source),
+            *([plain(f"  asked      {', '.join(wanted.asked)}")] if wanted.asked else []),
             f"  expected   {_marked_up(wanted.text, wanted.intent, wanted.slots)}",
             f"  predicted  {_marked_up(found.text, found.intent, found.slots)}",
         ]

@@ -18,6 +18,7 @@ from recurra.modelfile import ModelFile
 from recurra.program import ProgramBuilder
 from recurra.tasks.base import Notify
 from recurra.tasks.holdout import shuffled_groups
+from recurra.tasks.slots.answers import Answers
 from recurra.tasks.slots.augmentation import Augmenter
 from recurra.tasks.slots.calibration import UNCALIBRATED, USUAL, Calibration, calibrate
 from recurra.tasks.slots.corpus import Corpus, check_lengths, digest
@@ -267,6 +268,7 @@ class SlotObjective:
         with training.seeded(self.settings.seed):
             self.network = network(self.settings, self.corpus, width)
         self._augmenter = Augmenter(self.corpus)
+        self._answers = Answers(self.corpus, {**self._data.kinds, **self.settings.kinds})
 
     @property
     def _stride(self) -> int:
@@ -325,10 +327,12 @@ class SlotObjective:
     def loss(self, batch: Sequence[int], step: Step) -> tuple[Tensor, float]:
         # Python's generator is far quicker than NumPy's at one number a call.
         random = Random(int(step.rng.integers(2**63)))
-        varied = [self._augmenter.vary(self._sentences[n], random) for n in batch]
+        sentences = [self._answers.questioned(self._sentences[n], random) for n in batch]
+        answers = self._answers.for_batch(len(batch), random)
+        varied = [self._augmenter.vary(sentence, random) for sentence in (*sentences, *answers)]
         joined = Batch.of(varied, self.corpus.features, self.vectors, step.device)
         if (chances := self._lessons.intents) is not None:
-            joined = with_targets(joined, chances, batch)
+            joined = with_targets(joined, chances, [*batch, *[len(chances)] * len(answers)])
         return self.network.loss(joined, step.rng, step.number % self._stride == 0), len(batch)
 
     def validate(self) -> Validation | None:
@@ -386,6 +390,7 @@ class SlotObjective:
             "labels": [label._asdict() for label in corpus.labels],
             "tokenizer": corpus.tokenizer.store(b),
             "regexes": corpus.regexes.sources,
+            "knows_asked": bool(corpus.labels),
             "scope_threshold": self.settings.scope_threshold,
             "negation": self._negation.store(b),
             "synonyms": self._synonyms.store(b),

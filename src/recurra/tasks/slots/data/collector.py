@@ -20,6 +20,7 @@ from recurra.tasks.slots.data.dataset import (
     Rule,
     Span,
 )
+from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.text.files import (
     TextFile,
@@ -135,6 +136,7 @@ class Collector:
         confidence: float | None = None,
         *,
         states_slots: bool = True,
+        asked: Iterable[str] = (),
     ) -> None:
         """Check an example and keep it.
 
@@ -154,7 +156,8 @@ class Collector:
             intent = _name(intent, "intent", source)
             part = _partition(partition, source)
             labelled = bool(states_slots or intent or spans)
-            example = Example(text, intent, tuple(spans), source, part, confidence, labelled)
+            names = tuple({_required_name(n, "slot", source): 0 for n in asked}) if asked else ()
+            example = Example(text, intent, tuple(spans), source, part, confidence, labelled, names)
             self.examples.append(example)
             self.items += 1
         else:
@@ -256,6 +259,7 @@ class Collector:
                     self.note(example.source, "no intent, though other examples have one")
         else:
             self._label_negatives()
+        self._note_unmarked_questions()
         for example in self.examples if self._complete else ():
             for span in example.slots:
                 if (entity := self.entity_of(span.slot)) in self._complete:
@@ -325,9 +329,9 @@ class Collector:
                 self.examples[start:end] = (replace(row, labelled=True) for row in rows)
 
     def _note_repeats(self) -> None:
-        seen: dict[str, Example] = {}
+        seen: dict[tuple[str, ...], Example] = {}
         for example in filter(lambda example: example.labelled, self.examples):
-            first = seen.setdefault(example.text, example)
+            first = seen.setdefault((example.text, *sorted(example.asked)), example)
             if first is example:
                 continue
             if first.intent != example.intent:
@@ -337,6 +341,15 @@ class Collector:
             else:
                 what = "the same example appears twice"
             self.note(example.source, what, f"{quote(example.text)} is also at {first.source}")
+
+    def _note_unmarked_questions(self) -> None:
+        if answers := [example for example in self.examples if example.asked]:
+            labels = {Label(s.slot, s.role, s.group) for e in self.examples for s in e.slots}
+            names = {name for label in labels for name in (label.slot, str(label))}
+            names.update(self.matched)
+            for example in answers if names else ():
+                for name in (name for name in example.asked if name not in names):
+                    self.note(example.source, "no example marks a slot that was asked", quote(name))
 
     def _note_spellings(self) -> None:
         names: dict[tuple[str, str], str] = {}

@@ -201,7 +201,9 @@ def _add_sentence(
     if not intent and columns.intent:
         intent = sentence.rows[0][1][columns.intent]
     stated = comments.get("labelled") != "no"
-    collector.add(text, intent, spans, source, comments.get("partition"), states_slots=stated)
+    asked = filter(None, map(str.strip, comments.get("asked", "").split(",")))
+    partition = comments.get("partition")
+    collector.add(text, intent, spans, source, partition, states_slots=stated, asked=asked)
 
 
 def _tag(cells: list[str], columns: _Columns, source: str) -> str:

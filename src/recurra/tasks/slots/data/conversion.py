@@ -84,7 +84,9 @@ def _compare(before: Example, after: Example, to: Format, changes: Collector) ->
     if before.intent != after.intent:
         what = f"the intent is written as {quote(after.intent)}"
         changes.note(source, what, f"it was {quote(before.intent)}")
-    if before != after and replace(before, intent=after.intent) != after:
+    if before.asked != after.asked:
+        changes.note(source, f"{to} loses the slots that were asked for, which jsonl keeps")
+    if before != after and replace(before, intent=after.intent, asked=after.asked) != after:
         old, new = to_markup(before), to_markup(after)
         what = "white space" if old.split() == new.split() else "the text or a label"
         changes.note(source, f"{what} changes in {to}", f"{quote(old)} becomes {quote(new)}")
@@ -153,7 +155,12 @@ def _write_json_lines(data: Dataset) -> str:
         if example.labelled:
             record |= {"intent": example.intent, "slots": slots}
         shared = None if lines else shared_record(data) or None
-        extra = {"partition": example.partition, "confidence": example.confidence, SHARED: shared}
+        extra = {
+            "asked": example.asked or None,
+            "partition": example.partition,
+            "confidence": example.confidence,
+            SHARED: shared,
+        }
         lines.append(_json(record | {k: v for k, v in extra.items() if v is not None}))
     return _join(lines)
 
@@ -189,6 +196,7 @@ def _write_conll(data: Dataset) -> str:
             "text": re.sub("[\r\n]", " ", example.text).strip(),
             "intent": example.intent,
             "partition": example.partition,
+            "asked": ", ".join(example.asked),
             "labelled": None if example.labelled else "no",
             "details": _json(details) if any(details) else None,
         }
@@ -240,6 +248,8 @@ def _rasa_entry(example: Example) -> tuple[str, dict[str, object]]:
     metadata: dict[str, object] = {"partition": example.partition} if example.partition else {}
     if not example.labelled:
         metadata["labelled"] = False
+    if example.asked:
+        metadata["asked"] = example.asked
     if not survives(example, line):
         line, metadata["escaped"] = to_markup(example, escaped=True), True
     return line.strip(), metadata

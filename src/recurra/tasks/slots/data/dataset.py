@@ -38,7 +38,8 @@ class Example:
     empty, and neither start nor end with white space. `partition` is set only where the file
     itself sets rows apart, as MASSIVE's do. `confidence` is set only in a model's prediction, to
     the lowest of its intent's and slots', and takes no part in comparisons either.
-    `labelled` is false for a bare text, whose slots are not known to be none.
+    `labelled` is false for a bare text, whose slots are not known to be none. `asked` names the
+    slots that the bot had just asked for.
     """
 
     text: str
@@ -48,6 +49,7 @@ class Example:
     partition: Partition | None = None
     confidence: float | None = field(default=None, compare=False)
     labelled: bool = field(default=True, compare=False)
+    asked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

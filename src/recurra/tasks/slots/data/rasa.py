@@ -30,6 +30,7 @@ class _Entry(NamedTuple):
     escaped: bool = False
     partition: str | None = None
     bare: bool = False
+    asked: tuple[str, ...] = ()
 
 
 def _add(kind: str, name: str, entry: _Entry, collector: Collector) -> None:
@@ -40,7 +41,7 @@ def _add(kind: str, name: str, entry: _Entry, collector: Collector) -> None:
         else:
             text, spans = parse_markup(line, source, collector)
         intent = None if entry.bare and name == NO_INTENT else name
-        collector.add(text, intent, spans, source, entry.partition, states_slots=False)
+        collector.add(text, intent, spans, source, entry.partition, states_slots=False, asked=entry.asked)
     elif kind == "lookup":
         collector.add_lookup(name, line, source)
     elif line and kind == "regex":
@@ -138,7 +139,10 @@ class _YamlReader:
                 "the rest of the example. Quote the example, or put `|` after `examples:`."
             )
         escaped, bare = ours.find("escaped").text == "true", ours.find("labelled").text == "false"
-        return _Entry(source, text, escaped, ours.find("partition").text, bare)
+        asked = ours.find("asked")
+        names = [asked] if asked.text else asked.items
+        slots = tuple(self._string(name, "a slot's name in `asked:`") for name in names)
+        return _Entry(source, text, escaped, ours.find("partition").text, bare, slots)
 
     def _mapping(self, node: YamlNode, expected: str) -> dict[str, YamlNode]:
         if isinstance(node.value, dict):

@@ -24,7 +24,7 @@ SHARED = "recurra"
 """The key under which any example may carry what belongs to the whole data, such as synonyms."""
 
 # What a prediction adds to these is known, and needs no notice.
-_EXAMPLE_KEYS = {"text", "intent", "slots", "source", "partition", SHARED}
+_EXAMPLE_KEYS = {"text", "intent", "slots", "asked", "source", "partition", SHARED}
 _EXAMPLE_KEYS |= {"confidence", "ranking", "in_scope", "tokens"}
 _SHARED_KEYS = {"synonyms", "lookups", "regexes", "slots", "fallback", "closed", "matched"}
 _SLOT_KEYS = {"slot", "start", "end", "text", "value", "role", "group", "confidence"}
@@ -210,7 +210,11 @@ def _add_example(fields: Fields, names: ClassNames, collector: Collector) -> Non
     if unused := [key for key in fields if key not in used and key != text_key]:
         _note_unused(unused, _EXAMPLE_KEYS, source, collector)
     partition, confidence = fields.label("partition"), _lowest_confidence(fields, own)
-    collector.add(text, intent, slots, source, partition, confidence, states_slots=stated)
+    one = fields.get("asked")
+    asked = list(filter(None, [one])) if isinstance(one, str) else fields.strings("asked")
+    collector.add(
+        text, intent, slots, source, partition, confidence, states_slots=stated, asked=asked
+    )
     if fields.has(SHARED):
         _add_shared(Fields(fields.get(SHARED), f'"{SHARED}"', source), collector)
 

@@ -87,7 +87,8 @@ def check(paths: StrPath | Iterable[StrPath], **options: Unpack[ReadOptions]) ->
         with collector.recovering():
             notices += _cut_words(example)
     same = list(by_sentence.values())
-    repeated = [(group, _disagree(group)) for group in same if len(group) > 1]
+    alike = (own for group in same if len(group) > 1 for own in _by_question(group))
+    repeated = [(group, _disagree(group)) for group in alike if len(group) > 1]
     return DataReport(
         examples=len(data.examples),
         files=dict(Counter(map(_file, data.examples))),
@@ -127,6 +128,14 @@ def _counts(names: Iterable[str | None]) -> dict[str, int]:
 def _rare(sentences: Iterable[Iterable[str | None]]) -> dict[str, int]:
     counts = _counts(name for names in sentences for name in sorted(filter(None, names)))
     return {name: count for name, count in counts.items() if count < RARE}
+
+
+def _by_question(group: list[Example]) -> Iterable[list[Example]]:
+    """The same words may rightly mean something else in answer to another question."""
+    groups: dict[frozenset[str], list[Example]] = {}
+    for example in group:
+        groups.setdefault(frozenset(example.asked), []).append(example)
+    return groups.values()
 
 
 def _disagree(group: list[Example]) -> bool:

@@ -1,0 +1,109 @@
+"""The slots that a bot has just asked for, and the ways in which people answer it."""
+
+from collections.abc import Iterable, Sequence
+
+from recurra.errors import RecurraError
+from recurra.program import WordKind
+from recurra.tasks.slots.features import DISCOURSE_MARKERS, HESITATIONS, word_kind
+from recurra.tasks.slots.labels import Label
+from recurra.tasks.slots.prediction import Slot
+from recurra.text.files import quote
+from recurra.text.tokens import Tokens
+
+Asked = str | Iterable[str] | None
+"""The name of a slot, or several, as `str(Label)` writes them."""
+
+Words = tuple[str, ...]
+
+
+def _phrases(english: str, chinese: str) -> dict[bool, list[Words]]:
+    """By whether they are unspaced, and cut into tokens."""
+    return {
+        False: [tuple(each.replace("'", " ' ").split()) for each in english.split("|")],
+        True: [tuple(each) for each in chinese.split()],
+    }
+
+
+OPENINGS = _phrases(
+    "it's|it is|that's|that would be|it'll be|it will be|it should be|make it|make that|let's say"
+    "|let's do|let's go with|say|just|only|maybe|probably|perhaps|ideally|preferably|hopefully"
+    "|i think|i guess|i said|i'd say|i'd like|i want|i need|i'd prefer|we'd like|how about"
+    "|what about|try|put|yes|yeah|yep|ok|okay|sure|oh|right|alright|well|sorry|actually|definitely",
+    "是 就 那就 就是 应该是 大概是 可能是 我想 我要 要 选 我选 还是 最好是 最好 好 好的 对 嗯 哦 那 "
+    "我说 就选 就要 先 当然是",
+)
+"""What may come before the value in a short answer."""
+CLOSINGS = _phrases(
+    "please|please|pls|plz|thanks|thank you|thx|cheers|i think|i guess|then|maybe|probably|ideally"
+    "|is fine|is good|is best|works|works for me|will do|would be great|would be good|would be fine"
+    "|sounds good|if possible|if you can|for sure|of course|actually|only|it is",
+    "吧 吧 啊 呀 啦 的 呢 哈 哦 就行 就好 就可以 可以 可以吗 行吗 好了 谢谢 好吗 都行 就行了 比较好",
+)
+NON_ANSWERS = _phrases(
+    "yes|yeah|yep|no|nope|ok|okay|sure|fine|what|why|huh|pardon|sorry|help|wait|hold on|hang on"
+    "|one moment|one second|just a minute|let me think|let me check|i don't know|dunno|no idea"
+    "|not sure|i'm not sure|not yet|never mind|forget it|whatever|anything|any|none|nothing|skip"
+    "|stop|it doesn't matter|i don't care|you choose|hello|hi|thanks|thank you|bye|goodbye|um|hmm"
+    "|what do you mean|say that again|i haven't decided|maybe|good question|lol",
+    "是 是的 对 好 好的 行 可以 嗯 不 不是 不对 不要 没有 什么 为什么 啥 等等 等一下 稍等 我想想 "
+    "让我看看 不知道 我不知道 不清楚 不确定 还没定 还没想好 算了 随便 都行 都可以 无所谓 你说呢 "
+    "你好 谢谢 再见 什么意思 再说一遍 哈哈",
+)
+"""Replies that give no value."""
+
+
+def _words(*groups: Iterable[Words]) -> frozenset[str]:
+    return frozenset(word for group in groups for phrase in group for word in phrase)
+
+
+_AROUND_VALUES = _words(*OPENINGS.values(), *CLOSINGS.values(), HESITATIONS, DISCOURSE_MARKERS)
+_AROUND_VALUES |= {"the", "a", "on", "at", "in", "for", "to", "from", "no", *"去到从在"}
+REPLY_WORDS = _words(*OPENINGS.values(), *CLOSINGS.values(), *NON_ANSWERS.values())
+"""Each has a row of its own, since the examples may have none of them."""
+
+
+class Questions:
+    """The numbers of the labels that a name stands for.
+
+    A slot's bare name stands for all its roles and groups, unless it is a label itself.
+    """
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.numbers: dict[str, list[int]] = {}
+        for number, label in enumerate(labels):
+            self.numbers.setdefault(label.slot, []).append(number)
+        self.numbers |= {str(label): [number] for number, label in enumerate(labels)}
+
+    def known(self, names: Iterable[str]) -> tuple[int, ...]:
+        """For data, in which a bot may have asked for a slot that no example marks."""
+        return tuple(sorted({n for name in names for n in self.numbers.get(name, ())}))
+
+    def checked(self, asked: Asked) -> tuple[int, ...]:
+        """For a caller, whose misspelt name must not pass for no question."""
+        if asked is None:
+            return ()
+        names = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
+        for name in names:
+            if not isinstance(name, str) or name not in self.numbers:
+                own = sorted(self.numbers)
+                raise RecurraError(
+                    f"Expected one of the model's slots, but got {quote(name)}. It has "
+                    + (", ".join(own[:30]) or "none")
+                    + (f" and {len(own) - 30:,} more." if len(own) > 30 else ".")
+                )
+        return self.known(names)
+
+
+def is_short_answer(tokens: Tokens, slots: Sequence[Slot]) -> bool:
+    """Whether a text has a value, and besides its values only the likes of `make it` and `please`."""
+    return bool(slots) and all(
+        word in _AROUND_VALUES
+        or word_kind(word) & WordKind.PUNCTUATION
+        or any(slot.start <= start < slot.end for slot in slots)
+        for word, start in zip(tokens.words, tokens.starts, strict=True)
+    )
+
+
+def is_gibberish(tokens: Tokens) -> bool:
+    """Whether a text is nothing but punctuation and mashed keys, which answer no question."""
+    return all(word_kind(word) & (WordKind.PUNCTUATION | WordKind.MASHED) for word in tokens.words)
