@@ -73,7 +73,7 @@ class Tagger:
         return result
 
     def asked_rows(self, name):
-        """The rows that every token gains if this slot was asked for."""
+        """The first of the five rows for each label of a slot that was asked for."""
         tables = self.tables
         if not (marks := tables.get("asked", {}).get(name)):
             raise ValueError(f"the model cannot be asked for {name!r}")
@@ -85,7 +85,12 @@ class Tagger:
             raise ValueError(f"a text may have at most {tables['max_characters']} characters")
         tokens = list(self.tokens(text))
         words = [word for word, _, _ in tokens]
-        inputs = {"features": batch_of_one([[*own, *asked] for own in self.features(text, tokens)])}
+        rows = self.features(text, tokens)
+        if asked:
+            is_long = len(rows) > tables["longest_answer"]
+            for own, place in zip(rows, places(len(rows)), strict=True):
+                own += [row + (4 if is_long else place) for row in asked]
+        inputs = {"features": batch_of_one(rows)}
         if "pieces" in tables:
             inputs["pieces"] = batch_of_one([self.pieces(word) for word in words])
         if "terms" in tables:
@@ -151,9 +156,8 @@ class Tagger:
         gazetteer = lookup["gazetteer"]
         for first in range(len(words) if gazetteer else 0):
             for stop in range(first + 1, min(first + gazetteer["longest"], len(words)) + 1):
-                places = [0] if stop == first + 1 else [1, *[2] * (stop - first - 2), 3]
                 for entry in positions(gazetteer["keys"], " ".join(words[first:stop])):
-                    for own, place in zip(rows[first:stop], places, strict=True):
+                    for own, place in zip(rows[first:stop], places(stop - first), strict=True):
                         own.append(gazetteer["first_row"] + 4 * gazetteer["lists"][entry] + place)
         starts, ends = [start for _, start, _ in tokens], [end for _, _, end in tokens]
         for number, group in enumerate(self.tables["regexes"]):
@@ -266,6 +270,11 @@ def corrections(rules, text, found_slots, by_slot):
                 stretches = [(start, slots[old]["end"]), (before + found.start(), carrier)]
                 yield stretches, slots[old]["slot"]
         latest[slot["slot"]] = number
+
+
+def places(length):
+    """For each token of a run, whether it is the only, the first, an inner or the last one."""
+    return [1, *[2] * (length - 2), 3] if length > 1 else [0] * length
 
 
 def batch_of_one(rows):

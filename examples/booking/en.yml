@@ -41,7 +41,7 @@ nlu:
     - leaving [Lisbon](origin) [Feb 11](departure_date), arriving [Toronto](destination) [Feb 12](arrival_date)
     - arriving in [Sydney](destination) on [March 20th](arrival_date), leaving [Toronto](origin) on [March 18th](departure_date)
     - Hello, my mother needs to fly from [Sydney](origin) to [Hong Kong](destination), and she must get there by [the 9th of May](arrival_date).
-    - two seats [Hong Kong](origin) to [Bangkok](destination) [next Friday](departure_date)
+    - aisle seats [Hong Kong](origin) to [Bangkok](destination) [next Friday](departure_date)
     - train to [Kaohsiung](destination) [today](departure_date)
     - train from [Kaohsiung](origin), arriving [today](arrival_date)
     - I want to arrive on [November 22nd](arrival_date)
@@ -71,7 +71,7 @@ nlu:
     - my arrival date is [October 7th](arrival_date)
     - the departure city is [Cape Town](origin)
     - my destination is [Buenos Aires](destination)
-    - We would be grateful if you could arrange three tickets from [Buenos Aires](origin) to [São Paulo](destination), departing on [Monday, August 9th](departure_date).
+    - We would be grateful if you could arrange our tickets from [Buenos Aires](origin) to [São Paulo](destination), departing on [Monday, August 9th](departure_date).
     - Is it possible to book a flight from [São Paulo](origin) so that I land in [Lisbon](destination) on [Tuesday the 17th](arrival_date)?
     - gotta get to [Las Vegas](destination) [this weekend](arrival_date)
     - gotta leave [Las Vegas](origin) [this weekend](departure_date)
@@ -99,7 +99,7 @@ nlu:
     - book a flight
     - I need a train ticket
     - can you help me make a reservation?
-    - I'd like to buy two tickets, please.
+    - I'd like to buy some tickets, please.
     - get me a seat on the next one
     - Hi there, I'm planning a trip and would like to book my travel.
     - new booking
@@ -129,7 +129,7 @@ nlu:
     - i wanna be in [seoul](destination) [next week](arrival_date)
     - pls book [taipei](origin) to [osaka](destination) [nov 14](departure_date)
     - need tix to [vienna](destination) frm [prague](origin)
-    - one adult and one child, [Toronto](origin) to [Vancouver](destination), on [March 31st](departure_date)
+    - economy class, [Toronto](origin) to [Vancouver](destination), on [March 31st](departure_date)
     - business class to [Dubai](destination), landing on [the 15th](arrival_date)
     - economy from [Sydney](origin), taking off on [the 15th](departure_date)
     - Would you mind booking a window seat on a morning flight out of [Miami](origin) on [Friday](departure_date)?
@@ -140,7 +140,7 @@ nlu:
     - head out from [Cairo](origin) on [1 August](departure_date)
     - by [Tuesday](arrival_date) I must be in [Warsaw](destination)
     - after [Tuesday](departure_date) I can leave [Helsinki](origin)
-    - For [October 30th](departure_date), one ticket from [Oslo](origin) to [Stockholm](destination).
+    - For [October 30th](departure_date), a ticket from [Oslo](origin) to [Stockholm](destination).
     - To [Amsterdam](destination), from [Berlin](origin), on [the 4th of April](departure_date).
     - From [Lisbon](origin), arriving [the 4th of April](arrival_date), to [Madrid](destination).
     - make a reservation for [11/3](departure_date) from [Denver](origin) to [Las Vegas](destination)
@@ -182,7 +182,7 @@ nlu:
     - book the [March 22nd](departure_date) train from [Beijing](origin) to [Shanghai](destination)
     - a [Monday](arrival_date) arrival in [Oslo](destination) would suit me
     - a [Monday](departure_date) departure from [Warsaw](origin) would suit me
-    - we're a family of four going from [Mexico City](origin) to [Buenos Aires](destination) on [Dec 20](departure_date)
+    - we're a family going from [Mexico City](origin) to [Buenos Aires](destination) on [Dec 20](departure_date)
     - we're due in [São Paulo](destination) on [Dec 22](arrival_date)
     - I'm expected in [Hanoi](destination) on [October 3rd](arrival_date), so book me something from [Hong Kong](origin).
     - My visa runs out, so I have to be out of [Hanoi](origin) by [October 13th](departure_date).
@@ -237,11 +237,11 @@ nlu:
     - [next Monday](departure_date) set off from [São Paulo](origin)
     - [Jan 15th](departure_date) from [New York](origin) to [Miami](destination)
     - [Jan 22nd](arrival_date) land in [New York](destination)
-    - On [Sunday](departure_date) we fly from [Rome](origin) to [Cairo](destination), so please book two seats.
-    - On [Sunday](arrival_date) we have to be in [Dubai](destination), so please book two seats.
+    - On [Sunday](departure_date) we fly from [Rome](origin) to [Cairo](destination), so please book our seats.
+    - On [Sunday](arrival_date) we have to be in [Dubai](destination), so please book our seats.
     - I'm after a cheap red-eye from [San Francisco](origin) that gets to [Boston](destination) on [April 27](arrival_date)
     - order a first class ticket to [Moscow](destination) for me
-    - purchase one ticket out of [Toronto](origin)
+    - purchase a ticket out of [Toronto](origin)
     - hold a seat for me on [March 1st](departure_date), [Madrid](origin) to [Barcelona](destination)
     - wheelchair access needed, leaving [Manila](origin) on [9 September](departure_date) for [Hanoi](destination)
     - travelling with a dog, reaching [Amsterdam](destination) on [19 September](arrival_date)
@@ -258,7 +258,7 @@ nlu:
     - The plan is to depart [London](origin) on [Friday](departure_date) and reach [Sydney](destination) on [Sunday](arrival_date).
     - The plan is to reach [London](destination) on [Tuesday](arrival_date) after leaving [Mumbai](origin) on [Monday](departure_date).
     - Can I book a trip that starts in [Prague](origin) on [May 30th](departure_date) and finishes in [Istanbul](destination) on [June 1st](arrival_date)?
-    - I need to be at [Taipei](destination) main station on [Tuesday](arrival_date)
+    - I need to be at [Taipei](destination) on [Tuesday](arrival_date)
     - pick a flight from [Chicago](origin) airport to [Toronto](destination) for me
     - [Vienna](origin) departure, [Berlin](destination) arrival
     - [Berlin](origin) → [Warsaw](destination) [12/6](departure_date)
@@ -283,14 +283,14 @@ nlu:
     - cost of a flight reaching [Nairobi](destination) by [Friday](arrival_date)
     - are fares to [Madrid](destination) cheaper on [Tuesday](departure_date)
     - what do tickets cost
-    - how much for two adults, [Sydney](origin) to [Manila](destination), [March 14](departure_date)
+    - how much for adults, [Sydney](origin) to [Manila](destination), [March 14](departure_date)
     - do you have any discounts for students going to [Edinburgh](destination)
     - quote me a fare out of [Seattle](origin) on [12/24](departure_date)
     - I'm wondering how much it would be to get to [Rome](destination) by [the 10th](arrival_date).
     - what's the lowest price between [New York](origin) and [Chicago](destination)
     - how pricey is first class to [Hong Kong](destination)
     - fare for a child from [Lisbon](origin) to [Barcelona](destination)?
-    - Is there anything under 200 dollars from [Denver](origin) to [Miami](destination) on [October 9th](departure_date)?
+    - Is there anything inexpensive from [Denver](origin) to [Miami](destination) on [October 9th](departure_date)?
     - how much more is it if I land on [Sunday](arrival_date) instead
     - how much more is it if I depart on [Saturday](departure_date) instead
     - ticket prices to [Athens](destination)

@@ -19,12 +19,12 @@ nlu:
     - 我想[十一月十号](departure_date)离开[台北](origin)
     - 到达[杭州](destination)的日期是[四月二号](arrival_date)
     - 从[杭州](origin)出发的日期是[四月六号](departure_date)
-    - 麻烦您帮我订两张[下周一](departure_date)从[南京](origin)飞[重庆](destination)的机票，谢谢。
+    - 麻烦您帮我订一下[下周一](departure_date)从[南京](origin)飞[重庆](destination)的机票，谢谢。
     - 您好，我母亲要从[重庆](origin)去[南京](destination)，最晚[五月九日](arrival_date)要到。
     - 订票
     - 我要买票
     - 帮我订张机票
-    - 想买两张火车票
+    - 想买几张火车票
     - 可以帮我预订一下吗？
     - 给我来一张最近一班的
     - 你好，我打算出趟远门，想先把票订了
@@ -75,7 +75,7 @@ nlu:
     - 几点到无所谓，只要[周一](departure_date)能从[拉萨](origin)出发
     - [乌鲁木齐](origin)到[兰州](destination)的卧铺，[周日](departure_date)晚上发车
     - [兰州](origin)过来的卧铺，[周日](arrival_date)早上到站
-    - 两个大人一个小孩，[桂林](origin)到[贵阳](destination)，[八月十五](departure_date)
+    - 带着小孩，[桂林](origin)到[贵阳](destination)，[八月十五](departure_date)
     - 商务舱，[贵阳](origin)飞[北京](destination)，[元旦](departure_date)那天
     - [除夕](arrival_date)前我一定要回到[哈尔滨](destination)
     - [国庆节](departure_date)从[北京](origin)动身去[拉萨](destination)
@@ -140,15 +140,15 @@ nlu:
     - 想買去[東京](destination)的票，[後天](departure_date)出發
     - 直飞[伦敦](destination)，[北京](origin)起飞，不要转机
     - 经济舱一张，[9月1日](arrival_date)到[洛杉矶](destination)
-    - 头等舱两张，[9月16日](departure_date)离开[巴黎](origin)
+    - 头等舱，[9月16日](departure_date)离开[巴黎](origin)
     - 硬座就行，[兰州](origin)到[西安](destination)
     - 要一张下铺，[二月十四号](departure_date)从[西安](origin)开往[兰州](destination)
     - 开往[拉萨](destination)的火车给我订一张
     - 从[济南](origin)始发的车给我订一张
     - 带着宠物，[九月十九号](arrival_date)到[青岛](destination)
     - 需要轮椅服务，[九月九号](departure_date)从[大连](origin)出发去[济南](destination)
-    - 我们一家四口[12月20号](departure_date)从[杭州](origin)去[三亚](destination)过年
-    - 我们公司十个人要在[4月27号](arrival_date)到达[桂林](destination)
+    - 我们全家[12月20号](departure_date)从[杭州](origin)去[三亚](destination)过年
+    - 我们公司的人要在[4月27号](arrival_date)到达[桂林](destination)
     - 不好意思打扰了，我还差一张[本周四](departure_date)从[合肥](origin)出发的票。
     - 如果还有座位的话，我想订[本周四](arrival_date)到[合肥](destination)的那一趟。
     - 因为要开会，我只能[十九号](departure_date)离开[上海](origin)，去[南昌](destination)。
@@ -164,7 +164,7 @@ nlu:
     - 预订[二月二十二号](departure_date)从[大阪](origin)到[上海](destination)的航班
     - 买一张[五月二号](departure_date)从[海口](origin)到[长沙](destination)的票
     - 要[七月一号](departure_date)从[太原](origin)到[郑州](destination)的高铁
-    - [四月十一号](departure_date)从[福州](origin)到[台北](destination)，两张
+    - [四月十一号](departure_date)从[福州](origin)到[台北](destination)，靠窗
     - [八月二号](departure_date)从[沈阳](origin)到[大连](destination)有票就订
     - 从[北京](origin)到[上海](destination)
     - 从[上海](origin)到[北京](destination)，[后天](arrival_date)到
@@ -214,7 +214,7 @@ nlu:
     - 上午的车，[周二](arrival_date)到[郑州](destination)
     - [台中](origin)出发，[高雄](destination)到达
     - [北京](destination)到达，[南昌](origin)出发
-    - [澳门](origin)去[北京](destination)，[十二月二十号](departure_date)，一个人
+    - [澳门](origin)去[北京](destination)，[十二月二十号](departure_date)，单程
     - 下一站想去[大阪](destination)，现在在[首尔](origin)
     - 先订去程吧，[三月一号](departure_date)[伦敦](origin)到[上海](destination)
     - [十一月十一号](arrival_date)人要到[杭州](destination)
@@ -249,7 +249,7 @@ nlu:
     - [海口](origin)飞[深圳](destination)，落地要在[九号](arrival_date)
     - 从[石家庄](origin)去[太原](destination)，出发是[十一月六日](departure_date)
     - 从[合肥](origin)去[厦门](destination)，到达是[十一月七日](arrival_date)
-    - 来两张[今天](departure_date)去[苏州](destination)的
+    - 来张[今天](departure_date)去[苏州](destination)的
 
 - intent: ask_price
   examples: |
@@ -267,14 +267,14 @@ nlu:
     - [周五](arrival_date)前到[昆明](destination)的航班什么价
     - [周二](departure_date)去[三亚](destination)会不会便宜一点
     - 票价怎么算
-    - 两个大人，[广州](origin)到[桂林](destination)，[3月14日](departure_date)，一共多少钱
+    - 成人票，[广州](origin)到[桂林](destination)，[3月14日](departure_date)，一共多少钱
     - 学生去[西安](destination)有折扣吗
     - 帮我查下[12月24日](departure_date)从[纽约](origin)起飞的价格
     - 想问问[十号](arrival_date)赶到[巴黎](destination)大概得多少钱
     - [天津](origin)和[济南](destination)之间最低票价是多少
     - 去[澳门](destination)的头等舱很贵吧
     - 儿童票从[青岛](origin)到[北京](destination)几块钱
-    - [十月九号](departure_date)[武汉](origin)到[厦门](destination)有五百块以下的吗
+    - [十月九号](departure_date)[武汉](origin)到[厦门](destination)有特价的吗
     - 改成[周日](arrival_date)到要加多少钱
     - 改成[周六](departure_date)出发要加多少钱
     - 到[哈尔滨](destination)的机票价格

@@ -38,12 +38,12 @@ TEXTS = [
 ]
 
 
-def assert_example_agrees(model, path, texts=TEXTS):
+def assert_example_agrees(model, path, texts=TEXTS, asked=()):
     to_onnx(model, path)
     checked_session(path)
     tagger = Tagger(path)
-    for expected in model.predict(texts):
-        found = tagger.predict(expected.text)
+    for expected in model.predict(texts, asked=asked):
+        found = tagger.predict(expected.text, asked)
         assert found["intent"] == expected.intent
         assert found["confidence"] == pytest.approx(expected.confidence, abs=1e-4)
         assert len(found["slots"]) == len(expected.slots)
@@ -67,6 +67,12 @@ def test_the_example_agrees_with_the_predictor_on_hard_texts(path):
     long = "leave new york on may 3rd " * 500
     assert_example_agrees(rich_model(), path, [*TEXTS, long])
     assert len(rich_model().predict(long).slots) > 100
+
+
+def test_the_example_takes_a_question_as_the_predictor_does(path):
+    asked = [str(label) for label in rich_model().labels[-2:]]
+    assert_example_agrees(rich_model(), path, [*TEXTS, "oslo", "ab-123 please"], asked)
+    assert Tagger(path).predict("oslo", asked) != Tagger(path).predict("oslo")
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])

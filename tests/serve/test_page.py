@@ -50,6 +50,14 @@ def test_slots_values_ranking_and_explanation(tab, client):
     expect(page.locator("#result")).to_be_hidden()
 
 
+def test_a_question_can_be_chosen(tab, client):
+    tab.page.goto(client.url)
+    ask(tab.page, "Bern")
+    for slot in ("city:from", "city:to"):
+        tab.page.select_option("#asked", slot)
+        expect(tab.page.locator("mark")).to_have_attribute("data-slot", slot)
+
+
 def test_the_token_is_asked_for_or_taken_from_the_address(tab, locked):
     page = tab.page
     page.goto(locked.url)

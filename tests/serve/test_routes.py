@@ -26,6 +26,18 @@ def test_answers_are_those_of_the_library(client):
     assert client.ask(texts=[]) == []
 
 
+def test_a_question_reaches_the_model(client):
+    model = recurra.load(RELEASED)
+    for slot in ("city:from", "city:to"):
+        assert client.ask(text="Bern", asked=[slot]) == model.predict("Bern", asked=slot).to_json()
+        (entity,) = client.ask("/model/parse", text="Bern", asked=[slot])["entities"]
+        assert f"city:{entity['role']}" == slot
+    page = client.post("/explain", json={"text": "Bern", "asked": ["city:to"]})
+    assert "a question about city:to" in page.text
+    unknown = client.post("/predict", json={"text": "Bern", "asked": ["town"]})
+    assert "but got 'town'" in refusal(unknown, 422)
+
+
 def test_the_largest_batch_keeps_its_order(client):
     texts = [f"fly to town{number}" for number in range(schemas.MAX_TEXTS)]
     texts[500] = "fly to Bern " * (MAX_CHARACTERS // 12)

@@ -6,129 +6,196 @@ but a value of another sort keeps its own slot, and so does one with a cue such 
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from random import Random
 
 from recurra.program.words import TokenSpan
 from recurra.tasks.slots.asking import CLOSINGS, NON_ANSWERS, OPENINGS, Words
+from recurra.tasks.slots.augmentation import Augmenter, Varied
 from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence
 from recurra.text.tokens import is_punctuation, is_unspaced
 
 # A batch gains this many answers for each of its sentences.
-_ANSWERS = 0.3
+_ANSWERS = 0.4
 # The chances that an example without a question gets one, and that one with a question loses it.
-_ADD_QUESTION, _DROP_QUESTION = 0.15, 0.15
+_ADD_QUESTION, _DROP_QUESTION = 0.08, 0.15
 # The shares of the answers that give no value, that keep some words from around their value, and
-# that are a bare value of another sort than was asked for. The rest are the value that was asked for.
-_NO_VALUE, _FRAGMENT, _OTHER_SORT = 0.1, 0.3, 0.12
+# that are a bare value of another sort than was asked for. The rest give what was asked for.
+_NO_VALUE, _FRAGMENT, _OTHER_SORT = 0.07, 0.23, 0.08
+# The chances that such a value is a new name, and that it comes from another slot of its sort.
+_INVENT, _BORROW, _TRIES = 0.6, 0.5, 4
+# The chances that a new name is longer than the old one, and that a character of it is known.
+_LENGTHEN, _KNOWN_CHARACTER = 0.4, 0.4
+_UNKNOWN_CHARACTER = "龘"
+# The chances that a question names a second slot, and that an answer goes on to the next value.
+_TWO_ASKED, _TWO_GIVEN = 0.05, 0.3
+# The chance that a sentence which may answer any question gets one about another slot than its own.
+_ASK_ANOTHER = 0.7
 _OPEN, _CLOSE, _PUNCTUATE = 0.25, 0.2, 0.3
-# The chance that a question names a second slot, and that an answer goes on to the next value.
-_TWO_ASKED, _TWO_GIVEN = 0.1, 0.3
 # A cue stands within so many words before or after a value, and so many times as often as at the
 # slot that it is told from.
 _BEFORE, _AFTER, _CUE_RATIO = 3, 2, 4
 # With this many words besides its values, a sentence says for itself what they are.
 _ENOUGH_CONTEXT = 5
-# Two slots are of different sorts if they share under this part of the words that slots of one sort
-# would, provided that those would be at least so many.
-_SHARED, _FEWEST_EXPECTED = 0.25, 5
+# Two slots are of two sorts, or of one, if they share under or over this part of the words that
+# slots of one sort would. Fewer such words than the next number are no evidence.
+_TWO_SORTS, _ONE_SORT, _FEWEST_EXPECTED = 0.25, 0.6, 5
+# The share of letters among the tokens of a slot that holds names.
+_NAME_SHARE = 0.9
+
+
+class _Slots:
+    """What the examples show of each label's values, and of the words around them."""
+
+    def __init__(self, corpus: Corpus, kinds: Mapping[str, str]) -> None:
+        self._entities = corpus.entities
+        self._kinds = [kinds.get(label.slot, "").partition(":")[0] for label in corpus.labels]
+        self.places: list[list[tuple[Sentence, int]]] = [[] for _ in corpus.labels]
+        self._words: list[Counter[str]] = [Counter() for _ in corpus.labels]
+        self._neighbours: list[Counter[tuple[str, bool]]] = [Counter() for _ in corpus.labels]
+        self.values = {phrase.words for own in corpus.lookups.values() for phrase in own}
+        lengths = [0] * len(corpus.labels)
+        for sentence in corpus.examples:
+            for number, span in enumerate(sentence.spans):
+                value = sentence.phrase.words[span.first : span.stop]
+                self.places[span.label].append((sentence, number))
+                self._words[span.label].update(filter(str.isalpha, value))
+                self._neighbours[span.label].update(_neighbours(sentence, span))
+                self.values.add(value)
+                lengths[span.label] += len(value)
+        self.has_names = [
+            not kind and own.total() > _NAME_SHARE * length
+            for kind, own, length in zip(self._kinds, self._words, lengths, strict=True)
+        ]
+        self.has_phrases = [n > len(own) for n, own in zip(lengths, self.places, strict=True)]
+        self.are_of_one_sort = cache(self._are_of_one_sort)
+
+    def has_cue(self, sentence: Sentence, span: TokenSpan, asked: int) -> bool:
+        """Whether a word near a value speaks for its own slot, and against the one `asked`."""
+        own, other = self._neighbours[span.label], self._neighbours[asked]
+        ratio = _CUE_RATIO * len(self.places[span.label]) / len(self.places[asked])
+        return any(own[each] > max(ratio * other[each], 1) for each in _neighbours(sentence, span))
+
+    def is_other_sort(self, sentence: Sentence, span: TokenSpan, asked: int) -> bool:
+        """Whether a value is clearly none of the slot `asked`, as a date is no city."""
+        words = sentence.phrase.words[span.first : span.stop]
+        could_be = all(word.isdigit() or word in self._words[asked] for word in words)
+        return not could_be and self.are_of_one_sort(span.label, asked) is False
+
+    def _are_of_one_sort(self, label: int, asked: int) -> bool | None:
+        """None if the examples cannot tell."""
+        if self._entities[label] == self._entities[asked]:
+            return True
+        if self._kinds[label] and self._kinds[asked]:
+            return self._kinds[label] in self._kinds[asked]  # A date may answer a datetime.
+        own, known = self._words[label], self._words[asked]
+        # Good and Turing's estimate of the chance that a slot's next word is one that it has had.
+        coverage = 1 - sum(count == 1 for count in known.values()) / max(known.total(), 1)
+        if (expected := coverage * own.total()) < _FEWEST_EXPECTED:
+            return (self.has_names[label] and self.has_names[asked]) or None
+        shared = sum(count for word, count in own.items() if word in known) / expected
+        return None if _TWO_SORTS <= shared <= _ONE_SORT else shared > _ONE_SORT
 
 
 class Answers:
     """Puts questions to a corpus's sentences. `kinds` has the kind of each slot that has one."""
 
-    def __init__(self, corpus: Corpus, kinds: Mapping[str, str]) -> None:
-        self._entities = corpus.entities
-        self._kinds = [kinds.get(label.slot, "").partition(":")[0] for label in corpus.labels]
-        self._places: list[list[tuple[Sentence, int]]] = [[] for _ in corpus.labels]
-        self._words: list[Counter[str]] = [Counter() for _ in corpus.labels]
-        self._neighbours: list[Counter[tuple[str, bool]]] = [Counter() for _ in corpus.labels]
-        self._values: set[Words] = set()
-        for sentence in corpus.examples:
-            for number, span in enumerate(sentence.spans):
-                value = sentence.phrase.words[span.first : span.stop]
-                self._places[span.label].append((sentence, number))
-                self._words[span.label].update(value)
-                self._neighbours[span.label].update(_neighbours(sentence, span))
-                self._values.add(value)
-        self._values.update(phrase.words for own in corpus.lookups.values() for phrase in own)
-        self._labels = [label for label, places in enumerate(self._places) if places]
-        self._all = [place for places in self._places for place in places]
-        self._knows = corpus.word_counts.__contains__
-        self._differ: dict[tuple[int, int], bool] = {}
+    def __init__(self, corpus: Corpus, augmenter: Augmenter, kinds: Mapping[str, str]) -> None:
+        self._augmenter, self._slots = augmenter, _Slots(corpus, kinds)
+        self._labels = [label for label, own in enumerate(self._slots.places) if own]
+        self._places = [place for own in self._slots.places for place in own]
+        self._knows, self._has_lists = corpus.word_counts.__contains__, bool(corpus.lists)
+        self._spellings: dict[bool, list[str]] = {False: [], True: []}
+        for word in filter(str.isalpha, corpus.word_counts):
+            self._spellings[is_unspaced(word)].append(word)
 
-    def for_batch(self, size: int, random: Random) -> list[Sentence]:
+    def for_batch(self, size: int, random: Random) -> list[Varied]:
         """The short answers that go with a batch of this many sentences."""
         count = int(_ANSWERS * size + random.random()) if self._labels else 0
-        return [self._framed(self._answer(random), random) for _ in range(count)]
+        return [self._answer(random)._replace(is_example=False) for _ in range(count)]
 
     def questioned(self, sentence: Sentence, random: Random) -> Sentence:
         """The sentence, now and then with a question that does not change its meaning."""
         if sentence.asked:
             return sentence._replace(asked=()) if random.random() < _DROP_QUESTION else sentence
         if self._labels and random.random() < _ADD_QUESTION:
-            return sentence._replace(asked=self._question(sentence, random))
+            return self._with_question(sentence, random)
         return sentence
 
-    def _answer(self, random: Random) -> Sentence:
-        label, share = random.choice(self._labels), random.random()
-        sentence, number = random.choice(self._places[label])
+    def _answer(self, random: Random) -> Varied:
+        """Only a fragment is varied, since a bare value's label may rest on its being known."""
+        asked, share = random.choice(self._labels), random.random()
+        sentence, number = random.choice(self._places)
+        answer = None
         if share < _NO_VALUE:
             words = random.choice(NON_ANSWERS[any(map(is_unspaced, sentence.phrase.words))])
-            if words not in self._values:
-                return Sentence(self._phrase(words), (), None, [], (label,))
-        elif share < _NO_VALUE + _FRAGMENT:
-            fragment = _fragment(*random.choice(self._all), random)
-            return fragment._replace(asked=self._question(fragment, random))
-        elif share < _NO_VALUE + _FRAGMENT + _OTHER_SORT:
-            other, place = random.choice(self._all)
-            bare = _part(other, other.spans[place].first, other.spans[place].stop)
-            if self._is_other_sort(bare, bare.spans[0], label):
-                return bare._replace(asked=(label,))
-        first, *later = sentence.spans[number:]
-        goes_on = later and later[0].first - first.stop <= 1 and random.random() < _TWO_GIVEN
-        bare = _part(sentence, first.first, later[0].stop if goes_on else first.stop)
-        asked = {span.label for span in bare.spans}
+            if self._is_no_value(words):
+                answer = Sentence(self._phrase(words), (), None, [], (asked,))
+        elif share < _NO_VALUE + _OTHER_SORT:
+            bare = _values(sentence, number, number)
+            if self._slots.is_other_sort(bare, bare.spans[0], asked):
+                answer = bare._replace(asked=(asked,))
+        elif share < _NO_VALUE + _OTHER_SORT + _FRAGMENT:
+            fragment = _fragment(sentence, number, random)
+            if _context(fragment):
+                framed = self._framed(self._with_question(fragment, random), random)
+                return self._augmenter.vary(framed, random)
+        answer = answer or self._plain_answer(asked, random)
+        return self._augmenter.unvaried(self._framed(answer, random))
+
+    def _plain_answer(self, label: int, random: Random) -> Sentence:
+        sentence, number = random.choice(self._slots.places[label])
+        own, *later = sentence.spans[number:]
+        goes_on = bool(later) and later[0].first - own.stop <= 1 and random.random() < _TWO_GIVEN
+        answer = _values(sentence, number, number + goes_on)
+        if all(self._slots.has_names[s.label] for s in answer.spans) and random.random() < _INVENT:
+            answer = self._invented(answer, random)
+        elif not goes_on and random.random() < _BORROW:
+            answer = self._borrowed(answer, random)
+        asked = {span.label for span in answer.spans}
         if random.random() < _TWO_ASKED:
             asked.add(random.choice(self._labels))
-        return bare._replace(asked=tuple(sorted(asked)))
+        return answer._replace(asked=tuple(asked))
 
-    def _question(self, sentence: Sentence, random: Random) -> tuple[int, ...]:
-        """Any slot that the sentence's values could not be taken for, or else one of its own."""
-        asked, spans = random.choice(self._labels), sentence.spans
-        context = len(sentence.phrase.words) - sum(stop - first for _, first, stop in spans)
-        stands = context >= _ENOUGH_CONTEXT or all(
-            self._has_cue(sentence, span, asked) or self._is_other_sort(sentence, span, asked)
-            for span in spans
+    def _borrowed(self, answer: Sentence, random: Random) -> Sentence:
+        """A city that was only ever an origin must still answer a question for the destination."""
+        label = answer.spans[0].label
+        for sentence, number in random.choices(self._places, k=_TRIES):
+            other, first, stop = sentence.spans[number]
+            if other != label and self._slots.are_of_one_sort(other, label):
+                phrase = sentence.phrase.part(first, stop)
+                return answer._replace(phrase=phrase, spans=(TokenSpan(label, 0, stop - first),))
+        return answer
+
+    def _invented(self, answer: Sentence, random: Random) -> Sentence:
+        """The answer with names that nobody has seen. A hidden word would keep its known ends."""
+        words: list[str] = []
+        spans = []
+        for label, first, stop in answer.spans:
+            length = stop - first
+            if self._slots.has_phrases[label] and random.random() < _LENGTHEN:
+                length += random.randint(1, 2)
+            unspaced = is_unspaced(answer.phrase.words[first])
+            spans.append(TokenSpan(label, len(words), len(words) + length))
+            words += (self._new_word(unspaced, random) for _ in range(length))
+        return answer._replace(phrase=Phrase(tuple(words), ((),) * len(words)), spans=tuple(spans))
+
+    def _new_word(self, unspaced: bool, random: Random) -> str:
+        head, tail = random.choices(self._spellings[unspaced] or [_UNKNOWN_CHARACTER], k=2)
+        if unspaced:
+            return head if random.random() < _KNOWN_CHARACTER else _UNKNOWN_CHARACTER
+        return head[: random.randint(1, 4)] + tail[-random.randint(1, 5) :]
+
+    def _with_question(self, sentence: Sentence, random: Random) -> Sentence:
+        """About any slot that the sentence's values could not be taken for, or one of its own."""
+        asked, slots = random.choice(self._labels), self._slots
+        stands = _context(sentence) >= _ENOUGH_CONTEXT or all(
+            slots.has_cue(sentence, span, asked) or slots.is_other_sort(sentence, span, asked)
+            for span in sentence.spans
         )
-        if spans and not (stands and random.random() < 0.7):
-            asked = random.choice(spans).label
-        return (asked,)
-
-    def _has_cue(self, sentence: Sentence, span: TokenSpan, asked: int) -> bool:
-        own, other = self._neighbours[span.label], self._neighbours[asked]
-        ratio = _CUE_RATIO * len(self._places[span.label]) / len(self._places[asked])
-        return any(own[each] > max(ratio * other[each], 1) for each in _neighbours(sentence, span))
-
-    def _is_other_sort(self, sentence: Sentence, span: TokenSpan, asked: int) -> bool:
-        """Whether a value is clearly none of the slot `asked`, as a date is no city."""
-        words = sentence.phrase.words[span.first : span.stop]
-        if all(word.isdigit() or word in self._words[asked] for word in words):
-            return False
-        if (pair := (span.label, asked)) not in self._differ:
-            self._differ[pair] = self._are_of_two_sorts(*pair)
-        return self._differ[pair]
-
-    def _are_of_two_sorts(self, label: int, asked: int) -> bool:
-        if self._entities[label] == self._entities[asked]:
-            return False
-        if self._kinds[label] and self._kinds[asked]:
-            return self._kinds[label] not in self._kinds[asked]  # A date may answer a datetime.
-        own, known = self._words[label], self._words[asked]
-        # Good and Turing's estimate of the chance that a slot's next word is one that it has had.
-        coverage = 1 - sum(count == 1 for count in known.values()) / known.total()
-        expected = coverage * own.total()
-        shared = sum(count for word, count in own.items() if word in known)
-        return expected >= _FEWEST_EXPECTED and shared < _SHARED * expected
+        if sentence.spans and not (stands and random.random() < _ASK_ANOTHER):
+            asked = random.choice(sentence.spans).label
+        return sentence._replace(asked=(asked,))
 
     def _framed(self, answer: Sentence, random: Random) -> Sentence:
         """The answer, perhaps with the likes of `make it` before it and `please` after it."""
@@ -141,12 +208,16 @@ class Answers:
             after = (",",) * (random.random() < _PUNCTUATE) + random.choice(CLOSINGS[unspaced])
         if random.random() < _PUNCTUATE:
             after += (random.choice("。!?" if unspaced else "..!?"),)
-        head, tail = (self._phrase(() if w in self._values else w) for w in (before, after))
+        head, tail = (self._phrase(w if self._is_no_value(w) else ()) for w in (before, after))
         words, marks = answer.phrase
         return answer._replace(
             phrase=Phrase(head.words + words + tail.words, head.marks + marks + tail.marks),
             spans=_shifted(answer.spans, len(head.words)),
         )
+
+    def _is_no_value(self, words: Words) -> bool:
+        """A model without lists could not tell a reply's unknown word from a name."""
+        return words not in self._slots.values and (self._has_lists or all(map(self._knows, words)))
 
     def _phrase(self, words: Words) -> Phrase:
         """As the model would read them: without punctuation that the examples lack."""
@@ -172,6 +243,15 @@ def _fragment(sentence: Sentence, number: int, random: Random) -> Sentence:
     # The words after a value often lead to the next one, so they count only at the sentence's end.
     ends = latest == length and latest - spans[number].stop <= _AFTER + 1
     return _part(sentence, first, latest if ends else spans[number].stop)
+
+
+def _values(sentence: Sentence, first: int, last: int) -> Sentence:
+    """The part from one of the sentence's values to another."""
+    return _part(sentence, sentence.spans[first].first, sentence.spans[last].stop)
+
+
+def _context(sentence: Sentence) -> int:
+    return len(sentence.phrase.words) - sum(stop - first for _, first, stop in sentence.spans)
 
 
 def _part(sentence: Sentence, first: int, stop: int) -> Sentence:

@@ -1,9 +1,11 @@
 """The slots that a bot has just asked for, and the ways in which people answer it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from recurra.errors import RecurraError
 from recurra.program import WordKind
+from recurra.program.operations import FIRST, INNER, LAST, ONLY
 from recurra.tasks.slots.features import DISCOURSE_MARKERS, HESITATIONS, word_kind
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.prediction import Slot
@@ -14,6 +16,10 @@ Asked = str | Iterable[str] | None
 """The name of a slot, or several, as `str(Label)` writes them."""
 
 Words = tuple[str, ...]
+Marks = Sequence[tuple[int, ...]]
+
+LONGEST_ANSWER = 6  # tokens
+_IN_LONG_TEXT, MARKS_A_LABEL = 4, 5
 
 
 def _phrases(english: str, chinese: str) -> dict[bool, list[Words]]:
@@ -29,15 +35,16 @@ OPENINGS = _phrases(
     "|let's do|let's go with|say|just|only|maybe|probably|perhaps|ideally|preferably|hopefully"
     "|i think|i guess|i said|i'd say|i'd like|i want|i need|i'd prefer|we'd like|how about"
     "|what about|try|put|yes|yeah|yep|ok|okay|sure|oh|right|alright|well|sorry|actually|definitely",
-    "是 就 那就 就是 应该是 大概是 可能是 我想 我要 要 选 我选 还是 最好是 最好 好 好的 对 嗯 哦 那 "
-    "我说 就选 就要 先 当然是",
+    "是 就 那就 就是 应该是 大概是 可能是 我想 我要 要 选 我选 还是 最好是 最好 好 好的 对 嗯 哦 "
+    "那 我说 就选 就要 先 当然是",
 )
 """What may come before the value in a short answer."""
 CLOSINGS = _phrases(
     "please|please|pls|plz|thanks|thank you|thx|cheers|i think|i guess|then|maybe|probably|ideally"
     "|is fine|is good|is best|works|works for me|will do|would be great|would be good|would be fine"
     "|sounds good|if possible|if you can|for sure|of course|actually|only|it is",
-    "吧 吧 啊 呀 啦 的 呢 哈 哦 就行 就好 就可以 可以 可以吗 行吗 好了 谢谢 好吗 都行 就行了 比较好",
+    "吧 吧 啊 呀 啦 的 呢 哈 哦 就行 就好 就可以 可以 可以吗 行吗 好了 谢谢 好吗 都行 "
+    "就行了 比较好",
 )
 NON_ANSWERS = _phrases(
     "yes|yeah|yep|no|nope|ok|okay|sure|fine|what|why|huh|pardon|sorry|help|wait|hold on|hang on"
@@ -50,16 +57,13 @@ NON_ANSWERS = _phrases(
     "你好 谢谢 再见 什么意思 再说一遍 哈哈",
 )
 """Replies that give no value."""
+REPLIES = [[*own[False], *own[True]] for own in (OPENINGS, CLOSINGS, NON_ANSWERS)]
+"""Each is a list in the model's gazetteer, since the examples may have none of their words."""
 
-
-def _words(*groups: Iterable[Words]) -> frozenset[str]:
-    return frozenset(word for group in groups for phrase in group for word in phrase)
-
-
-_AROUND_VALUES = _words(*OPENINGS.values(), *CLOSINGS.values(), HESITATIONS, DISCOURSE_MARKERS)
-_AROUND_VALUES |= {"the", "a", "on", "at", "in", "for", "to", "from", "no", *"去到从在"}
-REPLY_WORDS = _words(*OPENINGS.values(), *CLOSINGS.values(), *NON_ANSWERS.values())
-"""Each has a row of its own, since the examples may have none of them."""
+_AROUND_VALUES = {
+    *chain(*REPLIES[0], *REPLIES[1], *HESITATIONS, *DISCOURSE_MARKERS),
+    *("the", "a", "on", "at", "in", "for", "to", "from", "no", *"去到从在"),
+}
 
 
 class Questions:
@@ -80,9 +84,15 @@ class Questions:
 
     def checked(self, asked: Asked) -> tuple[int, ...]:
         """For a caller, whose misspelt name must not pass for no question."""
+        return () if asked is None else self.known(self.names(asked))
+
+    def names(self, asked: Asked) -> list[str]:
+        """One name or several as a list, each of which is known."""
         if asked is None:
-            return ()
-        names = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
+            return []
+        names = (
+            list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
+        )
         for name in names:
             if not isinstance(name, str) or name not in self.numbers:
                 own = sorted(self.numbers)
@@ -91,11 +101,27 @@ class Questions:
                     + (", ".join(own[:30]) or "none")
                     + (f" and {len(own) - 30:,} more." if len(own) > 30 else ".")
                 )
-        return self.known(names)
+        return names
+
+
+def with_question(marks: Marks, asked: Sequence[int], first_mark: int) -> Marks:
+    """Each token's marks, with one more for each label that was asked for.
+
+    In a short text the mark also tells the token's place, as that of a listed value does. So the
+    question can speak directly for a value that is the whole text.
+    """
+    if not asked:
+        return marks
+    if (length := len(marks)) > LONGEST_ANSWER:
+        places = [_IN_LONG_TEXT] * length
+    else:
+        places = [FIRST, *[INNER] * (length - 2), LAST] if length > 1 else [ONLY] * length
+    firsts = [first_mark + MARKS_A_LABEL * label for label in asked]
+    return [(*own, *(n + place for n in firsts)) for own, place in zip(marks, places, strict=True)]
 
 
 def is_short_answer(tokens: Tokens, slots: Sequence[Slot]) -> bool:
-    """Whether a text has a value, and besides its values only the likes of `make it` and `please`."""
+    """Whether a text has values, and besides them only the likes of `make it` and `please`."""
     return bool(slots) and all(
         word in _AROUND_VALUES
         or word_kind(word) & WordKind.PUNCTUATION

@@ -6,6 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from recurra.program.words import TokenSpan, to_tags
+from recurra.tasks.slots.asking import with_question
 from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence
 from recurra.tasks.slots.features import ALL_LISTS
 from recurra.tasks.slots.noise import Noise
@@ -36,7 +37,7 @@ class Varied(NamedTuple):
     """A sentence as the network takes it: each token's word, marks and tag.
 
     The words at `hidden` pass for unknown. `withheld` has the first token, the stop and the list of
-    each value that passes for unlisted.
+    each value that passes for unlisted. `is_example` is false for a made-up answer.
     """
 
     words: list[str]
@@ -45,6 +46,7 @@ class Varied(NamedTuple):
     intent: int | None
     hidden: Collection[int] = ()
     withheld: Sequence[tuple[int, int, int]] = ()
+    is_example: bool = True
 
 
 class Augmenter:
@@ -75,6 +77,11 @@ class Augmenter:
         for name, phrases in corpus.lookups.items():
             for phrase in phrases:
                 self._withhold.pop((lists.get(name, -1), phrase.words), None)
+
+    def unvaried(self, sentence: Sentence) -> Varied:
+        words, marks = sentence.phrase
+        asked = with_question(marks, sentence.asked, self._first_asked)
+        return Varied(list(words), asked, to_tags(sentence.spans, len(words)), sentence.intent)
 
     def vary(self, sentence: Sentence, random: Random) -> Varied:
         """The sentence with some values swapped, and some words and listings hidden."""
@@ -107,10 +114,9 @@ class Augmenter:
             done = stop
         words += sentence.phrase.words[done:]
         marks += sentence.phrase.marks[done:]
-        if asked := tuple(self._first_asked + label for label in sentence.asked):
-            marks = [own + asked for own in marks]
         hidden |= {n for n, word in enumerate(words) if chance() < self._hide.get(word, 0)}
-        return Varied(words, marks, to_tags(spans, len(words)), sentence.intent, hidden, withheld)
+        asked = with_question(marks, sentence.asked, self._first_asked)
+        return Varied(words, asked, to_tags(spans, len(words)), sentence.intent, hidden, withheld)
 
     def _respelt(self, value: Phrase, random: Random) -> Phrase:
         """The value with one of its characters replaced, and each other with even chances.

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, TypeVar
 from recurra.errors import DataError
 from recurra.program.operations import LONGEST_ENTRY
 from recurra.program.words import TokenSpan
-from recurra.tasks.slots.asking import REPLY_WORDS, Questions
+from recurra.tasks.slots.asking import MARKS_A_LABEL, REPLIES, Questions
 from recurra.tasks.slots.data import Dataset, Example
 from recurra.tasks.slots.features import Features, readable, terms
 from recurra.tasks.slots.labels import Label
@@ -102,7 +102,9 @@ class Corpus:
     def identity(self) -> dict[str, str]:
         """The examples, for a checkpoint. As digests, or it would show short ones in full."""
         return {
-            "the data": digest([(*s[:3], s.asked) for s in self.examples], self.intents, self.labels),
+            "the data": digest(
+                [(*s[:3], s.asked) for s in self.examples], self.intents, self.labels
+            ),
             "the lists and regexes": digest(self.lookups, self._patterns),
         }
 
@@ -110,10 +112,9 @@ class Corpus:
         self.lists = self._lists(logs) if self._whole_sentence else {}
         self.features = Features(
             [[w for w in s.phrase.words if w in self.word_counts] for s in self.sentences],
-            list(self.lists.values()),
-            2 * len(self.regexes) + len(self.labels),
+            [*self.lists.values(), *(REPLIES if self.lists else ())],
+            2 * len(self.regexes) + MARKS_A_LABEL * len(self.labels),
             whole_sentence=self._whole_sentence,
-            replies=REPLY_WORDS if self.labels else (),
         )
 
     def _sentences(self, tokenized: Sequence[tuple[Example, Tokens]]) -> list[Sentence]:

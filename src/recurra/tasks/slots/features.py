@@ -140,8 +140,7 @@ class Features:
 
     Pairs are neighbouring characters, which stand in for the words of a script without spaces.
     `lists` has each list's entries, and `marks` counts the marks of regexes and questions.
-    With `whole_sentence` come the pairs, and the lists of fillers. `replies` are words that get a
-    row without counting as known.
+    With `whole_sentence` come the pairs, and the lists of fillers.
 
     Attributes:
         size: The rows of the table.
@@ -155,7 +154,6 @@ class Features:
         marks: int,
         *,
         whole_sentence: bool,
-        replies: Iterable[str] = (),
     ) -> None:
         words = list(dict.fromkeys(chain.from_iterable(sentences)))
         spellings = (name for t in SPELLINGS for name in t.names(with_kinds(words)))
@@ -171,9 +169,6 @@ class Features:
         ):
             self._names["pairs"] = pairs
             self._tables += [KeyTable("pairs.keys", (t,)) for t in (WITH_NEXT, WITH_PREVIOUS)]
-        if replies := sorted(replies):
-            self._names["replies"] = replies
-            self._tables.append(KeyTable("replies.keys", (WORD,)))
         lists = [*lists, *_FILLERS] if whole_sentence else lists
         self._lists, self._marks = len(lists), marks
         self._keys = {name: sorted_keys(own)[0] for name, own in self._names.items()}

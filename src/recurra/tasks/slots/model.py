@@ -16,7 +16,7 @@ from recurra.modelfile.hashing import KeySet
 from recurra.program import Program, ValueType
 from recurra.tasks.base import Model
 from recurra.tasks.batching import filled_batches
-from recurra.tasks.slots.asking import Asked, Questions, is_gibberish, is_short_answer
+from recurra.tasks.slots.asking import LONGEST_ANSWER, MARKS_A_LABEL, Asked, Questions, is_gibberish, is_short_answer, with_question
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
 from recurra.tasks.slots.lists import Lists
@@ -100,7 +100,7 @@ class SlotModel(Model):
         self.program = Program(file)
         inputs = {"words": ValueType("words", 0)}
         self._first_asked = 2 * len(self.regexes)
-        if marks := self._first_asked + self.knows_asked * len(self.labels):
+        if marks := self._first_asked + self.knows_asked * MARKS_A_LABEL * len(self.labels):
             inputs["marks"] = ValueType("ids", marks)
         if self.vectors:
             inputs["pieces"] = ValueType("ids", len(self.vectors))
@@ -209,8 +209,9 @@ class SlotModel(Model):
             **self.tokenizer.export_metadata(),
             "corrections": self._negation and self._negation.export_metadata(),
             "regexes": list(self.regexes.sources.values()),
+            "longest_answer": LONGEST_ANSWER,
             "asked": {
-                name: [self._first_asked + label for label in labels]
+                name: [self._first_asked + MARKS_A_LABEL * label for label in labels]
                 for name, labels in self.questions.numbers.items()
                 if self.knows_asked
             },
@@ -220,12 +221,8 @@ class SlotModel(Model):
         return metadata
 
     def _marks(self, reading: Reading) -> Sequence[tuple[int, ...]]:
-        """Every token also has a mark for each label that was asked for."""
         marks = reading.marks or [()] * len(reading.tokens.words)
-        if not (reading.asked and self.knows_asked):
-            return marks
-        asked = tuple(self._first_asked + label for label in reading.asked)
-        return [own + asked for own in marks]
+        return with_question(marks, reading.asked, self._first_asked) if self.knows_asked else marks
 
     @cached_property
     def _answer_with_marginals(self) -> Function:

@@ -61,6 +61,7 @@ class Batch:
     tags: Tensor  # [tokens]
     owners: Tensor  # [tokens], the number of each token's sentence
     intents: Tensor  # [sentences]
+    is_example: Tensor  # [sentences], 1 or 0
     lengths: Tensor  # [sentences], always on the CPU
 
     @classmethod
@@ -88,6 +89,7 @@ class Batch:
             tags=placed([tag for sentence in sentences for tag in sentence.tags]),
             owners=placed(np.arange(len(lengths)).repeat(lengths)),
             intents=placed([_NO_INTENT if s.intent is None else s.intent for s in sentences]),
+            is_example=placed([sentence.is_example for sentence in sentences], np.float32),
             lengths=torch.from_numpy(lengths),
         )
 
@@ -201,7 +203,8 @@ class SlotNetwork(nn.Module):
             (slope,) = torch.autograd.grad(self._loss(probe, batch, rng), probe)
         squares = slope.new_zeros(len(batch.lengths))
         squares.index_add_(0, batch.owners, slope.square().sum(1).to(squares.dtype))
-        tokens = batch.lengths.to(squares).clamp(max=_PERTURBED_TOKENS)
+        # A made-up answer is new each time, and the perturbation would drown its question.
+        tokens = batch.lengths.to(squares).clamp(max=_PERTURBED_TOKENS) * batch.is_example
         scale = self._epsilon * (tokens / squares.clamp(min=1e-24)).sqrt()
         return self._loss(embedded + slope * scale[batch.owners, None], batch, rng)
 
@@ -265,7 +268,9 @@ class SlotNetwork(nn.Module):
         if self.intents:
             # A sentence with no labelled intent makes do with the network's own guess.
             given = torch.where(batch.intents == _NO_INTENT, intents.argmax(1), batch.intents)
-            tags = tags + self.intent_tags.index_select(0, given[batch.owners])
+            # A made-up answer's tags must be right whatever the intent, which it hardly shows.
+            shares = self.intent_tags.index_select(0, given) * batch.is_example[:, None]
+            tags = tags + shares.index_select(0, batch.owners)
         losses: Tensor = self.crf(tags, batch.tags, batch.lengths)
         return loss + losses.sum()
 

@@ -268,7 +268,9 @@ class SlotObjective:
         with training.seeded(self.settings.seed):
             self.network = network(self.settings, self.corpus, width)
         self._augmenter = Augmenter(self.corpus)
-        self._answers = Answers(self.corpus, {**self._data.kinds, **self.settings.kinds})
+        self._answers = Answers(
+            self.corpus, self._augmenter, {**self._data.kinds, **self.settings.kinds}
+        )
 
     @property
     def _stride(self) -> int:
@@ -329,7 +331,7 @@ class SlotObjective:
         random = Random(int(step.rng.integers(2**63)))
         sentences = [self._answers.questioned(self._sentences[n], random) for n in batch]
         answers = self._answers.for_batch(len(batch), random)
-        varied = [self._augmenter.vary(sentence, random) for sentence in (*sentences, *answers)]
+        varied = [*(self._augmenter.vary(sentence, random) for sentence in sentences), *answers]
         joined = Batch.of(varied, self.corpus.features, self.vectors, step.device)
         if (chances := self._lessons.intents) is not None:
             joined = with_targets(joined, chances, [*batch, *[len(chances)] * len(answers)])

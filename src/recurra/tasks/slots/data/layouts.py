@@ -25,7 +25,8 @@ SLOT_KEYS = ("slots", "entities", "spans", "label", "labels", "annotations")
 INTENT_KEYS = ("intent", "intents", "intent_name", "cats", "label", "labels", "category")
 
 _OTHER_SLOT_KEYS = ("slot", "tags", "entity", "ner", "ents", "mentions")
-_NOT_SLOTS = ("tokens", "relations", "comments", "meta", "metadata", "predictions", "options")
+_NOT_SLOTS = {"tokens", "relations", "comments", "meta", "metadata", "predictions", "options"}
+_NOT_SLOTS |= {"asked"}
 _VALUE_KEYS = ("slots", "entities", "parameters", "params", "arguments")
 _OFFSET_KEY = re.compile("start|begin|offset|span", re.IGNORECASE)
 _JSON_TEXT = re.compile(r"""\s*+(?:\[\s*+[\[{("']|\{\s*+["'])""")

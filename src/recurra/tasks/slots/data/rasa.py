@@ -41,7 +41,9 @@ def _add(kind: str, name: str, entry: _Entry, collector: Collector) -> None:
         else:
             text, spans = parse_markup(line, source, collector)
         intent = None if entry.bare and name == NO_INTENT else name
-        collector.add(text, intent, spans, source, entry.partition, states_slots=False, asked=entry.asked)
+        collector.add(
+            text, intent, spans, source, entry.partition, states_slots=False, asked=entry.asked
+        )
     elif kind == "lookup":
         collector.add_lookup(name, line, source)
     elif line and kind == "regex":
@@ -94,10 +96,10 @@ class _YamlReader:
         if len(kinds) != 1 or (kind := kinds.pop()) not in _BLOCK_KINDS:
             raise self._unexpected(item, expected)
         name = self._string(fields[kind], f"a name after `{kind}:`")
-        before = self._collector.items
+        before, asked = self._collector.items, self._asked(item)
         for entry in self._examples(fields["examples"]) if "examples" in fields else ():
             with self._collector.recovering():
-                _add(kind, name, entry, self._collector)
+                _add(kind, name, entry._replace(asked=entry.asked or asked), self._collector)
         if self._collector.items == before:
             self._collector.note(self._at(item), "skipped a block with no examples", quote(name))
 
@@ -126,7 +128,7 @@ class _YamlReader:
 
     def _list_entry(self, entry: YamlNode) -> _Entry:
         expected = "`- text:` with an example, or `|` after `examples:`"
-        ours = entry.find("metadata", "recurra")
+        ours, asked = entry.find("metadata", "recurra"), self._asked(entry)
         if not isinstance(entry.value, str):
             fields = self._mapping(entry, expected)
             if fields.keys() - {"metadata"} != {"text"}:
@@ -139,10 +141,13 @@ class _YamlReader:
                 "the rest of the example. Quote the example, or put `|` after `examples:`."
             )
         escaped, bare = ours.find("escaped").text == "true", ours.find("labelled").text == "false"
-        asked = ours.find("asked")
-        names = [asked] if asked.text else asked.items
-        slots = tuple(self._string(name, "a slot's name in `asked:`") for name in names)
-        return _Entry(source, text, escaped, ours.find("partition").text, bare, slots)
+        return _Entry(source, text, escaped, ours.find("partition").text, bare, asked)
+
+    def _asked(self, node: YamlNode) -> tuple[str, ...]:
+        """From the metadata of an example or of its block."""
+        asked = node.find("metadata", "recurra", "asked")
+        names = asked.items or [asked] * bool(asked.value)
+        return tuple(self._string(name, "a slot's name in `asked:`") for name in names)
 
     def _mapping(self, node: YamlNode, expected: str) -> dict[str, YamlNode]:
         if isinstance(node.value, dict):
