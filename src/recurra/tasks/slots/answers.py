@@ -24,8 +24,8 @@ _ADD_QUESTION, _DROP_QUESTION = 0.08, 0.15
 _NO_VALUE, _FRAGMENT, _OTHER_SORT = 0.07, 0.23, 0.08
 # The chances that such a value is a new name, and that it comes from another slot of its sort.
 _INVENT, _BORROW, _TRIES = 0.6, 0.5, 4
-# The chances that a new name is longer than the old one, and that a character of it is known.
-_LENGTHEN, _KNOWN_CHARACTER = 0.4, 0.4
+# The chances that a new name is longer than the old one, and that a token of it is known.
+_LENGTHEN, _KNOWN_CHARACTER, _KNOWN_WORD = 0.4, 0.4, 0.15
 _UNKNOWN_CHARACTER = "龘"
 # The chances that a question names a second slot, and that an answer goes on to the next value.
 _TWO_ASKED, _TWO_GIVEN = 0.05, 0.3
@@ -110,9 +110,13 @@ class Answers:
             self._spellings[is_unspaced(word)].append(word)
 
     def for_batch(self, size: int, random: Random) -> list[Varied]:
-        """The short answers that go with a batch of this many sentences."""
+        """The short answers that go with a batch of this many sentences.
+
+        None of their words is hidden or mistyped, so an unknown one is always part of a value.
+        """
         count = int(_ANSWERS * size + random.random()) if self._labels else 0
-        return [self._answer(random)._replace(is_example=False) for _ in range(count)]
+        answers = (self._framed(self._answer(random), random) for _ in range(count))
+        return [self._augmenter.unvaried(each)._replace(is_example=False) for each in answers]
 
     def questioned(self, sentence: Sentence, random: Random) -> Sentence:
         """The sentence, now and then with a question that does not change its meaning."""
@@ -122,36 +126,31 @@ class Answers:
             return self._with_question(sentence, random)
         return sentence
 
-    def _answer(self, random: Random) -> Varied:
-        """Only a fragment is varied, since a bare value's label may rest on its being known."""
+    def _answer(self, random: Random) -> Sentence:
         asked, share = random.choice(self._labels), random.random()
         sentence, number = random.choice(self._places)
-        answer = None
         if share < _NO_VALUE:
             words = random.choice(NON_ANSWERS[any(map(is_unspaced, sentence.phrase.words))])
             if self._is_no_value(words):
-                answer = Sentence(self._phrase(words), (), None, [], (asked,))
+                return Sentence(self._phrase(words), (), None, [], (asked,))
         elif share < _NO_VALUE + _OTHER_SORT:
             bare = _values(sentence, number, number)
             if self._slots.is_other_sort(bare, bare.spans[0], asked):
-                answer = bare._replace(asked=(asked,))
+                return bare._replace(asked=(asked,))
         elif share < _NO_VALUE + _OTHER_SORT + _FRAGMENT:
             fragment = _fragment(sentence, number, random)
             if _context(fragment):
-                framed = self._framed(self._with_question(fragment, random), random)
-                return self._augmenter.vary(framed, random)
-        answer = answer or self._plain_answer(asked, random)
-        return self._augmenter.unvaried(self._framed(answer, random))
+                return self._with_question(self._renamed(fragment, random), random)
+        return self._plain_answer(asked, random)
 
     def _plain_answer(self, label: int, random: Random) -> Sentence:
         sentence, number = random.choice(self._slots.places[label])
         own, *later = sentence.spans[number:]
         goes_on = bool(later) and later[0].first - own.stop <= 1 and random.random() < _TWO_GIVEN
         answer = _values(sentence, number, number + goes_on)
-        if all(self._slots.has_names[s.label] for s in answer.spans) and random.random() < _INVENT:
-            answer = self._invented(answer, random)
-        elif not goes_on and random.random() < _BORROW:
+        if not goes_on and random.random() < _BORROW:
             answer = self._borrowed(answer, random)
+        answer = self._renamed(answer, random)
         asked = {span.label for span in answer.spans}
         if random.random() < _TWO_ASKED:
             asked.add(random.choice(self._labels))
@@ -167,23 +166,35 @@ class Answers:
                 return answer._replace(phrase=phrase, spans=(TokenSpan(label, 0, stop - first),))
         return answer
 
-    def _invented(self, answer: Sentence, random: Random) -> Sentence:
-        """The answer with names that nobody has seen. A hidden word would keep its known ends."""
+    def _renamed(self, answer: Sentence, random: Random) -> Sentence:
+        """The answer, perhaps with names that nobody has seen. A hidden word keeps known ends."""
+        (old_words, old_marks), done = answer.phrase, 0
         words: list[str] = []
+        marks: list[tuple[int, ...]] = []
         spans = []
         for label, first, stop in answer.spans:
-            length = stop - first
-            if self._slots.has_phrases[label] and random.random() < _LENGTHEN:
-                length += random.randint(1, 2)
-            unspaced = is_unspaced(answer.phrase.words[first])
-            spans.append(TokenSpan(label, len(words), len(words) + length))
-            words += (self._new_word(unspaced, random) for _ in range(length))
-        return answer._replace(phrase=Phrase(tuple(words), ((),) * len(words)), spans=tuple(spans))
+            value, own = old_words[first:stop], old_marks[first:stop]
+            if self._slots.has_names[label] and not any(own) and random.random() < _INVENT:
+                length = len(value)
+                if self._slots.has_phrases[label] and random.random() < _LENGTHEN:
+                    length += random.randint(1, 2)
+                unspaced = is_unspaced(value[0])
+                value = tuple(self._new_word(unspaced, length, random) for _ in range(length))
+                own = ((),) * length
+            words += old_words[done:first] + value
+            marks += old_marks[done:first] + own
+            spans.append(TokenSpan(label, len(words) - len(value), len(words)))
+            done = stop
+        phrase = Phrase((*words, *old_words[done:]), (*marks, *old_marks[done:]))
+        return answer._replace(phrase=phrase, spans=tuple(spans))
 
-    def _new_word(self, unspaced: bool, random: Random) -> str:
+    def _new_word(self, unspaced: bool, length: int, random: Random) -> str:
+        """A word of a name of this length. A longer name may have a known one: `Little Rock`."""
         head, tail = random.choices(self._spellings[unspaced] or [_UNKNOWN_CHARACTER], k=2)
+        if length > 1 and random.random() < (_KNOWN_CHARACTER if unspaced else _KNOWN_WORD):
+            return head
         if unspaced:
-            return head if random.random() < _KNOWN_CHARACTER else _UNKNOWN_CHARACTER
+            return _UNKNOWN_CHARACTER
         return head[: random.randint(1, 4)] + tail[-random.randint(1, 5) :]
 
     def _with_question(self, sentence: Sentence, random: Random) -> Sentence:
