@@ -17,6 +17,7 @@ from recurra.nn import CRF, Recurrent
 from recurra.program import ProgramBuilder
 from recurra.program.operations import legal_moves
 from recurra.tasks.networks import emit_recurrent
+from recurra.tasks.slots.asking import MARKS_A_LABEL
 from recurra.tasks.slots.augmentation import Varied
 from recurra.tasks.slots.calibration import Calibration
 from recurra.tasks.slots.corpus import Corpus
@@ -30,6 +31,8 @@ WIDTH = 96
 _INITIAL_SPREAD = 0.2
 # Matches of lists start out louder than words, so that a few examples are enough to trust them.
 _MATCH_SPREAD = 0.5
+# The rows of questions learn this many times as fast, since they must outvote a familiar word.
+_QUESTION_GAIN = 5.0
 # Pretrained vectors have hundreds of columns. At full size they would drown the other features.
 _VECTOR_SCALE = 0.2
 # An LSTM that starts out remembering carries `arrive` to a date several words later.
@@ -114,6 +117,7 @@ class SlotNetwork(nn.Module):
     scores whole paths. Otherwise both stay at zero, and each token is classified by itself.
     """
 
+    gains: Tensor
     traits: Tensor
     intent_prior: Tensor
 
@@ -124,6 +128,10 @@ class SlotNetwork(nn.Module):
         self.table = nn.Embedding(corpus.features.size, WIDTH, sparse=True)
         nn.init.normal_(self.table.weight, std=_INITIAL_SPREAD)
         nn.init.normal_(self.table.weight[corpus.features.first_match :], std=_MATCH_SPREAD)
+        gains = torch.ones(corpus.features.size, 1)
+        gains[len(gains) - MARKS_A_LABEL * len(corpus.labels) :] = _QUESTION_GAIN
+        self.register_buffer("gains", gains, False)
+        self.table.weight.data /= gains
         self.projection = nn.Linear(vector_width, WIDTH, bias=False) if vector_width else None
         scarcity = 1 + _FEW_EXAMPLES / (_FEW_EXAMPLES + len(corpus.sentences))
         self._epsilon = _EPSILON * (scarcity if vector_width else 1)
@@ -162,7 +170,7 @@ class SlotNetwork(nn.Module):
     def embed(self, batch: Batch, rng: np.random.Generator | None = None) -> Tensor:
         """`[tokens, WIDTH]`. `rng`, here and below, turns dropout on."""
         # Reading each row once keeps the table's sparse gradient small.
-        rows = self.table(batch.rows)
+        rows = self.table(batch.rows) * self.gains[batch.rows]
         embedded = functional.embedding_bag(batch.features, rows, batch.offsets, mode="sum")
         if self.projection and batch.vectors is not None:
             embedded = embedded + _VECTOR_SCALE * self.projection(
@@ -227,7 +235,7 @@ class SlotNetwork(nn.Module):
             tensors = tensor(f"{own}.weight", weight.t()), tensor(f"{own}.bias", bias)
             return b(op.Linear(name, x, *tensors, **options))
 
-        embedded = b(op.Embed("embedded", features, tensor("table", self.table.weight)))
+        embedded = b(op.Embed("embedded", features, tensor("table", self.table.weight * self.gains)))
         if self.projection and vectors:
             projection = tensor("projection.weight", _VECTOR_SCALE * self.projection.weight.t())
             projected = b(op.Linear("projected", _pretrained(b, vectors), projection))
