@@ -53,7 +53,7 @@ def test_a_question_is_only_a_hint(language, text, slots):
 
 
 def test_a_question_does_not_bring_everything_into_scope():
-    texts = ["asdfgh", "???", "", "what's the weather like today"]
+    texts = ["asdfgh", "???", "", "tell me a joke about cats"]
     assert not any(each.in_scope for each in booking_model().predict(texts, asked="origin"))
 
 

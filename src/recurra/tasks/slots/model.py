@@ -16,7 +16,15 @@ from recurra.modelfile.hashing import KeySet
 from recurra.program import Program, ValueType
 from recurra.tasks.base import Model
 from recurra.tasks.batching import filled_batches
-from recurra.tasks.slots.asking import LONGEST_ANSWER, MARKS_A_LABEL, Asked, Questions, is_gibberish, is_short_answer, with_question
+from recurra.tasks.slots.asking import (
+    LONGEST_ANSWER,
+    MARKS_A_LABEL,
+    Asked,
+    Questions,
+    is_gibberish,
+    is_short_answer,
+    with_question,
+)
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
 from recurra.tasks.slots.lists import Lists

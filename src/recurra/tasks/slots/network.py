@@ -235,7 +235,9 @@ class SlotNetwork(nn.Module):
             tensors = tensor(f"{own}.weight", weight.t()), tensor(f"{own}.bias", bias)
             return b(op.Linear(name, x, *tensors, **options))
 
-        embedded = b(op.Embed("embedded", features, tensor("table", self.table.weight * self.gains)))
+        embedded = b(
+            op.Embed("embedded", features, tensor("table", self.table.weight * self.gains))
+        )
         if self.projection and vectors:
             projection = tensor("projection.weight", _VECTOR_SCALE * self.projection.weight.t())
             projected = b(op.Linear("projected", _pretrained(b, vectors), projection))
