@@ -77,8 +77,8 @@ def test_int8_and_the_commands_take_a_question(tmp_path, capsys):
 def test_a_model_that_never_learnt_of_questions_favours_the_asked_slot(version):
     model = recurra.load(ROOT / f"tests/released/models/slots-full.{version}.recurra")
     for role in ("from", "to"):
-        _, answer = model.predict(["", "Bern"], asked=f"city:{role}", tokens=True)
-        assert [(slot.text, slot.role) for slot in answer.slots] == [("Bern", role)]
+        _, answer = model.predict(["", "Oslo"], asked=f"city:{role}", tokens=True)
+        assert [(slot.text, slot.role) for slot in answer.slots] == [("Oslo", role)]
     assert model.predict("fly to Bern", asked="city:from").slots[0].role == "to"
 
 
