@@ -5,6 +5,7 @@ from recurra.nn.attention import Attentive
 from recurra.nn.crf import CRF
 from recurra.nn.dropins import GRU, LSTM, RNN, from_cell
 from recurra.nn.keras import from_keras
+from recurra.nn.onnx import from_onnx
 from recurra.nn.recurrent import Recurrent
 from recurra.nn.recursive import Recursive
 
@@ -19,5 +20,6 @@ __all__ = [
     "accelerate",
     "from_cell",
     "from_keras",
+    "from_onnx",
     "restore",
 ]

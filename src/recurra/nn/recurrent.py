@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from recurra.cells import find
-from recurra.errors import RecurraError, ShapeError
+from recurra.errors import RecurraError, ShapeError, needing
 from recurra.graph import Cell, CellError, Graph
 from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_recurrent_dropout, with_resets
@@ -291,6 +291,10 @@ class Recurrent(Stack):
         is_full = lengths is None and resets is None and type(x) is Tensor and x.dim() == 3
         if is_full and (results := self._run_prepared(x, state)):
             return results
+        if (is_tracing() or is_exporting()) and torch.onnx.is_in_onnx_export():
+            with needing("onnx", "Exporting to ONNX"):
+                from recurra.export.onnx.torch_export import record
+            return record(self, x, state, lengths)
         _check_recording(x, lengths)
         return self._run_batch(x, state, lengths, resets=resets)
 

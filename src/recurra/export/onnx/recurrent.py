@@ -5,7 +5,7 @@ The operators' `sequence_lens` is never used, because OpenVINO ignores it withou
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from recurra.export.onnx.builder import BOOL, FLOAT, INT64, Builder
 from recurra.export.onnx.standard_cells import Standard, Terms, recognise
 from recurra.graph.nodes import Graph, Node
 from recurra.graph.stacks import suffixes
-from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.memory import Floats
 
 _SAME_IN_ONNX = {
@@ -25,13 +24,28 @@ _COMPARISONS = {"greater": "Less", "at_least": "LessOrEqual"}
 # Its square saturates any gate, and it is itself finite in float16.
 _LARGE = 1e4
 
-Weights = Mapping[str, Floats]
+# Each is an array, or the name of a value in the graph.
+Weights = Mapping[str, Floats | str]
+
+
+class Layer(Protocol):
+    """What an export reads of a `NumpyLayer`."""
+
+    @property
+    def graphs(self) -> Sequence[Graph]: ...
+    @property
+    def bidirectional(self) -> bool: ...
+    @property
+    def batch_first(self) -> bool: ...
+    @property
+    def output_size(self) -> int: ...
+    def export(self) -> tuple[Any, Weights]: ...
 
 
 def scan(
     g: Builder,
     graph: Graph,
-    weights: Mapping[str, Floats],
+    weights: Weights,
     inputs: Sequence[str],
     initial: Sequence[str],
     real: str,
@@ -45,7 +59,10 @@ def scan(
     body = Builder(g)
     states = {name: body.input(["batch", width]) for name, width in graph.states}
     sequences = dict(zip((name for name, _ in graph.inputs), inputs, strict=True))
-    stored = {name: g.weight(weights[name].T) for name in graph.weights}
+    stored = {
+        name: g("Transpose", weight) if isinstance(weight, str) else g.weight(weight.T)
+        for name, weight in weights.items()
+    }
     values: list[str] = []
     # What no state waits for is computed before the loop: once, or for all steps together.
     recurrent: set[int] = set()
@@ -126,7 +143,7 @@ def _by_head(g: Builder, value: str, heads: int) -> list[str]:
 class LayerCall:
     """A layer on the export's own inputs. `output` is `[time, batch, width]` in either layout."""
 
-    def __init__(self, g: Builder, layer: NumpyLayer, with_lengths: bool, with_state: bool) -> None:
+    def __init__(self, g: Builder, layer: Layer, with_lengths: bool, with_state: bool) -> None:
         self._g, self._layer, first = g, layer, layer.graphs[0]
         self._count = len(layer.graphs) * (1 + layer.bidirectional)
         inputs: list[str] = []
@@ -166,9 +183,11 @@ class LayerCall:
             self._g.output(own, [self._count, "batch", width], name=f"final_{name}")
 
 
-def layer_graph(layer: NumpyLayer, with_lengths: bool, with_state: bool) -> Builder:
+def layer_graph(
+    layer: Layer, with_lengths: bool, with_state: bool, g: Builder | None = None
+) -> Builder:
     """The layer by itself, with the arguments and results of a call to it."""
-    g = Builder()
+    g = g or Builder()
     call = LayerCall(g, layer, with_lengths, with_state)
     call.give("output", call.output, layer.output_size)
     call.give_states()
@@ -183,7 +202,7 @@ def named_inputs(graph: Graph) -> list[tuple[str, int]]:
 
 def recurrent(
     g: Builder,
-    layer: NumpyLayer,
+    layer: Layer,
     inputs: Sequence[str],
     lengths: str,
     initial: Sequence[str] = (),
@@ -240,20 +259,12 @@ class _Operators:
         """One direction, with the results of `scan`."""
         g, (op, gates, attributes), hidden = self.g, standard, graph.output_width
 
-        def stacked(parts: Sequence[Terms], *columns: int) -> Floats:
-            """`[1, parts * hidden, *columns]`"""
-            total = np.zeros((len(parts), hidden, *columns), np.float32)
-            for part, terms in enumerate(parts):
-                for factor, name in terms:
-                    total[part] += factor * (1 if name is None else weights[name])
-            return total.reshape(1, -1, *columns)
-
         def turned(steps: str) -> str:
             return g("ReverseSequence", steps, g("Max", self.lengths, 1)) if reverse else steps
 
         of_input, of_state, biases, state_biases = zip(*gates, strict=True)
         fed = x = turned(x)
-        matrix = g.weight(stacked(of_input, graph.inputs[0][1]))
+        matrix = _stacked(g, weights, of_input, [hidden, graph.inputs[0][1]])
         if op == "LSTM" and self.with_finals:
             fed, matrix = self._keeping_memory(x, matrix, hidden)
         output, _, *memory = g.several(
@@ -261,8 +272,8 @@ class _Operators:
             op,
             fed,
             matrix,
-            g.weight(stacked(of_state, hidden)),
-            g.constant(stacked(biases + state_biases)),
+            _stacked(g, weights, of_state, [hidden, hidden]),
+            _stacked(g, weights, biases + state_biases, [hidden]),
             "",
             *(g("Unsqueeze", state, [0]) for state in initial),
             hidden_size=hidden,
@@ -310,6 +321,21 @@ class _Operators:
         spoilt = g("Greater", g("Sum", so_far, *(count("IsNaN", s) for s in initial)), 0.0)
         ever = g("Gather", spoilt, -1)
         return [g("Where", spoilt, np.nan, output), *(g("Where", ever, np.nan, c) for c in memory)]
+
+
+def _stacked(
+    g: Builder, weights: Mapping[str, Any], parts: Sequence[Terms], shape: list[int]
+) -> str:
+    """`[1, parts * rows, *columns]`: the sum of each part's terms, which have this `shape`."""
+    if any(isinstance(weight, str) for weight in weights.values()):
+        terms = [[g("Mul", float(f), weights[n] if n else 1.0) for f, n in part] for part in parts]
+        sums = [g("Expand", g("Sum", *each) if each else 0.0, shape) for each in terms]
+        return g("Unsqueeze", g("Concat", *sums, axis=0), [0])
+    total = np.zeros((len(parts), *shape), np.float32)
+    for number, part in enumerate(parts):
+        for factor, name in part:
+            total[number] += factor * (1 if name is None else weights[name])
+    return (g.weight if shape[1:] else g.constant)(total.reshape(1, -1, *shape[1:]))
 
 
 def real_steps(g: Builder, x: str, lengths: str) -> str:

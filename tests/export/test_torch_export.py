@@ -1,0 +1,91 @@
+"""`torch.onnx.export` of whole models, run by ONNX Runtime at other sizes than the example's."""
+
+import onnx
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parametrizations
+
+import recurra.nn
+from recurra.export import ExportError
+from recurra.nn import Recurrent
+from support.comparison import assert_close
+from support.exports import checked_session
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+    pytest.mark.filterwarnings("ignore::FutureWarning"),
+    pytest.mark.filterwarnings("ignore:.*The axis name:UserWarning"),
+]
+each_exporter = pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+
+
+def export(model, path, dynamo, example, axes, **options):
+    """`example` has the inputs by name, and `axes` the names of those of their axes that vary."""
+    sizes = {"dynamic_shapes" if dynamo else "dynamic_axes": axes}
+    arguments = tuple(example.values())
+    options |= {"dynamo": dynamo, "input_names": list(example), "verbose": False}
+    torch.onnx.export(model.eval(), arguments, path, **options, **sizes)
+    session = checked_session(path)
+    return lambda **given: session.run(None, {k: v.numpy() for k, v in given.items()})
+
+
+class Tagger(nn.Module):
+    """A standard operator, then a cell that needs a loop, with sizes that are read after each."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(9, 3)
+        self.first = Recurrent("lstm", 3, 4, batch_first=True)
+        self.second = Recurrent("peephole", 4, 2, bidirectional=True, batch_first=True)
+        parametrizations.weight_norm(self.second, "U_f_l0")
+        self.head = nn.Linear(4, 5)
+
+    def forward(self, ids, lengths):
+        x, (_, c) = self.first(self.embed(ids), lengths=lengths)
+        state = c.view(-1, 2, 2).transpose(0, 1)
+        x, (h, _) = self.second(x, (state, state), lengths=lengths)
+        scores = self.head(x.reshape(x.shape[0] * x.shape[1], -1))
+        return scores.view(x.shape[0], -1, 5), h
+
+
+@each_exporter
+def test_length_batch_and_lengths_are_dynamic(dynamo, tmp_path):
+    model, path = Tagger(), tmp_path / "model.onnx"
+    example = {"ids": torch.randint(9, (2, 5)), "lengths": torch.tensor([5, 3], dtype=torch.int32)}
+    axes = {"ids": {0: "batch", 1: "time"}, "lengths": {0: "batch"}}
+    run = export(model, path, dynamo, example, axes)
+    for lengths in ([11, 0, 4], [1]):
+        ids = torch.randint(9, (len(lengths), max(lengths)))
+        given = {"ids": ids, "lengths": torch.tensor(lengths, dtype=torch.int32)}
+        for pair in zip(run(**given), model(**given), strict=True):
+            assert_close(*pair)
+    operators = [node.op_type for node in onnx.load(path).graph.node]
+    assert (operators.count("LSTM"), operators.count("Scan" if dynamo else "Loop")) == (1, 2)
+
+
+@pytest.mark.parametrize("cell", ["gru", "elman-relu", "mlstm"])
+def test_a_deep_layer_by_itself(cell, tmp_path):
+    layer, x = Recurrent(cell, 3, 4, 2), torch.randn(7, 3, 3)
+    example, axes = {"x": torch.randn(2, 2, 3)}, {"x": {0: "time", 1: "batch"}}
+    run = export(layer, tmp_path / "layer.onnx", False, example, axes, opset_version=17)
+    assert_close(run(x=x)[0], layer(x)[0])
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:Exporting a model to ONNX")
+def test_an_accelerated_model_exports_as_the_stock_one(tmp_path):
+    layer, example, files = nn.GRU(3, 4), {"x": torch.randn(2, 1, 3)}, []
+    for name in ("stock.onnx", "accelerated.onnx"):
+        export(layer, tmp_path / name, False, example, {"x": {0: "time"}})
+        files.append((tmp_path / name).read_bytes())
+        recurra.nn.accelerate(layer)
+    assert files[0] == files[1]
+
+
+def test_what_cannot_be_exported_is_refused(tmp_path):
+    layer, x, path = Recurrent("gru", 3, 4), torch.randn(2, 2, 3), tmp_path / "layer.onnx"
+    with pytest.raises(ExportError, match="opset_version of 17 or more, got 14"):
+        export(layer, path, False, {"x": x}, {}, opset_version=14)
+    with pytest.raises(ExportError, match=r"float32, got torch\.float64"):
+        export(layer.double(), path, False, {"x": x.double()}, {})
+    assert not path.exists()
