@@ -64,11 +64,41 @@ def test_length_batch_and_lengths_are_dynamic(dynamo, tmp_path):
     assert (operators.count("LSTM"), operators.count("Scan" if dynamo else "Loop")) == (1, 2)
 
 
-@pytest.mark.parametrize("cell", ["gru", "elman-relu", "mlstm"])
-def test_a_deep_layer_by_itself(cell, tmp_path):
-    layer, x = Recurrent(cell, 3, 4, 2), torch.randn(7, 3, 3)
-    example, axes = {"x": torch.randn(2, 2, 3)}, {"x": {0: "time", 1: "batch"}}
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("cell", ["gru", "elman-relu", "slstm"])
+def test_a_deep_layer_by_itself(cell, is_dynamic, tmp_path):
+    layer, x = Recurrent(cell, 3, 4, 2), torch.randn(7, 2, 3)
+    example, axes = ({"x": x[:2]}, {"x": {0: "time"}}) if is_dynamic else ({"x": x}, {})
     run = export(layer, tmp_path / "layer.onnx", False, example, axes, opset_version=17)
+    assert_close(run(x=x)[0], layer(x)[0])
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_resets_and_further_inputs(tmp_path):
+    class Policy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.timed = Recurrent("cfc", 3, 4, batch_first=True)
+            self.memory = nn.GRU(4, 4, batch_first=True)
+
+        def forward(self, x, done):
+            x, _ = self.timed((x, x[..., :1].abs()), resets=done)
+            return self.memory(x, resets=done)[0]
+
+    model = Policy()
+    recurra.nn.accelerate(model)
+    example, given = (
+        {"x": torch.randn(*sizes, 3), "done": torch.rand(sizes) < 0.3} for sizes in ((2, 2), (3, 9))
+    )
+    axes = {name: {0: "batch", 1: "time"} for name in example}
+    run = export(model, tmp_path / "model.onnx", False, example, axes)
+    assert_close(run(**given)[0], model(**given))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:Exporting a model to ONNX")
+def test_a_drop_in_by_itself(tmp_path):
+    layer, x = recurra.nn.GRU(3, 4), torch.randn(7, 1, 3)
+    run = export(layer, tmp_path / "layer.onnx", False, {"x": x[:2]}, {"x": {0: "time"}})
     assert_close(run(x=x)[0], layer(x)[0])
 
 

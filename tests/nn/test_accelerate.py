@@ -104,6 +104,16 @@ def test_results_have_the_stock_strides(kind, shape, learning):
     assert_close(ours.transpose(0, -2).view(-1, 4), stock.transpose(0, -2).view(-1, 4))
 
 
+def test_resets_reach_the_kernels():
+    def run(layer):
+        return torch.cat([layer(X[:, :2])[0], layer(X[:, 2:])[0]], 1)
+
+    ours, stock = twins(nn.GRU)
+    output, _ = ours.rnn(X, resets=(torch.arange(5) == 2).expand(2, 5))
+    assert_close(output, run(stock.rnn))
+    assert (output.stride(), ours.rnn.last_path) == (stock.rnn(X)[0].stride(), KERNELS)
+
+
 def test_packed_batches_states_and_keywords():
     packed = pack_padded_sequence(X, [2, 5], batch_first=True, enforce_sorted=False)
     state = [torch.randn(1, 2, 4), torch.randn(1, 2, 4)]

@@ -124,6 +124,7 @@ def _has_plain_weights(attributes: dict[str, Any]) -> bool:
 class _Engine(DropIn):
     """A drop-in with nothing of its own: it reads the weights and settings of a stock layer."""
 
+    _is_stock_on_cpu = True
     layer: Any
     attributes: dict[str, Any]  # the layer's
     training = _of_layer("training")
@@ -159,9 +160,6 @@ class _Engine(DropIn):
             return None
         own["last_path"] = cpu.NAME
         return time_major(results[0]) if batch_first else results[0], bare(results[1:])
-
-    def _strided(self, output: Any) -> Any:
-        return time_major(output) if self.batch_first else output
 
     def _layer_parameters(self, number: int) -> list[Tensor]:
         # As often as in PyTorch, since a parametrisation may draw numbers or advance an iteration.
@@ -259,14 +257,14 @@ def _forward_for(stock: type[nn.RNNBase]) -> Callable[..., Any]:
     dynamo, run = get_eval_frame_callback, DropIn.forward
     disable: Callable[[Any], Any] = torch.compiler.disable
 
-    def forward(self: Any, input: Any, hx: Any = None, **options: Any) -> Any:
-        if not options and (is_compiling() or is_tracing()):
+    def forward(self: Any, input: Any, hx: Any = None, resets: Any = None) -> Any:
+        if resets is None and (is_compiling() or is_tracing()):
             return theirs(self, input, hx)
         engine = getattr(self.__dict__, "engine", None)
         if engine is None:  # someone kept this method, and the layer has been restored
-            return theirs(self, input, hx, **options)
+            return theirs(self, input, hx, **({} if resets is None else {"resets": resets}))
         # After its graph break at the layer, Dynamo would go on to compile each function within.
-        return (disable(run) if dynamo() else run)(engine, input, hx, **options)
+        return (disable(run) if dynamo() else run)(engine, input, hx, resets)
 
     # TorchScript finds the source through `__wrapped__`, but its names in `__globals__`.
     code, defaults, closure = forward.__code__, forward.__defaults__, forward.__closure__

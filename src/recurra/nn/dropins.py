@@ -14,7 +14,7 @@ from recurra.errors import ShapeError
 from recurra.graph.layouts import Layout
 from recurra.graph.stacks import bare
 from recurra.nn.backends import cudnn, eager
-from recurra.nn.backends.base import Arrangement, is_tracing
+from recurra.nn.backends.base import Arrangement, is_exporting, is_tracing
 from recurra.nn.recurrent import Route, Stack
 
 sizes_of = itemgetter(
@@ -40,13 +40,15 @@ class DropIn(Stack, nn.RNNBase):
     """
 
     stock: ClassVar[type[nn.RNNBase]]
+    _is_stock_on_cpu = False  # in its output's strides
 
     def lay_out(self) -> None:
         if self.proj_size and self.mode != "LSTM":
             raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
         self.layouts = layouts_for(sizes_of(vars(self)))
 
-    def forward(self, input: Any, hx: Any = None, *, resets: Any = None) -> tuple[Any, Any]:
+    # No argument is keyword-only, since TorchScript's ONNX exporter passes defaults by position.
+    def forward(self, input: Any, hx: Any = None, resets: Any = None) -> tuple[Any, Any]:
         """See the `torch.nn` class of the same name, and `Recurrent` for `resets`."""
         if resets is not None:
             return self._run_own(input, hx, None, resets)
@@ -76,7 +78,8 @@ class DropIn(Stack, nn.RNNBase):
 
     def _strided(self, output: Any) -> Any:
         # On a GPU, the strides must not depend on whether cuDNN is the faster.
-        return time_major(output) if self.batch_first and output.is_cuda else output
+        is_turned = self.batch_first and (self._is_stock_on_cpu or output.is_cuda)
+        return time_major(output) if is_turned and not (is_tracing() or is_exporting()) else output
 
     def _run_stock(self, input: Any, hx: Any) -> tuple[Any, Any]:
         results: tuple[Any, Any] = self.stock.forward(self, input, hx)

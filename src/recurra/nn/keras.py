@@ -48,7 +48,6 @@ class KerasRecurrent(Recurrent):
         self,
         x: Any,
         state: Any = None,
-        *,
         lengths: Any = None,
         resets: Any = None,
         mask: Any = None,

@@ -54,16 +54,16 @@ class OnnxRecurrent(Recurrent):
     lengths: Tensor | None
 
     def forward(
-        self, x: Any, state: Any = None, *, lengths: Any = None, **options: Any
+        self, x: Any, state: Any = None, lengths: Any = None, resets: Any = None
     ) -> tuple[Any, Any]:
         """As `Recurrent.forward`. A `reverse` layer starts from each sequence's last step."""
-        if not isinstance(x, Tensor) or x.dim() != 3 or (options and self.reverse):
+        if not isinstance(x, Tensor) or x.dim() != 3 or (resets is not None and self.reverse):
             self._check_plain("take anything but a padded batch, its state and its lengths")
-            return super().forward(x, state, lengths=lengths, **options)
+            return super().forward(x, state, lengths, resets)
         lengths = self.lengths if lengths is None else lengths
         state = self._initial(x) if state is None else state
         if not self.reverse:
-            return super().forward(x, state, lengths=lengths, **options)
+            return super().forward(x, state, lengths, resets)
         output, state = super().forward(self._reversed(x, lengths), state, lengths=lengths)
         return self._reversed(output, lengths), state
 
@@ -118,7 +118,7 @@ def from_onnx(path: str | os.PathLike[str]) -> list[OnnxRecurrent]:
     found = [each for each in file.nodes if re.search("RNN|LSTM|GRU", each[0].op_type)]
     if not found:
         raise ModelFileError(
-            f"{path} has no RNN, LSTM or GRU node. A Scan, a Loop or unrolled steps cannot be loaded"
+            f"{path} has no RNN, LSTM or GRU node. A Scan, a Loop or unrolled steps do not load"
         )
     return [_Node(file, *each, number).layer() for number, each in enumerate(found, 1)]
 

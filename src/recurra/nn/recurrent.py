@@ -138,6 +138,12 @@ class Stack(nn.Module):
         self, x: Any, state: Any, lengths: Any, route: Route | None = None, resets: Any = None
     ) -> tuple[Any, Any]:
         """Run on a padded batch or a `PackedSequence`."""
+        if is_tracing() or is_exporting():
+            if torch.onnx.is_in_onnx_export():
+                with needing("onnx", "Exporting to ONNX"):
+                    from recurra.export.onnx.torch_export import record
+                return record(self, x, state, lengths, resets)
+            _check_recording(x, lengths)
         graph = self.layouts[0].graph
         if packed := arguments.first_packed(x):
             if lengths is not None:
@@ -280,7 +286,7 @@ class Recurrent(Stack):
         initialise(self, self._starts, self.hidden_size)
 
     def forward(
-        self, x: Any, state: Any = None, *, lengths: Any = None, resets: Any = None
+        self, x: Any, state: Any = None, lengths: Any = None, resets: Any = None
     ) -> tuple[Any, Any]:
         """Run on `x` [time, batch, features]. Gives [time, batch, output_size] and the last state.
 
@@ -291,11 +297,6 @@ class Recurrent(Stack):
         is_full = lengths is None and resets is None and type(x) is Tensor and x.dim() == 3
         if is_full and (results := self._run_prepared(x, state)):
             return results
-        if (is_tracing() or is_exporting()) and torch.onnx.is_in_onnx_export():
-            with needing("onnx", "Exporting to ONNX"):
-                from recurra.export.onnx.torch_export import record
-            return record(self, x, state, lengths)
-        _check_recording(x, lengths)
         return self._run_batch(x, state, lengths, resets=resets)
 
     def ragged(
@@ -388,8 +389,8 @@ def _check_recording(x: Any, lengths: Any) -> None:
         if tracing or lengths is not None or not all(type(n) is int for n in first.shape):
             raise RecurraError(
                 "Recurrent cannot be traced, and torch.export takes it only at a fixed shape "
-                "without lengths. Use torch.compile, layer.numpy() to run without PyTorch, or "
-                "recurra.export.to_onnx(layer, path) for ONNX."
+                "without lengths. Use torch.compile, or layer.numpy() to run without PyTorch. "
+                "For ONNX, give torch.onnx.export the model itself, which must use padded batches."
             )
 
 

@@ -76,7 +76,7 @@ class Builder:
 
     def cut(self, value: str, like: str, axes: int) -> str:
         """`value`, no longer than `like` in this many leading axes."""
-        return self("Slice", value, [0] * axes, self("Shape", like, end=axes))
+        return self("Slice", value, [0] * axes, self("Shape", like, end=axes), range(axes))
 
     def input(
         self, shape: Shape, kind: int = FLOAT, name: str | None = None, default: Any = None

@@ -60,8 +60,7 @@ def scan(
     states = {name: body.input(["batch", width]) for name, width in graph.states}
     sequences = dict(zip((name for name, _ in graph.inputs), inputs, strict=True))
     stored = {
-        name: g("Transpose", weight) if isinstance(weight, str) else g.weight(weight.T)
-        for name, weight in weights.items()
+        name: _transposed(g, weights[name], len(shape)) for name, shape in graph.weights.items()
     }
     values: list[str] = []
     # What no state waits for is computed before the loop: once, or for all steps together.
@@ -321,6 +320,12 @@ class _Operators:
         spoilt = g("Greater", g("Sum", so_far, *(count("IsNaN", s) for s in initial)), 0.0)
         ever = g("Gather", spoilt, -1)
         return [g("Where", spoilt, np.nan, output), *(g("Where", ever, np.nan, c) for c in memory)]
+
+
+def _transposed(g: Builder, weight: Floats | str, axes: int) -> str:
+    if isinstance(weight, str):
+        return g("Transpose", weight, perm=[*range(axes)][::-1])
+    return g.weight(weight.T)
 
 
 def _stacked(

@@ -20,10 +20,11 @@ from recurra.export.onnx import IR_VERSION, OPSET
 from recurra.export.onnx.builder import Builder
 from recurra.export.onnx.recurrent import layer_graph
 from recurra.graph.nodes import Graph
+from recurra.graph.rewrites import with_resets
 from recurra.graph.stacks import as_tuple, bare, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn.backends.base import is_tracing
-from recurra.nn.recurrent import Recurrent
+from recurra.nn.recurrent import Stack
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class _Signature:
         return helper.make_graph([*constants, *graph.node], "layer", graph.input, graph.output)
 
 
-def record(layer: Recurrent, x: Any, state: Any, lengths: Any) -> tuple[Tensor, Any]:
+def record(layer: Stack, x: Any, state: Any, lengths: Any, resets: Any) -> tuple[Tensor, Any]:
     """What the layer's `forward` does while `torch.onnx.export` runs."""
     graphs, directions = tuple(layout.graph for layout in layer.layouts), layer._directions
     inputs = as_tuple("inputs", x, graphs[0].inputs)
@@ -91,6 +92,11 @@ def record(layer: Recurrent, x: Any, state: Any, lengths: Any) -> tuple[Tensor, 
     if others := {tensor.dtype for tensor in (*operands, *inputs)} - {torch.float32}:
         raise ExportError(f"Recurrent exports in float32, got {others.pop()}. Call model.float()")
     operands += inputs
+    if resets is not None:
+        if layer.bidirectional or getattr(resets, "dtype", None) is not torch.bool:
+            raise ExportError("resets must be a boolean tensor, for a layer of one direction")
+        graphs = tuple(map(with_resets, graphs))
+        operands.append(resets.unsqueeze(-1).float())
     if lengths is not None:
         operands.append((lengths if isinstance(lengths, Tensor) else torch.tensor(lengths)).long())
     if state is not None:
@@ -135,7 +141,7 @@ def _captured(signature: _Signature, operands: list[Tensor]) -> Sequence[Tensor]
     from torch.onnx._internal.exporter import _core, _registration
 
     def translate(position: int, operands: Sequence[Any]) -> Sequence[Any]:
-        graph = ir.from_proto(_SIGNATURES[position].graph(registry.opset_version))
+        graph = ir.serde.deserialize_graph(_SIGNATURES[position].graph(registry.opset_version))
         for placeholder, operand in zip(graph.inputs, operands, strict=True):
             placeholder.replace_all_uses_with(operand)
         nodes, results = list(graph), list(graph.outputs)
@@ -161,11 +167,11 @@ def _captured(signature: _Signature, operands: list[Tensor]) -> Sequence[Tensor]
 def _traced(signature: _Signature, operands: list[Tensor]) -> Sequence[Tensor]:
     """For the exporter that is built on TorchScript."""
     tracer = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
         results = _compute(signature, operands)
     finally:
-        torch._C._set_tracing_state(tracer)
+        torch._C._set_tracing_state(tracer)  # type: ignore[attr-defined]
 
     class Layer(torch.autograd.Function):
         @staticmethod
@@ -182,7 +188,7 @@ def _traced(signature: _Signature, operands: list[Tensor]) -> Sequence[Tensor]:
                 value.setType(torch._C.TensorType.get().with_dtype(torch.float32).with_sizes(sizes))
             return tuple(values)
 
-    recorded: Sequence[Tensor] = Layer.apply(*operands)
+    recorded: Sequence[Tensor] = Layer.apply(*operands)  # type: ignore[no-untyped-call]
     return recorded
 
 
@@ -195,6 +201,10 @@ def _replay(g: Any, graph: GraphProto, inputs: Sequence[Any], outer: dict[str, A
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         if node.op_type == "Scan":
             results = _loop(g, given, operands, values)
+        elif node.op_type == "Shape":
+            # The exporter's own inference overlooks `start` and `end`, and would fold wrong sizes.
+            ends = (_constant(g, [n]) for n in (given.get("start", 0), given.get("end", 2**62)))
+            results = g.op("Slice", g.op("Shape", *operands), *ends, _constant(g, [0]))
         else:
             typed = {name: _attribute(value) for name, value in given.items()}
             attributes = {f"{name}_{letter}": value for name, (letter, value) in typed.items()}
@@ -218,14 +228,15 @@ def _loop(g: Any, scan: dict[str, Any], operands: list[Any], outer: dict[str, An
     results, (inner,), _ = add_op_with_blocks(
         g, "Loop", steps, _constant(g, True), *states, outputs=len(body.output)
     )
-    step, goes_on, *carried = (inner.block.addInputToBlock() for _ in range(2 + count))
+    block: Any = inner.block
+    step, goes_on, *carried = (block.addInputToBlock() for _ in range(2 + count))
     for value, like in zip([step, goes_on], [_constant(g, 0), _constant(g, True)], strict=True):
         value.setType(like.type())
     for value in carried:
         value.setType(torch._C.TensorType.get().with_dtype(torch.float32).with_sizes([None, None]))
     rows = [inner.op("Gather", sequence, step) for sequence in sequences]
     for value in (inner.op("Identity", goes_on), *_replay(inner, body, [*carried, *rows], outer)):
-        inner.block.registerOutput(value)
+        block.registerOutput(value)
     return [*results[:count], *map(turned, results[count:])]
 
 
