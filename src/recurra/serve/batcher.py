@@ -51,7 +51,8 @@ class Batcher:
         sizes = [
             max(len(text) + choices, query.loaded.task.least_characters) for text in query.texts
         ]
-        if sum(sizes) <= _SHORT_CHARACTERS:
+        names = sum(map(len, query.options.get("lookups", {}).values()))
+        if sum(sizes) + names <= _SHORT_CHARACTERS:  # A name takes about as long as a character.
             return await self._short.run(query)
         batches = filled_batches(range(len(sizes)), sizes.__getitem__, _TURN_CHARACTERS)
         turns = [partial(self._answer_part, query, places) for places in batches]

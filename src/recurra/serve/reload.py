@@ -50,7 +50,7 @@ class Loaded:
 
     @property
     def slots(self) -> list[str]:
-        return sorted({label.slot for label in self.model.labels}) if self.task.has_intents else []
+        return self.model.slots if self.task.has_intents else []
 
     @property
     def kinds(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from fastapi import Request, Response
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
+from pydantic import BeforeValidator, Discriminator, Tag, BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError, from_json, to_json
 
 from recurra.tasks.base import Task
@@ -24,6 +24,8 @@ VERSION = version("recurra")
 MAX_BODY_BYTES = 2**20
 MAX_TEXTS = 1000
 MAX_CHOICES = 100
+MAX_LOOKUPS = 10_000
+MAX_NAME = 200
 _MAX_FIELDS = 100
 
 Record = dict[str, Any]
@@ -119,9 +121,31 @@ class PredictBody(Body):
 _Choices = Annotated[list[_Text], Field(min_length=1, max_length=MAX_CHOICES, fail_fast=True)]
 _Top = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
 _Asked = Annotated[list[_Text], Field(max_length=MAX_CHOICES, fail_fast=True)]
+_Name = Annotated[str, Field(max_length=MAX_NAME)]
+
+
+def _check_count(lookups: Any) -> Any:
+    """Before the names are checked one by one, so that the refusal is quick."""
+    lists = lookups.values() if isinstance(lookups, dict) else ()
+    if (count := sum(len(own) or 1 if isinstance(own, list | dict) else 1 for own in lists)) > MAX_LOOKUPS:
+        message = f"Expected at most {MAX_LOOKUPS:,} names in all, but got {count:,}"
+        raise PydanticCustomError("lookups_too_long", message)
+    return lookups
+
+
+_Names = Annotated[
+    Annotated[list[_Name], Field(fail_fast=True), Tag("names")]
+    | Annotated[dict[_Name, _Name | int], Tag("ids")],
+    Discriminator(lambda given: "ids" if isinstance(given, dict) else "names"),
+]
+_Lookups = Annotated[dict[_Name, _Names], BeforeValidator(_check_count)]
 # The prediction options that a client may send, to a model whose task has them.
 _OPTION_FIELDS: dict[str, Any] = {
     "choices": (_Choices | None, Field(None, description="The fillers of `___` to rank.")),
+    "lookups": (
+        _Lookups | None,
+        Field(None, description="More of slots' known values: names, or each name with its id."),
+    ),
     "asked": (_Asked | None, Field(None, description="The slots that the bot has just asked for.")),
     "top": (_Top | None, Field(None, description="How many fillers to give.")),
 }
@@ -214,6 +238,8 @@ def _describe(error: ErrorDetails, schema: type[Body]) -> str:
         case "extra_forbidden":
             known = ", ".join(sorted(schema.model_fields))
             return f"Expected only the fields {known}, but got {reprlib.repr(field)}."
+        case "lookups_too_long":
+            return f"In {name}: {error['msg']}."
         case "missing":
             return f"Expected the field {name}, but it is missing."
         case "string_too_long" | "too_long":

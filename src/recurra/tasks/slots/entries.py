@@ -69,6 +69,9 @@ class Entries:
     def exactly(self, key: str) -> list[Entry]:
         return self._entries(_places(self._keys, key))
 
+    def has(self, key: str) -> bool:
+        return bool(_places(self._keys, key))
+
     def begins(self, key: str) -> bool:
         """Whether a key begins with this one."""
         place = bisect_left(self._keys, key)

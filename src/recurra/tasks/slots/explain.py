@@ -35,7 +35,9 @@ def describe(
     for slot in prediction.slots:
         label = Label(slot.slot, slot.role, slot.group)
         own = [n for n, start in enumerate(reading.tokens.starts) if slot.start <= start < slot.end]
-        decoded[own] = model.labels.index(label) + 1
+        if not own:  # A regex may match within a token.
+            continue
+        decoded[own] = model.labels.index(label) + 1 if label in model.labels else 0
         value = None if slot.value == slot.text else str(slot.value)
         spans.append({"first": own[0], "stop": own[-1] + 1, "name": str(label), "value": value})
 

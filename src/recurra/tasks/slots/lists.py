@@ -1,47 +1,63 @@
-"""Closed lists, and the values that they give to slots."""
+"""Closed lists and callers' lists: where a text has their names, and the values that they give."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from recurra.errors import RecurraError
 from recurra.modelfile import ModelFile
 from recurra.modelfile.hashing import KeySet, sorted_keys
 from recurra.program import ProgramBuilder
+from recurra.program.operations import LONGEST_ENTRY
 from recurra.tasks.slots import typos
 from recurra.tasks.slots.entries import Entries, Entry, Id
 from recurra.tasks.slots.prediction import Slot
 from recurra.tasks.slots.synonyms import Synonyms
 from recurra.tasks.slots.tokenizer import Tokenizer
+from recurra.text.files import quote
+from recurra.text.tokens import Tokens
 
 if TYPE_CHECKING:
     from recurra.tasks.slots.data import Dataset
 
+Lookups = Mapping[str, Iterable[str] | Mapping[str, Id]]
+"""From a slot to some more of its names, alone or with their ids."""
+Found = dict[tuple[int, int], set[str]]
+"""From the first token and the stop of a name to the slots that list it."""
+
 _PLACES = "closed.places"
+_LONGEST_TYPO = 200
 
 
 class Lists:
-    """The lists whose entries a model can give. It has no state, so threads may share it.
+    """The lists whose entries a model can give. It never changes, so threads may share it.
 
     Attributes:
-        by_slot: The lists of each slot that has any.
+        by_slot: The lists of each slot that has any, with those that a caller gave first.
         closed: The slots whose values must be on one.
+        entities: The slots of each entity, which share their lists.
     """
 
     def __init__(
         self,
-        by_slot: Mapping[str, Sequence[Entries]],
+        closed: Mapping[str, Entries],
+        entities: Mapping[str, Sequence[str]],
         places: KeySet,
         tokenizer: Tokenizer,
         synonyms: Synonyms,
     ) -> None:
-        self.by_slot, self.closed = by_slot, frozenset(by_slot)
-        self._places, self._simplify, self._synonyms = places, tokenizer.simplify, synonyms
+        self.by_slot = {slot: [entries] for slot, entries in closed.items()}
+        self.closed, self.entities = frozenset(closed), entities
+        self._given: dict[str, list[Entries]] = {}
+        self._places, self._simplify, self.synonym = places, tokenizer.simplify, synonyms.value
 
     @classmethod
     def of(cls, data: "Dataset", tokenizer: Tokenizer, synonyms: Synonyms) -> Self:
         made: list[tuple[object, Entries]] = []
-        by_slot = {}
+        closed = {}
         for slot in sorted(data.closed):
             entity = data.entity_of(slot)
             content = data.lookups.get(entity), data.ids.get(entity)
@@ -50,27 +66,95 @@ class Lists:
             if entries is None:
                 entries = Entries.of(data.entries(entity), tokenizer.simplify)
                 made.append((content, entries))
-            by_slot[slot] = [entries]
-        real = typos.real_places() if by_slot else ()
+            closed[slot] = entries
+        real = typos.real_places() if closed else ()
         places = sorted_keys({typos.plain(tokenizer.simplify(name)) for name in real})[0]
-        return cls(by_slot, KeySet(places), tokenizer, synonyms)
+        entities: dict[str, list[str]] = {name: [] for name in data.lookups}
+        for slot in sorted(data.slot_names()):
+            entities.setdefault(data.entity_of(slot), []).append(slot)
+        return cls(closed, entities, KeySet(places), tokenizer, synonyms)
 
     def store(self, b: ProgramBuilder) -> dict[str, Any]:
-        """Keep the lists as tensors, and give the setting `closed` if there are any."""
-        if not self.by_slot:
-            return {}
+        """Keep the lists as tensors, and give the settings `entities` and, if any, `closed`."""
+        if not self.closed:
+            return {"entities": self.entities}
         distinct = list(dict.fromkeys(own for (own,) in self.by_slot.values()))
         for number, entries in enumerate(distinct):
             entries.store(b, f"closed.{number}")
         b.tensor(_PLACES, self._places.keys, np.uint64)
-        return {"closed": {slot: distinct.index(own) for slot, (own,) in self.by_slot.items()}}
+        numbers = {slot: distinct.index(own) for slot, (own,) in self.by_slot.items()}
+        return {"entities": self.entities, "closed": numbers}
 
     @classmethod
     def restore(cls, file: ModelFile, tokenizer: Tokenizer, synonyms: Synonyms) -> Self:
         numbers = file.setting("closed", dict[str, int]) if "closed" in file.settings else {}
         lists = {n: Entries.restore(file, f"closed.{n}") for n in set(numbers.values())}
         places = KeySet(file.keys(_PLACES) if numbers else np.zeros(0, np.uint64))
-        return cls({slot: [lists[n]] for slot, n in numbers.items()}, places, tokenizer, synonyms)
+        entities = file.setting("entities", dict[str, list[str]]) if "entities" in file.settings else {}
+        closed = {slot: lists[number] for slot, number in numbers.items()}
+        return cls(closed, entities, places, tokenizer, synonyms)
+
+    def with_lookups(self, lookups: object, slots: Sequence[str]) -> Self:
+        """A copy that also has a caller's names for some of `slots`, or for their entities."""
+        if not isinstance(lookups, Mapping):
+            raise RecurraError(
+                "Expected lookups as a dict from a slot to its names, such as "
+                f'{{"contact": ["Mum"]}}, but got {type(lookups).__name__}.'
+            )
+        twin = copy(self)
+        twin.by_slot, twin._given = dict(self.by_slot), dict(self._given)
+        for name, given in lookups.items():
+            sharing = (own for own in self.entities.values() if name in own)
+            served = next(sharing, [name]) if name in slots else self.entities.get(name)
+            if not served:
+                raise RecurraError(
+                    f"Expected lookups for the model's slots, but got {quote(name)}. It has "
+                    f"{', '.join(slots[:30]) or 'none'}."
+                )
+            entries = Entries.of(_checked(name, given), self._simplify)
+            for slot in served:
+                twin.by_slot[slot] = [entries, *twin.by_slot.get(slot, ())]
+                twin._given[slot] = [entries, *twin._given.get(slot, ())]
+        return twin
+
+    def found_in(self, text: str, tokens: Tokens) -> Found:
+        """Every listed name that a text has."""
+        return self._found(text, tokens, self.by_slot)
+
+    def given_in(self, text: str, tokens: Tokens) -> Found:
+        """The same for callers' lists alone."""
+        return self._found(text, tokens, self._given)
+
+    def _found(self, text: str, tokens: Tokens, by_slot: Mapping[str, list[Entries]]) -> Found:
+        found: Found = {}
+        for entries in dict.fromkeys(own for lists in by_slot.values() for own in lists):
+            for first, stop, key in self.runs(text, tokens, entries.begins):
+                if entries.has(key):
+                    slots = (slot for slot, lists in by_slot.items() if entries in lists)
+                    found.setdefault((first, stop), set()).update(slots)
+        return found
+
+    def runs(
+        self, text: str, tokens: Tokens, may_begin: Callable[[str], bool]
+    ) -> Iterator[tuple[int, int, str]]:
+        """The first token, the stop and the key of each run of tokens that may begin a name."""
+        text, (_, starts, ends) = self._simplify(text), tokens
+        alone = [typos.plain(text[start:end]) for start, end in zip(starts, ends, strict=True)]
+        for first, key in enumerate(alone):
+            if not key or not may_begin(key):
+                continue
+            yield first, first + 1, key
+            for last in range(first + 1, min(first + LONGEST_ENTRY, len(alone))):
+                if alone[last]:
+                    if not may_begin(key := typos.plain(text[starts[first] : ends[last]])):
+                        break
+                    yield first, last + 1, key
+
+    def warm_up(self) -> None:
+        """Load the libraries that the first misspelt name would wait for."""
+        for slot in self.closed:
+            for text in ("qqqqq", "龘龘"):
+                self._nearly(slot, text)
 
     def key(self, text: str) -> str:
         return typos.plain(self._simplify(text))
@@ -82,17 +166,27 @@ class Lists:
                 continue
             values = self._exactly(slot.slot, slot.text, str(slot.value))
             if slot.slot in self.closed:
-                exact, values = bool(values), values or self.nearly(slot.slot, slot.text)
+                exact, values = bool(values), values or self._nearly(slot.slot, slot.text)
                 slot.value, slot.resolved = slot.text, len(values) == 1
                 slot.exact = exact if slot.resolved else None
             if len(values) == 1:
                 (slot.value,) = values
 
-    def nearly(self, slot: str, text: str) -> set[Id]:
+    def values(self, slot: str, text: str) -> set[Id]:
+        """What a text may stand for in a closed slot."""
+        return self._exactly(slot, text, self.synonym(slot, text)) or self._nearly(slot, text)
+
+    def has(self, slot: Slot) -> bool:
+        return any(own.has(self.key(slot.text)) for own in self.by_slot.get(slot.slot, ()))
+
+    def is_other_place(self, text: str) -> bool:
+        return self.key(text) in self._places
+
+    def _nearly(self, slot: str, text: str) -> set[Id]:
         """The values that a text which is not listed may be a mistake for."""
         key, lists = self.key(text), self.by_slot[slot]
         is_real, is_chinese = key in self._places, typos.has_han(key)
-        if len(key) < 2 or (is_real and is_chinese):
+        if not 2 <= len(key) <= _LONGEST_TYPO or (is_real and is_chinese):
             return set()
         if alike := [entry for own in lists for entry in own.sounding_like(key)]:
             return self._values(slot, alike)
@@ -125,8 +219,25 @@ class Lists:
 
     def _canonical(self, slot: str, name: str) -> Id:
         """What a listed name without an id stands for, which may have one."""
-        if (value := self._synonyms.value(slot, name)) == name:
+        if (value := self.synonym(slot, name)) == name:
             return name
         found = (entry for own in self.by_slot[slot] for entry in own.exactly(self.key(value)))
         ids = {entry.id for entry in found if entry.id is not None}
         return ids.pop() if len(ids) == 1 else value
+
+
+def _checked(slot: str, given: Any) -> Iterator[tuple[str, Id]]:
+    """A caller's names with their ids. A pair may stand for a name that has several."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise RecurraError(
+            f"Expected the lookups of {quote(slot)} as a list of names or as {{name: id}}, but "
+            f"got {type(given).__name__}."
+        )
+    for item in given.items() if isinstance(given, Mapping) else given:
+        name, own = item if isinstance(item, tuple) and len(item) == 2 else (item, "")
+        if not isinstance(name, str) or not isinstance(own, str | int) or isinstance(own, bool):
+            raise RecurraError(
+                f"Expected each name in the lookups of {quote(slot)} as a str, and any id as a str "
+                f"or an int, but got {reprlib.repr(item)}."
+            )
+        yield " ".join(name.split()), own

@@ -249,7 +249,7 @@ def mismatches(model: SlotModel, examples: Sequence[Example]) -> list[str]:
         )
     unknown = {
         "intents": intents - set(model.intents),
-        "slots": slots - {label.slot for label in model.labels},
+        "slots": slots - set(model.slots),
     }
     notices = [
         f"The model does not know these {kind}, so they count as wrong: "
@@ -274,6 +274,10 @@ def outcomes(model: SlotModel, examples: Sequence[Example]) -> list[Outcome]:
         asked = [str(model.labels[label]) for label in labels]
         texts = (examples[number].text for number in numbers)
         found.update(zip(numbers, model.predict(texts, asked=asked), strict=True))
+    if model.matcher:  # What only a rule finds is scored if the data marks it anywhere.
+        scored = {label.slot for label in model.labels} | {s.slot for e in examples for s in e.slots}
+        for prediction in found.values():
+            prediction.slots = [slot for slot in prediction.slots if slot.slot in scored]
     return [Outcome(example, found[n], seen[n]) for n, example in enumerate(examples)]
 
 

@@ -1,10 +1,11 @@
 """A trained slot model, which predicts without PyTorch."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Self, overload
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,6 @@ from recurra.tasks.slots.asking import (
 )
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
-from recurra.tasks.slots.lists import Lists
 from recurra.tasks.slots.negation import CUE_WORDS, Negation, blanked
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
 from recurra.tasks.slots.regexes import PatternError, Patterns
@@ -38,6 +38,11 @@ from recurra.tasks.slots.values import Resolver
 from recurra.text.clock import moment
 from recurra.text.tokens import Tokens
 from recurra.text.vectors.table import MAX_WORD, Vectors
+
+if TYPE_CHECKING:
+    from recurra.tasks.slots.lists import Lists, Lookups
+    from recurra.tasks.slots.matching import Matcher
+    from recurra.tasks.slots.spotting import Results, Spotter
 
 TASK = "slots"
 OUT_OF_SCOPE = "out_of_scope"
@@ -67,6 +72,9 @@ class SlotModel(Model):
     Attributes:
         intents: The names of the intents.
         labels: The slots, once for each role and group that they were seen with.
+        slots: Their names, and those of the slots that only a rule finds.
+        lists: The closed lists, with any that `with_lookups` added. None if there are none.
+        matcher: The rules for slots that need no examples, or None.
         vocabulary: Tells whether a word was in a training sentence.
         listed: Tells whether words, joined by spaces, are a listed value. None without lists.
         fallback: The thresholds of the Rasa project that it learnt from, for `/model/parse`.
@@ -95,7 +103,15 @@ class SlotModel(Model):
         self._knows_mark = lru_cache(256)(self.vocabulary.__contains__)
         self.vectors = Vectors.restore(file)
         self._synonyms = Synonyms.restore(file, self.tokenizer)
-        self.lists = Lists.restore(file, self.tokenizer, self._synonyms)
+        self.lists = self._own_lists if file.settings.keys() & {"closed", "matched"} else None
+        self.matcher: Matcher | None = None
+        if "matched" in file.settings:
+            from recurra.tasks.slots import matching
+
+            self.matcher = matching.Matcher.restore(file, self.tokenizer)
+        matched = self.matcher.rules if self.matcher else ()
+        self.slots = sorted({label.slot for label in self.labels}.union(matched))
+        self.questions.numbers = {name: [] for name in matched} | self.questions.numbers
         self._resolver = Resolver.restore(file)
         has_fallback = "fallback" in file.settings
         self.fallback = file.setting("fallback", dict[str, float]) if has_fallback else {}
@@ -131,7 +147,15 @@ class SlotModel(Model):
     def with_scope_threshold(self, threshold: float) -> Self:
         """A copy that may mark this share of proper sentences out of scope. 0 accepts them all."""
         settings = {**self.file.settings, "scope_threshold": float(check_threshold(threshold))}
-        return type(self)(replace(self.file, settings=settings))
+        twin = type(self)(replace(self.file, settings=settings))
+        twin.lists = self.lists
+        return twin
+
+    def with_lookups(self, lookups: "Lookups") -> Self:
+        """A copy that also knows these names, for as many calls as you like. No file keeps them."""
+        lists, twin = (self.lists or self._own_lists).with_lookups(lookups, self.slots), copy(self)
+        twin.lists, twin._spotter = lists, self._spotter
+        return twin
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -140,6 +164,7 @@ class SlotModel(Model):
         *,
         asked: Asked = None,
         tokens: bool = False,
+        lookups: "Lookups | None" = None,
         now: datetime | str | None = None,
         timezone: tzinfo | str | None = None,
     ) -> Prediction: ...
@@ -151,6 +176,7 @@ class SlotModel(Model):
         *,
         asked: Asked = None,
         tokens: bool = False,
+        lookups: "Lookups | None" = None,
         now: datetime | str | None = None,
         timezone: tzinfo | str | None = None,
     ) -> list[Prediction]: ...
@@ -161,6 +187,7 @@ class SlotModel(Model):
         *,
         asked: Asked = None,
         tokens: bool = False,
+        lookups: "Lookups | None" = None,
         now: datetime | str | None = None,
         timezone: tzinfo | str | None = None,
     ) -> Prediction | list[Prediction]:
@@ -168,8 +195,10 @@ class SlotModel(Model):
 
         `asked` names the slots that the bot has just asked for, so that `Denver` can be an answer.
         Dates and times count from `now` in `timezone`: by default, this moment on this machine.
+        `lookups` adds to slots' lists for this call: each is some names, or `{name: id}`.
         A text of more than `recurra.text.tokens.MAX_CHARACTERS` raises a `TextTooLongError`.
         """
+        self = self if lookups is None else self.with_lookups(lookups)
         needs_clock = self._resolver.kinds or now is not None or timezone is not None
         clock = moment(now, timezone) if needs_clock else None
         labels = self.questions.checked(asked)
@@ -236,6 +265,18 @@ class SlotModel(Model):
     def _answer_with_marginals(self) -> Function:
         return self.function([*self._results, "marginals"])
 
+    @cached_property
+    def _own_lists(self) -> "Lists":
+        from recurra.tasks.slots.lists import Lists  # Most models never wait for this import.
+
+        return Lists.restore(self.file, self.tokenizer, self._synonyms)
+
+    @cached_property
+    def _spotter(self) -> "Spotter":
+        from recurra.tasks.slots.spotting import Spotter
+
+        return Spotter(self, self._compiled, self._own_lists)
+
     def _predict(
         self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
     ) -> list[Prediction]:
@@ -245,7 +286,7 @@ class SlotModel(Model):
                 predictions[number] = self._negated(
                     self._negation, predictions[number], reading.asked, with_tokens
                 )
-            if self.lists.by_slot:
+            if self.lists:
                 self.lists.resolve(predictions[number].slots)
             if now:
                 self._resolver.resolve(predictions[number].text, predictions[number].slots, now)
@@ -253,9 +294,33 @@ class SlotModel(Model):
         return predictions
 
     def _literally(self, readings: Sequence[Reading], with_tokens: bool) -> list[Prediction]:
-        """What the program makes of the sentences."""
+        """What the program, the lists and the rules make of the sentences."""
+        if not (lists := self.lists):
+            return self._decoded(with_tokens, readings)
+        decode = partial(self._decoded, with_tokens)
+        predictions = self._spotter.predict(readings, lists, decode)
+        if self.matcher:
+            for reading, found in zip(readings, predictions, strict=True):
+                self.matcher.add(found, lists, partial(self._alone, reading.asked), self._is_sure)
+        return predictions
+
+    def _alone(self, asked: tuple[int, ...], text: str) -> Prediction:
+        """What the program alone makes of a text."""
+        return self._decoded(False, [self.read(text, asked)])[0]
+
+    def _is_sure(self, slot: Slot) -> bool:
+        """Whether a slot's text is one of the values that the model knows."""
+        words = " ".join(self.read(slot.text).tokens.words)
+        return words in (self.listed or ()) or bool(self.lists and self.lists.has(slot))
+
+    def _decoded(
+        self, with_tokens: bool, readings: Sequence[Reading], changed: "Results | None" = None
+    ) -> list[Prediction]:
+        """What the program makes of the sentences, perhaps after a change to its values."""
         answer = self._answer_with_marginals if with_tokens else self._answer
-        if self.knows_asked or not any(reading.asked for reading in readings):
+        if changed:
+            results = changed([*self._results, *["marginals"] * with_tokens])
+        elif self.knows_asked or not any(reading.asked for reading in readings):
             results = answer(*self.arguments(readings))
         else:
             results = self._favouring_asked(readings, with_tokens)

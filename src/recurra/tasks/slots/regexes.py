@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import regex
 
@@ -41,6 +41,15 @@ class Patterns:
         A pattern may match the text as it was typed, or in `simplified` characters.
         """
         marks: list[tuple[int, ...]] = [()] * len(tokens.words)
+        for number, start, end in self.spans(text, simplified):
+            first = bisect_right(tokens.ends, start)
+            for position in range(first, bisect_left(tokens.starts, end)):
+                if (mark := 2 * number + (position > first)) not in marks[position]:
+                    marks[position] += (mark,)
+        return marks
+
+    def spans(self, text: str, simplified: str) -> Iterator[tuple[int, int, int]]:
+        """The group, the start and the end of each match that is not empty."""
         texts = dict.fromkeys([text, simplified])
         for number, name, pattern in self._compiled:
             try:
@@ -51,12 +60,7 @@ class Patterns:
                     f"The regex {name!r} was still matching this text after {_SECONDS:g} s. "
                     "Rewrite it without nested repeats, and train again."
                 ) from None
-            for start, end in spans:
-                first = bisect_right(tokens.ends, start)
-                for position in range(first, bisect_left(tokens.starts, end)):
-                    if (mark := 2 * number + (position > first)) not in marks[position]:
-                        marks[position] += (mark,)
-        return marks
+            yield from ((number, start, end) for start, end in spans)
 
 
 def _compile(name: str, source: str) -> regex.Pattern[str]:

@@ -34,7 +34,7 @@ class Synonyms:
         """A slot's own synonyms come before its entity's. In a conflict the commonest wins."""
         spans = [(example.text, span) for example in data.examples for span in example.slots]
         pairs = [(text, "", value) for text, value in data.synonyms.items()]
-        slots = sorted({span.slot for _, span in spans} | data.matched.keys())
+        slots = sorted(data.slot_names())
         for slot in slots:
             own = data.entity_synonyms.get(data.entity_of(slot), {})
             pairs += [(text, f"\n{slot}", value) for text, value in own.items()]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from recurra.tasks.slots.prediction import Prediction, Slot, TokenScores
     from recurra.training import Run
 
-_READERS_OF_VALUES = ("recurra.values.reader", "cn2an")
+_READERS_OF_VALUES = ("recurra.values.search", "cn2an")
 _MOST_COLUMNS = 8
 _NOTABLE = 0.005
 _MOST_CONFUSIONS = 10
@@ -43,6 +43,15 @@ def _lookups(given: list[str]) -> dict[str, list[Path]]:
         for slot in slots.split(","):
             lookups.setdefault(slot.strip(), []).append(path)
     return lookups
+
+
+def _entries(given: list[str]) -> dict[str, list[tuple[str, str]]]:
+    from recurra.tasks.slots.data.lookups import read_entries
+
+    return {
+        slot: [entry for path in paths for entry in read_entries(slot, path)]
+        for slot, paths in _lookups(given).items()
+    }
 
 
 def _slots_option(help: str) -> Option:
@@ -79,6 +88,7 @@ class SlotTask(Task["SlotModel"]):
             training_only=True,
         ),
         "closed": _slots_option("The slot's value must be on its list."),
+        "match": _slots_option("Find the slot by its regex, list or kind, with no examples."),
     }
     model_options: ClassVar[OptionTable] = {"scope_threshold": SCOPE_THRESHOLD}
     prediction_options: ClassVar[OptionTable] = {
@@ -87,6 +97,14 @@ class SlotTask(Task["SlotModel"]):
             "The slot that the bot has just asked for. Repeat for several.",
             "SLOT",
             type=list[str],
+            panel="Slots",
+        ),
+        "lookups": Option(
+            "More of a slot's known values, as in training.",
+            "SLOT=FILE",
+            type=list[str],
+            flag="--lookup",
+            parse=_entries,
             panel="Slots",
         ),
         "now": Option("Count dates from, say, 2027-03-15T09:30.", "TIME", panel="Slots"),
@@ -221,6 +239,8 @@ class SlotTask(Task["SlotModel"]):
         if model.file.settings.get("kinds"):
             for module in _READERS_OF_VALUES:
                 import_module(module)
+        if model.lists:
+            model.lists.warm_up()
         model.predict(["hello ___", "___"])
 
     def examples(self, model: "SlotModel") -> list[str]:
@@ -230,7 +250,7 @@ class SlotTask(Task["SlotModel"]):
 
     def is_quick(self, model: "SlotModel") -> bool:
         """A user's regex may take any time."""
-        return not model.regexes
+        return not (model.regexes or (model.matcher and model.matcher.regexes))
 
 
 def _name(slot: "Span | Slot") -> str:

@@ -25,6 +25,7 @@ from recurra.tasks.slots.corpus import Corpus, check_lengths, digest
 from recurra.tasks.slots.data import DataError, Dataset, Example
 from recurra.tasks.slots.data.unlabelled import read_unlabelled
 from recurra.tasks.slots.lists import Lists
+from recurra.tasks.slots.matching import Matcher
 from recurra.tasks.slots.metrics import Evaluation, Outcome, evaluate, outcomes, score
 from recurra.tasks.slots.model import TASK, SlotModel
 from recurra.tasks.slots.negation import Negation
@@ -208,7 +209,9 @@ def cross_validate(
 
 
 def _check_kinds(data: Dataset, settings: Settings) -> None:
-    check_kinds(settings.kinds, {span.slot for example in data.examples for span in example.slots})
+    check_kinds(settings.kinds, data.slot_names())
+    if both := data.closed & {*data.kinds, *settings.kinds}:
+        raise DataError(f"The slot {min(both)!r} is closed and has a kind. Give it only one.")
 
 
 def _partition(
@@ -246,6 +249,14 @@ class SlotObjective:
                 f"does not, since a model keeps no trace of those. This data has {count:,}."
             )
         self._lists = Lists.of(data, corpus.tokenizer, self._synonyms)
+        self._kinds = dict(sorted({**data.kinds, **settings.kinds}.items()))
+        self._matcher = Matcher.of(data, self._kinds, corpus.tokenizer, self._lists)
+        corpus.notices += (
+            f"The closed slot {slot!r} has no list, so only lookups given with a text resolve it. "
+            f"To store a list, give --lookup {slot}=FILE."
+            for slot, (entries,) in self._lists.by_slot.items()
+            if not entries
+        )
         self._negation = Negation.learn(
             [(corpus.tokenizer.simplify(e.text), e) for e in data.examples]
         )
@@ -396,7 +407,8 @@ class SlotObjective:
             "scope_threshold": self.settings.scope_threshold,
             "negation": self._negation.store(b),
             "synonyms": self._synonyms.store(b),
-            "kinds": dict(sorted({**self._data.kinds, **self.settings.kinds}.items())),
+            "kinds": self._kinds,
+            **self._matcher.store(b),
             **self._lists.store(b),
         }
         if self._data.fallback:

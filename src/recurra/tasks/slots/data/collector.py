@@ -239,6 +239,15 @@ class Collector:
             what = "a slot with two entities keeps the first, and its values are not resolved"
             self.note(source, what, f"{quote(slot)} is {quote(earlier)} and {quote(entity)}")
 
+    def set_kind(self, slot: str, kind: Kind) -> None:
+        self._kinds.setdefault(slot, kind)
+
+    def regex_names(self) -> list[str]:
+        return list(self._regexes)
+
+    def lookup_names(self) -> list[str]:
+        return list(self._lookups)
+
     def entity_of(self, slot: str) -> str:
         return self._entities.get(slot, slot)
 

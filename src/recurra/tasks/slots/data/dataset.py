@@ -92,6 +92,10 @@ class Dataset:
     def entity_of(self, slot: str) -> str:
         return self.entities.get(slot, slot)
 
+    def slot_names(self) -> set[str]:
+        """The slots that examples mark, and those that need none."""
+        return {span.slot for e in self.examples for span in e.slots} | self.matched.keys()
+
     def entries(self, entity: str) -> Iterator[tuple[str, str]]:
         """Each listed name with each of its ids, or else with an empty one."""
         ids = self.ids.get(entity, {})

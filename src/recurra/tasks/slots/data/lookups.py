@@ -36,7 +36,7 @@ def read_lookups(collector: Collector) -> None:
     advice = f"Mark it in a few examples, give --match, or name one of the data's slots: {listed}."
     read: dict[Path, list[tuple[str, str, str]]] = {}
     lookups = options.get("lookups") or {}
-    headers = frozenset(header_key(slot) + end for slot in lookups for end in ("", "s", "name"))
+    headers = _headers(lookups)
     for slot, given in lookups.items():
         for part in [given] if isinstance(given, str | os.PathLike | Mapping) else given:
             with collector.recovering():
@@ -78,6 +78,15 @@ def with_lookups(data: Dataset, options: ReadOptions) -> Dataset:
         matched=new.matched,
         notices=notices,
     )
+
+
+def read_entries(slot: str, path: Path) -> list[tuple[str, str]]:
+    """A list's names, each with its id or else an empty one."""
+    return [entry[:2] for entry in _entries(path, _headers([slot]), Collector())]
+
+
+def _headers(slots: Iterable[str]) -> frozenset[str]:
+    return frozenset(header_key(slot) + end for slot in slots for end in ("", "s", "name"))
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recurra.tasks.slots.data.collector import Collector
-from recurra.tasks.slots.data.dataset import DataError
+from recurra.tasks.slots.data.dataset import DataError, Rule
 from recurra.tasks.slots.data.documents import YamlNode, parse_yaml
 from recurra.text.files import MAX_BYTES, quote
+from recurra.values import Kind
 
 MARKDOWN_MARK = r"(?im)^[ \t]*+##++ *+(?:intent|synonym|lookup|regex) *+(?::|：)"
 
@@ -38,11 +39,7 @@ _LIBRARIES = ("venv", "node_modules", "site-packages")
 
 _LABEL_THEM = "Recurra finds only slots that the examples mark"
 _COMPONENTS = {
-    "duckling": f"finds dates, numbers and the like with no examples. {_LABEL_THEM}: mark them, "
-    "and train with --kind SLOT=date, time or number",
     "spacyentityextractor|ner_spacy": f"finds names and places with no examples. {_LABEL_THEM}",
-    "regexentityextractor": f"returns every match of a regex or lookup list. {_LABEL_THEM}, "
-    "and takes the matches as hints",
     "responseselector": "returns a response. Recurra returns the full intent, such as "
     "faq/ask_name, and your code picks the response",
     "fallbackclassifier": "returns nlu_fallback. So does /model/parse, by the same thresholds. "
@@ -52,6 +49,14 @@ _COMPONENTS = {
 # Those of Rasa's default components that matter here, and the defaults of their options.
 _DEFAULT_PIPELINE = ("ResponseSelector", "FallbackClassifier")
 _FALLBACK = {"threshold": 0.3, "ambiguity_threshold": 0.1}
+_DUCKLING = re.compile(r"Duckling(?:Entity|HTTP)Extractor|ner_duckling(?:_http)?")
+# Duckling's dimensions, each of which is also the name of the entity that it gives.
+_DIMENSIONS: dict[str, Kind] = {
+    "time": "datetime",
+    "number": "number",
+    "duration": "duration",
+    "amount-of-money": "money",
+}
 _CASE_SENSITIVE = {"RegexFeaturizer": "true", "RegexEntityExtractor": "false"}
 
 
@@ -176,6 +181,10 @@ class _Component(NamedTuple):
         """A component may be named with its module."""
         return self.name.rpartition(".")[2]
 
+    @property
+    def source(self) -> str:
+        return f"{self.path}:{self.options.line}"
+
     def is_off(self, option: str, default: str) -> bool:
         return (self.options.find(option).text or default).lower() == "false"
 
@@ -197,21 +206,62 @@ def read_settings(folder: Path, collector: Collector) -> None:
     """Carry over the settings of the project at or around this folder, and say what will differ."""
     folder = _root(folder)
     pipeline: list[_Component] = []
+    domains: list[tuple[Path, YamlNode]] = []
     try:
         pipeline = _pipeline(folder, collector)
         for component in pipeline:
             _describe_component(component, collector)
         for path in _settings(folder, "domain"):
-            for root in parse_yaml(collector.open(path)):
-                _describe_entities(root.find("entities"), path, collector)
+            domains += ((path, root.find("entities")) for root in parse_yaml(collector.open(path)))
     except DataError as error:  # The examples are good without these files.
         collector.tell(str(folder), f"the settings are not checked. {str(error).rstrip('.')}")
+    declared = {name for _, entities in domains for name in _entity_names(entities)}
+    for component in pipeline:
+        if component.kind == "RegexEntityExtractor":
+            _match_patterns(component, declared, collector)
+        elif _DUCKLING.fullmatch(component.kind):
+            _match_dimensions(component, collector)
+    for path, entities in domains:
+        _describe_entities(entities, path, collector)
     if fallback := next((each for each in pipeline if each.kind == "FallbackClassifier"), None):
         collector.fallback = {name: fallback.share(name, n) for name, n in _FALLBACK.items()}
     if caseless := {each.kind for each in pipeline if _ignores_case(each)}:
         # The extractor takes only the regexes that are named after an entity.
         collector.ignores_case = lambda name: (
-            "RegexFeaturizer" in caseless or name in collector.slot_names()
+            "RegexFeaturizer" in caseless or name in collector.slot_names() | collector.matched.keys()
+        )
+
+
+def _match_patterns(component: _Component, declared: set[str], collector: Collector) -> None:
+    """Rasa takes the regexes and lists that are named after an entity which an example marks.
+
+    Here an entity of the domain needs no example. With no domain, any name but an intent's will do.
+    """
+    source, intents = component.source, {example.intent for example in collector.examples}
+    rules: dict[Rule, tuple[str, list[str]]] = {
+        "regex": ("use_regexes", collector.regex_names()),
+        "list": ("use_lookup_tables", collector.lookup_names()),
+    }
+    marked = collector.slot_names()
+    for rule, (option, names) in rules.items():
+        for name in () if component.is_off(option, "true") else names:
+            if name in marked | declared or not (declared or name in intents):
+                collector.match(name, [rule], source)
+
+
+def _match_dimensions(component: _Component, collector: Collector) -> None:
+    """With no `dimensions`, Duckling finds all that it knows."""
+    listed = [item.text for item in component.options.find("dimensions").items]
+    for name in listed or _DIMENSIONS:
+        if name in _DIMENSIONS:
+            collector.set_kind(name, _DIMENSIONS[name])
+            collector.match(name, ["kind"], component.source)
+    missing = [quote(name) for name in listed if name not in _DIMENSIONS]
+    if what := ", ".join(missing[:20]) if listed else "the others":
+        collector.tell(
+            component.source,
+            f"of Duckling's dimensions Recurra finds {', '.join(_DIMENSIONS)}, but not {what}. "
+            "For those, mark examples, or add a regex of that name and give --match",
         )
 
 
@@ -237,23 +287,28 @@ def _ignores_case(component: _Component) -> bool:
 
 
 def _describe_component(component: _Component, collector: Collector) -> None:
-    path, name, options = component
+    if component.kind == "RegexEntityExtractor" or _DUCKLING.fullmatch(component.kind):
+        return
     for pattern, difference in _COMPONENTS.items():
-        if re.search(pattern, name, re.IGNORECASE):
-            listed = ", ".join(quote(item.text) for item in options.find("dimensions").items[:20])
-            named = quote(name) + (f" ({listed})" if listed else "")
-            collector.tell(f"{path}:{options.line}", f"in Rasa, {named} {difference}")
+        if re.search(pattern, component.name, re.IGNORECASE):
+            dimensions = component.options.find("dimensions").items[:20]
+            listed = ", ".join(quote(item.text) for item in dimensions)
+            named = quote(component.name) + (f" ({listed})" if listed else "")
+            collector.tell(component.source, f"in Rasa, {named} {difference}")
             return
 
 
-def _describe_entities(entities: YamlNode, path: Path, collector: Collector) -> None:
+def _entity_names(entities: YamlNode) -> list[str]:
     # An entity with roles or groups is a mapping under its name.
-    names = [
+    return [
         next(iter(item.value), "") if isinstance(item.value, dict) else item.text
         for item in entities.items
     ]
-    marked = collector.slot_names()
-    if missing := [quote(name) for name in names if name not in marked]:
+
+
+def _describe_entities(entities: YamlNode, path: Path, collector: Collector) -> None:
+    marked = collector.slot_names() | collector.matched.keys()
+    if missing := [quote(name) for name in _entity_names(entities) if name not in marked]:
         what = "no example marks these entities, so they cannot be predicted"
         collector.tell(f"{path}:{entities.line}", f"{what}: {', '.join(missing[:20])}")
 
