@@ -13,7 +13,17 @@ from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from fastapi import Request, Response
-from pydantic import BeforeValidator, Discriminator, Tag, BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, PydanticCustomError, from_json, to_json
 
 from recurra.tasks.base import Task
@@ -127,7 +137,9 @@ _Name = Annotated[str, Field(max_length=MAX_NAME)]
 def _check_count(lookups: Any) -> Any:
     """Before the names are checked one by one, so that the refusal is quick."""
     lists = lookups.values() if isinstance(lookups, dict) else ()
-    if (count := sum(len(own) or 1 if isinstance(own, list | dict) else 1 for own in lists)) > MAX_LOOKUPS:
+    if (
+        count := sum(len(own) or 1 if isinstance(own, list | dict) else 1 for own in lists)
+    ) > MAX_LOOKUPS:
         message = f"Expected at most {MAX_LOOKUPS:,} names in all, but got {count:,}"
         raise PydanticCustomError("lookups_too_long", message)
     return lookups

@@ -9,13 +9,12 @@ from recurra.values.reader import read
 from recurra.values.runs import MEASURES, TIMES, Run, fits, parsed, runs_in
 from recurra.values.tokens import folded
 
-
 # What is an expression does not depend on the day, though its value does.
 _ANY_DAY = datetime.fromisoformat("2026-06-15T12:00+00:00")
 
 
 def find(text: str, kind: str) -> Iterator[tuple[int, int]]:
-    """The spans of the longest expressions of this kind. One word must also have a certain value."""
+    """The spans of the longest expressions of this kind. A lone word must have a value."""
     words, kind = folded(text), kind.partition(":")[0]
     lenient = f"{kind}:future" if "date" in kind else kind
     for first, stop in runs_in(words):

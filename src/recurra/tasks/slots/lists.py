@@ -90,7 +90,9 @@ class Lists:
         numbers = file.setting("closed", dict[str, int]) if "closed" in file.settings else {}
         lists = {n: Entries.restore(file, f"closed.{n}") for n in set(numbers.values())}
         places = KeySet(file.keys(_PLACES) if numbers else np.zeros(0, np.uint64))
-        entities = file.setting("entities", dict[str, list[str]]) if "entities" in file.settings else {}
+        entities = (
+            file.setting("entities", dict[str, list[str]]) if "entities" in file.settings else {}
+        )
         closed = {slot: lists[number] for slot, number in numbers.items()}
         return cls(closed, entities, places, tokenizer, synonyms)
 

@@ -48,12 +48,16 @@ class Match(NamedTuple):
 class Matcher:
     """A model's rules. A list that is not closed is kept as keys of each name and its slot."""
 
-    def __init__(self, rules: Mapping[str, Rule], keys: Sequence[int], tokenizer: Tokenizer) -> None:
+    def __init__(
+        self, rules: Mapping[str, Rule], keys: Sequence[int], tokenizer: Tokenizer
+    ) -> None:
         self.rules, self._keys, self._simplify = dict(rules), frozenset(keys), tokenizer.simplify
         self.regexes = Patterns({slot: r.regexes for slot, r in rules.items() if r.regexes})
 
     @classmethod
-    def of(cls, data: "Dataset", kinds: Mapping[str, str], tokenizer: Tokenizer, lists: Lists) -> Self:
+    def of(
+        cls, data: "Dataset", kinds: Mapping[str, str], tokenizer: Tokenizer, lists: Lists
+    ) -> Self:
         rules, names = {}, set()
         for slot, allowed in sorted(data.matched.items()):
             entity = data.entity_of(slot)

@@ -275,7 +275,8 @@ def outcomes(model: SlotModel, examples: Sequence[Example]) -> list[Outcome]:
         texts = (examples[number].text for number in numbers)
         found.update(zip(numbers, model.predict(texts, asked=asked), strict=True))
     if model.matcher:  # What only a rule finds is scored if the data marks it anywhere.
-        scored = {label.slot for label in model.labels} | {s.slot for e in examples for s in e.slots}
+        marked = {span.slot for example in examples for span in example.slots}
+        scored = marked | {label.slot for label in model.labels}
         for prediction in found.values():
             prediction.slots = [slot for slot in prediction.slots if slot.slot in scored]
     return [Outcome(example, found[n], seen[n]) for n, example in enumerate(examples)]

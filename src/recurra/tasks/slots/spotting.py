@@ -19,10 +19,10 @@ from recurra.modelfile.hashing import key_of
 from recurra.program import Scope, Words
 from recurra.program.operations import FIRST, INNER, LAST, LONGEST_ENTRY, ONLY, Lookup
 from recurra.program.words import TokenSpan, frame
+from recurra.tasks.slots.features import HIDDEN_WORD
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.lists import Lists
 from recurra.tasks.slots.prediction import Prediction, Slot
-from recurra.tasks.slots.features import HIDDEN_WORD
 from recurra.text.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -59,7 +59,9 @@ class Spotter:
             self._labels.setdefault(label.slot, []).append(number)
         self._numbers = {label: number for number, label in enumerate(model.labels)}
 
-    def predict(self, readings: Sequence["Reading"], lists: Lists, decode: Decode) -> list[Prediction]:
+    def predict(
+        self, readings: Sequence["Reading"], lists: Lists, decode: Decode
+    ) -> list[Prediction]:
         """The predictions for these sentences, with the help of the lists."""
         rows = [self._listed_rows(reading.text, reading.tokens, lists) for reading in readings]
         change = partial(self._results, readings, rows, [()] * len(readings))
@@ -86,10 +88,21 @@ class Spotter:
         """The program's outputs, with more `rows` for some tokens and with some spans fixed."""
         model, given = self._model, dict[str, Any]()
         lengths, shown, *others = model.arguments(readings)
-        words, kinds, firsts = list(shown.words), list(shown.kinds), list(accumulate(lengths, initial=0))
-        spans = [(n + a, n + b, own) for n, each in zip(firsts, fixed, strict=False) for a, b, own in each]
+        words, kinds, firsts = (
+            list(shown.words),
+            list(shown.kinds),
+            list(accumulate(lengths, initial=0)),
+        )
+        spans = [
+            (n + a, n + b, own)
+            for n, each in zip(firsts, fixed, strict=False)
+            for a, b, own in each
+        ]
         for first, stop, _ in spans:  # The words of `Cancel Bay` must not speak for an intent.
-            words[first:stop], kinds[first:stop] = [HIDDEN_WORD] * (stop - first), [0] * (stop - first)
+            words[first:stop], kinds[first:stop] = (
+                [HIDDEN_WORD] * (stop - first),
+                [0] * (stop - first),
+            )
 
         def run(read: Words, names: Sequence[str]) -> list[NDArray[Any]]:
             function = self._function((*model.inputs, *given), tuple(names))
@@ -152,7 +165,10 @@ class Spotter:
             labels = [label for name in names for label in self._labels.get(name, ())]
             met = sentence.overlapping(first, stop)
             within = [span for span in met if first <= span.first and span.stop <= stop]
-            if any(span in settled and (span not in within or span[1:] == (first, stop)) for span in met):
+            if any(
+                span in settled and (span not in within or span[1:] == (first, stop))
+                for span in met
+            ):
                 continue
             if within == met and len(met) == 1 and met[0].label in labels:  # a name cut short
                 fix(first, stop, [met[0].label])
@@ -161,7 +177,9 @@ class Spotter:
                 fix(first, stop, sentence.fitting(first, stop, labels, doubted))
         searches = _MOST_SEARCHES
         for span in spans:
-            if (slot := self._slot(span)) not in lists.closed or not all(free[span.first : span.stop]):
+            if (slot := self._slot(span)) not in lists.closed or not all(
+                free[span.first : span.stop]
+            ):
                 continue
             if longer := self._longer_name(span, sentence, reading, lists):
                 fix(*longer, [span.label])
@@ -262,12 +280,16 @@ def _around(span: TokenSpan, length: int) -> Iterator[tuple[int, int]]:
 class _Sentence:
     """Words with their spans, compared with the bigrams of the examples' frames."""
 
-    def __init__(self, words: Sequence[str], spans: Sequence[TokenSpan], seen: frozenset[int]) -> None:
+    def __init__(
+        self, words: Sequence[str], spans: Sequence[TokenSpan], seen: frozenset[int]
+    ) -> None:
         self.words, self._seen = words, seen
         self._span_at = {n: span for span in spans for n in range(span.first, span.stop)}
 
     def overlapping(self, first: int, stop: int) -> list[TokenSpan]:
-        return list(dict.fromkeys(self._span_at[n] for n in range(first, stop) if n in self._span_at))
+        return list(
+            dict.fromkeys(self._span_at[n] for n in range(first, stop) if n in self._span_at)
+        )
 
     def fitting(self, first: int, stop: int, labels: Sequence[int], doubted: bool) -> list[int]:
         """The labels that the examples had between the words around these tokens.

@@ -228,7 +228,8 @@ def read_settings(folder: Path, collector: Collector) -> None:
     if caseless := {each.kind for each in pipeline if _ignores_case(each)}:
         # The extractor takes only the regexes that are named after an entity.
         collector.ignores_case = lambda name: (
-            "RegexFeaturizer" in caseless or name in collector.slot_names() | collector.matched.keys()
+            "RegexFeaturizer" in caseless
+            or name in collector.slot_names() | collector.matched.keys()
         )
 
 
