@@ -111,7 +111,9 @@ def measure(corpora: Path, language: str, split: int, show: bool) -> None:
 
     report("as listed", Counter(outcome(name, own) for name, own in ids.items()))
     total: Counter[str] = Counter()
-    for title, mistake in (chinese_mistakes(texts) if language == "zh" else english_mistakes()).items():
+    for title, mistake in (
+        chinese_mistakes(texts) if language == "zh" else english_mistakes()
+    ).items():
         typed = [(misspelt(name, mistake, random), own) for name, own in ids.items()]
         report(title, counts := Counter(outcome(text, own) for text, own in typed if text))
         total += counts

@@ -3,7 +3,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from recurra.tasks.slots.data import DataError
+from recurra.tasks.slots.data import DataError, convert
 
 TABLE = "text\nto [Oslo](city)\n"
 
@@ -46,3 +46,32 @@ def test_a_list_that_cannot_serve_is_refused(load, slot, content, message):
         Path("a.txt").write_text(content)
     with pytest.raises(DataError, match=message):
         load("t.csv", TABLE, lookups={slot: "a.txt"})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Bern\t007\n北京\tBJS\nUlm\n"),
+        ("a.txt", "name,id\nBern,007\n北京,BJS\nUlm,\n"),
+        ("a.csv", "Bern,007\n北京,BJS\nUlm,\n"),
+        ("a.csv", "Our stations\n\nCode;Region;City\n007;CH;Bern\nBJS;CN;北京\n;DE;Ulm\n"),
+        ("a.tsv", "名称\t站码\nBern\t007\n北京\tBJS\nUlm\t\n"),
+    ],
+)
+def test_a_second_column_holds_ids(load, name, content):
+    Path(name).write_text(content, "utf-8")
+    data = load("t.csv", TABLE, lookups={"city": name}, closed=["city"])
+    assert list(data.entries("city")) == [("Bern", "007"), ("北京", "BJS"), ("Ulm", "")]
+    again = load("t.jsonl", convert(data).content.decode())
+    assert (again.lookups, again.ids, again.closed) == (data.lookups, data.ids, {"city"})
+
+
+def test_ids_before_their_names_need_a_header(load):
+    Path("a.csv").write_text("1,Bern\n2,Ulm\n")
+    with pytest.raises(DataError, match=r"a.csv:1: .* the first column has only numbers"):
+        load("t.csv", TABLE, lookups={"city": "a.csv"})
+
+
+def test_only_a_known_slot_can_be_closed(load):
+    with pytest.raises(DataError, match="--closed names 'town', which no example marks"):
+        load("t.csv", TABLE, closed=["town"])

@@ -167,7 +167,7 @@ CONFIG = """\
 pipeline:
 - name: DIETClassifier
 - name: DucklingEntityExtractor
-  dimensions: [time, number]
+  dimensions: [time, email]
 - name: SpacyEntityExtractor
 - name: ResponseSelector
 - name: addons.Sentiment
@@ -186,7 +186,7 @@ def project(tmp_path, monkeypatch):
     def project(**more):
         files = {
             "config.yml": CONFIG,
-            "domain.yml": "entities:\n- time\n- city: {roles: [to]}\n",
+            "domain.yml": "entities:\n- name\n- time\n- city: {roles: [to]}\n",
             "data/nlu/a.yml": nlu("to [Oslo](city)"),
             "data/nlu/cities.yml": "nlu:\n- lookup: city\n  examples: |\n    - Bern\n",
             "data/old.json": OLD,
@@ -207,11 +207,12 @@ def test_a_project_gives_its_training_data_and_what_will_differ(project, paths):
     assert [example.text for example in data.examples] == ["to Oslo", "b"]
     assert data.lookups == {"city": ("Bern",)}
     starts = [
-        "bot/config.yml:3: in Rasa, 'DucklingEntityExtractor' ('time', 'number') finds dates",
         "bot/config.yml:5: in Rasa, 'SpacyEntityExtractor' finds names",
         "bot/config.yml:6: in Rasa, 'ResponseSelector' returns a response",
         "bot/config.yml:7: in Rasa, 'addons.Sentiment' is a component of your own",
-        "bot/domain.yml:2: no example marks these entities, so they cannot be predicted: 'time'.",
+        "bot/config.yml:3: of Duckling's dimensions Recurra finds time, number, duration, "
+        "amount-of-money, but not 'email'",
+        "bot/domain.yml:2: no example marks these entities, so they cannot be predicted: 'name'.",
     ]
     assert [text[: len(start)] for text, start in zip(data.notices, starts, strict=True)] == starts
 

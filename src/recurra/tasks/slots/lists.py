@@ -68,7 +68,8 @@ class Lists:
                 made.append((content, entries))
             closed[slot] = entries
         real = typos.real_places() if closed else ()
-        places = sorted_keys({typos.plain(tokenizer.simplify(name)) for name in real})[0]
+        parts = [f" {word}" for word in typos.name_parts()] if closed else []
+        places = sorted_keys({*parts, *(typos.plain(tokenizer.simplify(name)) for name in real)})[0]
         entities: dict[str, list[str]] = {name: [] for name in data.lookups}
         for slot in sorted(data.slot_names()):
             entities.setdefault(data.entity_of(slot), []).append(slot)
@@ -181,8 +182,12 @@ class Lists:
     def has(self, slot: Slot) -> bool:
         return any(own.has(self.key(slot.text)) for own in self.by_slot.get(slot.slot, ()))
 
-    def is_other_place(self, text: str) -> bool:
+    def is_place(self, text: str) -> bool:
         return self.key(text) in self._places
+
+    def is_name_part(self, word: str) -> bool:
+        """Whether a word is common in the names of places, as `north` and `beach` are."""
+        return f" {word}" in self._places
 
     def _nearly(self, slot: str, text: str) -> set[Id]:
         """The values that a text which is not listed may be a mistake for."""

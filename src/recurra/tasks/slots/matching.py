@@ -1,6 +1,7 @@
 """Slots that need no examples, because a regex, a list or a kind finds them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -141,12 +142,12 @@ class Matcher:
             rest = read(blanked(text, [match[1:3] for match in kept]))
             if not found.in_scope and found.intent != "out_of_scope":
                 found.in_scope = rest.in_scope or not any(map(str.isalnum, rest.text))
-            slots += [
-                slot
-                for slot in rest.slots
-                if not any(taken[slot.start : slot.end])
-                and any(old.start <= slot.start and slot.end <= old.end for old in others)
-            ]
+            for slot in rest.slots:
+                stop = next((n for n in range(slot.start, slot.end) if taken[n]), slot.end)
+                said = text[slot.start : stop].rstrip()
+                value, end = lists.synonym(slot.slot, said), slot.start + len(said)
+                if any(old.start <= slot.start and end <= old.end for old in others):
+                    slots.append(replace(slot, end=end, text=said, value=value))
         for name, start, end, _ in kept:
             same = next((s for n in range(start, end) if (s := learnt.get(n))), None)
             role, group = (same.role, same.group) if same and same.slot == name else (None, None)

@@ -5,6 +5,7 @@ Chinese character may only stand for one that sounds like it, since each is a wo
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import takewhile
@@ -36,6 +37,8 @@ _KEYS = {
 _SOUND_ALIKE = ("aeiouy", "ckq", "csz", "gj", "fv")
 # The pairs that many speakers, and so the input methods, do not tell apart.
 _FUZZY_PINYIN = re.compile(r"(?<=^[zcs])h|(?<=n)g")
+_CHINESE_PARTS = "东南西北站路街港湾岛山湖城区县镇村"
+_MANY_NAMES = 4
 _DIVISION = regex.compile(r"(?<=\p{Han}{2})[市县区镇省]$")
 
 
@@ -134,6 +137,13 @@ def _readings() -> tuple[dict[int, str], frozenset[str]]:
         if bare(sound) != readings.get(ord(character))
     )
     return readings, irregular
+
+
+def name_parts() -> list[str]:
+    """The words that many places' names have beside their own."""
+    longer = (name.lower().split() for name in real_places() if " " in name)
+    counts = Counter(word for words in longer for word in words if len(word) > 2)
+    return [*_CHINESE_PARTS, *(word for word, count in counts.items() if count >= _MANY_NAMES)]
 
 
 @cache

@@ -295,9 +295,9 @@ def _add_shared(shared: Fields, collector: Collector) -> None:
         for text in filter(str.strip, entry.strings("texts")):
             collector.add_synonym(text, entry.string("value"), source, entry.label("entity"))
     for entry in entries("lookups"):
-        ids = Fields(entry.mapping("ids"), '"ids"', source)
         pairs = [(name, "") for name in entry.strings("values")]
-        pairs += [(name, own) for name in ids.keys() for own in ids.strings(name)]  # noqa: SIM118
+        for name, ids in entry.mapping("ids").items():
+            pairs += ((name, own) for own in Fields({"ids": ids}, "a list", source).strings("ids"))
         collector.add_lookups(entry.string("entity"), ((*pair, source) for pair in pairs))
     collector.closed.update(shared.strings("closed"))
     for entry in entries("matched"):
