@@ -27,6 +27,7 @@ PLACE = re.compile(r".*city_name|city|state|country|place_name|.*_(?:city|area|p
 # Codes such as `tx` are too short to misspell, and digits have no spelling.
 NAME = {"en": re.compile(r"[^\W\d]{3}[^\d]*"), "zh": re.compile(r"[一-鿿]{2,}")}
 CITIES = ["origin", "destination"]
+DATES = ["departure_date", "arrival_date"]
 KEYBOARD = ["qwertyuiop", "asdfghjkl", "zxcvbnm"]
 
 Mistake = Callable[[str, int, Random], str]
@@ -92,7 +93,8 @@ def measure(corpora: Path, language: str, split: int, show: bool) -> None:
     random.shuffle(names)
     ids = {name: f"id{number}" for number, name in enumerate(names[::2])}
     data = read(BOOKING / f"{language}.yml")
-    model = recurra.train("slots", data, lookups=dict.fromkeys(CITIES, ids), closed=CITIES)
+    lookups, kinds = dict.fromkeys(CITIES, ids), dict.fromkeys(DATES, "date")
+    model = recurra.train("slots", data, lookups=lookups, closed=CITIES, kinds=kinds)
     frames = [(e.text, span) for e in data.examples for span in e.slots if span.slot in CITIES]
 
     def outcome(typed: str, wanted: str | None) -> str:

@@ -48,7 +48,7 @@ class Frames:
     """
 
     def __init__(self, model: "SlotModel") -> None:
-        self.labels = model.labels
+        self.labels, self.kinds = model.labels, model.file.settings["kinds"]
         self.numbers = {label: number for number, label in enumerate(model.labels)}
         self.of_slot: dict[str, list[int]] = {}
         for number, label in enumerate(model.labels):
@@ -167,7 +167,9 @@ class Sentence:
             )
         if self._text(name.first, name.stop).istitle() and token:
             return self._text(token, token + 1).istitle()
-        return self._lists.is_name_part(word) or not frames.is_everyday(word)
+        # Beside a word such as `beach`, any other may be the name's own.
+        is_part = any(map(self._lists.is_name_part, [word, self._words[token - step]]))
+        return is_part or not frames.is_everyday(word)
 
     def _fitting(self, first: int, stop: int, labels: Sequence[int]) -> tuple[int, ...]:
         """The labels that the examples had between the words around these tokens.
@@ -180,8 +182,17 @@ class Sentence:
         )
         if not own or any(s in self._settled and not _holds(first, stop, s) for s in met):
             return ()
-        doubted = any(self._slot(s) in self._lists.closed and not self._has_value(s) for s in met)
-        return own if doubted or not self._is_usual(first, stop, met) else ()
+        stands = self._is_usual(first, stop, met) and not any(map(self._is_doubtful, met))
+        return () if stands else own
+
+    def _is_doubtful(self, span: TokenSpan) -> bool:
+        """Whether a slot's own list or kind has no value for its text."""
+        if kind := self._frames.kinds.get(self._slot(span)):
+            from recurra.values.search import find  # Only now, since it loads the grammar.
+
+            is_new = not all(map(self._frames.knows, self._words[span.first : span.stop]))
+            return is_new and not any(find(self._text(*span[1:]), kind))
+        return self._slot(span) in self._lists.closed and not self._has_value(span)
 
     def _is_usual(self, first: int, stop: int, met: Sequence[TokenSpan]) -> bool:
         if met:

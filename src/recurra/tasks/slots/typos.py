@@ -17,8 +17,8 @@ from recurra.text.tokens import fold, normalised
 
 SHORTEST = 4
 """No name of fewer letters is corrected."""
-# From this many letters on, any one may be wrong or too many.
-_LONG = 6
+# From this many letters on, any letter may stand for any other.
+_LONG = 7
 _FEWEST_SWAPPED_CHARACTERS = 3
 
 # Marks that only part a name's words. Between digits they tell 1.5 from 15.
@@ -29,6 +29,7 @@ _HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]")
 _NUMERALS = frozenset("〇零一二两三四五六七八九十百千")
 # `A` in `Hall A` and `VIII` in `Henry VIII` tell names apart, and are no misspellings.
 _MARKER = re.compile(r"(?<![\w'’])(?:[a-z]|[ivx]+)(?![\w'’])")
+_WORD = re.compile(r"[^\W_]+")
 _KEYS = {
     key: (row, column + shift)
     for row, (keys, shift) in enumerate([("qwertyuiop", 0), ("asdfghjkl", 0.25), ("zxcvbnm", 0.75)])
@@ -73,14 +74,18 @@ def is_typo(typed: str, name: str) -> bool:
         return not old and new in beside
     if len(theirs) < SHORTEST or _markers_differ(typed, name):
         return False
+    if len(_WORD.findall(typed)) > len(_WORD.findall(name)):  # A space too many is a second one.
+        return False
     if len(new) == 2:
         return True
     if not new:
         return len(theirs) > SHORTEST
     if not old:
-        return len(theirs) >= _LONG - 1 or any(_is_beside(new, each) for each in beside)
+        # One more letter at the end often makes another word, as in `Indian`.
+        is_inner = end > 0 and len(theirs) > SHORTEST
+        return is_inner or any(_is_beside(new, each) for each in beside)
     alike = any(new in group and old in group for group in _SOUND_ALIKE)
-    return len(theirs) > _LONG or _is_beside(new, old) or (alike and len(theirs) > SHORTEST)
+    return len(theirs) >= _LONG or _is_beside(new, old) or (alike and len(theirs) > SHORTEST)
 
 
 def _common_start(text: str, other: str) -> int:
