@@ -121,6 +121,8 @@ def measure(corpora: Path, language: str, split: int, show: bool) -> None:
         total += counts
     report("all mistakes", total)
     report("not on the list", Counter(outcome(name, None) for name in names[1::2]))
+    whole = (model.lists.values(CITIES[0], name) for name in names[1::2])
+    report("the same, taken whole", Counter("wrong" if len(v) == 1 else "none" for v in whole))
 
 
 def main() -> None:

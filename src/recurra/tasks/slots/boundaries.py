@@ -8,7 +8,7 @@ between the same two words, and it takes in any neighbours that look like more o
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from recurra.modelfile.hashing import KeySet
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from recurra.tasks.slots.model import Reading, SlotModel
 
 _LONGEST_MISSPELT = 14  # tokens
+_LONGEST_ENDING = 5  # characters
 _MOST_SEARCHES = 200
 _FILLERS = frozenset(chain(*HESITATIONS, *DISCOURSE_MARKERS, *EDITING_TERMS, ["pls", "plz", "thx"]))
 _EVERYDAY = "scope.terms.keys"
@@ -135,41 +136,58 @@ class Sentence:
         first, stop, labels = name
         if self._frames.labels[labels[0]].slot not in self._lists.closed:
             return name
-        if not self._opens(first, labels, ()):
+        # A neighbour that has no value of its own is no sign of a boundary.
+        beside = self._overlapping(first - 1, first) + self._overlapping(stop, stop + 1)
+        doubted = [s for s in beside if self._is_closed(s) and not self._has_value(s)]
+        if not self._opens(first, labels, doubted):
             while first and self._goes_on(name, first - 1, -1, taken):
                 first -= 1
-        if not self._closes(stop, labels, ()):
+        if not self._closes(stop, labels, doubted):
             while stop < len(self._words) and self._goes_on(name, stop, 1, taken):
                 stop += 1
         return Fixed(first, stop, labels)
 
     def _goes_on(self, name: Fixed, token: int, step: int, taken: dict[int, Fixed]) -> bool:
-        """Whether a token beside a name is more of it."""
+        """Whether a token beside a name is more of it. `step` leads away from the name."""
         frames, word, span = self._frames, self._words[token], self._span_at.get(token)
+        is_next = token in (name.first - 1, name.stop)
         if token in taken:  # `Boston Denver` may well be a trip.
-            return token not in (name.first - 1, name.stop) or taken[token].labels == name.labels
-        if span:
-            return self._slot(span) in self._lists.closed
-        first, stop = min(name.first, token), max(name.stop, token + 1)
-        if not word.isalpha() or word in _FILLERS:
-            return False
-        if self._lists.is_place(self._text(first, stop)) and not is_unspaced(word):
+            return not is_next or taken[token].labels == name.labels
+        if span or not word.isalpha() or word in _FILLERS:
+            return span is not None and self._is_closed(span)
+        if is_unspaced(word):
+            return self._goes_on_unspaced(name, token, step, is_next)
+        if self._lists.is_place(self._text(min(name.first, token), max(name.stop, token + 1))):
             return True
         if frames.has_word(word):
             return False
-        if is_unspaced(word):
-            further = self._words[token + step] if 0 <= token + step < len(self._words) else ""
-            if token not in (name.first - 1, name.stop) or self._lists.is_name_part(word):
-                return True
-            pair = " ".join([word, further][::step])
-            return is_unspaced(further) and not (
-                frames.has_word(further) or frames.is_everyday(pair)
-            )
         if self._text(name.first, name.stop).istitle() and token:
             return self._text(token, token + 1).istitle()
         # Beside a word such as `beach`, any other may be the name's own.
         is_part = any(map(self._lists.is_name_part, [word, self._words[token - step]]))
         return is_part or not frames.is_everyday(word)
+
+    def _goes_on_unspaced(self, name: Fixed, token: int, step: int, is_next: bool) -> bool:
+        """A Chinese name ends in its sort, as 万达广场 does. Any character could come before."""
+        frames, lists, words = self._frames, self._lists, self._words
+        if step > 0:
+            ahead = takewhile(
+                lambda n: is_unspaced(words[n]) and not self._closes(n, name.labels, ()),
+                range(token, min(name.stop + _LONGEST_ENDING, len(words))),
+            )
+            if any(lists.is_name_part(words[n]) and n not in self._span_at for n in ahead):
+                return True
+        elif lists.is_name_part(words[name.stop - 1]) and not lists.is_place(self._text(*name[:2])):
+            return (
+                not self._opens(token + 1, name.labels, ()) and name.first - token < _LONGEST_ENDING
+            )
+        if frames.has_word(words[token]) or not is_next:
+            return not frames.has_word(words[token])
+        further = words[token + step] if 0 <= token + step < len(words) else ""
+        is_known = frames.has_word(further) or frames.is_everyday(
+            " ".join([words[token], further][::step])
+        )
+        return is_unspaced(further) and not is_known
 
     def _fitting(self, first: int, stop: int, labels: Sequence[int]) -> tuple[int, ...]:
         """The labels that the examples had between the words around these tokens.
@@ -192,7 +210,7 @@ class Sentence:
 
             is_new = not all(map(self._frames.knows, self._words[span.first : span.stop]))
             return is_new and not any(find(self._text(*span[1:]), kind))
-        return self._slot(span) in self._lists.closed and not self._has_value(span)
+        return self._is_closed(span) and not self._has_value(span)
 
     def _is_usual(self, first: int, stop: int, met: Sequence[TokenSpan]) -> bool:
         if met:
@@ -228,7 +246,7 @@ class Sentence:
 
     def _is_unexplained(self, token: int) -> bool:
         word, span = self._words[token], self._span_at.get(token)
-        if span and self._slot(span) in self._lists.closed:
+        if span and self._is_closed(span):
             return span not in self._settled
         return word.isalpha() and not (self._frames.knows if span else self._frames.has_word)(word)
 
@@ -239,6 +257,9 @@ class Sentence:
                 slot in self._lists.closed and bool(self._lists.values(slot, self._text(*span[1:])))
             )
         return self._valued[span]
+
+    def _is_closed(self, span: TokenSpan) -> bool:
+        return self._slot(span) in self._lists.closed
 
     def _overlapping(self, first: int, stop: int) -> list[TokenSpan]:
         return list(dict.fromkeys(filter(None, map(self._span_at.get, range(first, stop)))))

@@ -38,7 +38,7 @@ _KEYS = {
 _SOUND_ALIKE = ("aeiouy", "ckq", "csz", "gj", "fv")
 # The pairs that many speakers, and so the input methods, do not tell apart.
 _FUZZY_PINYIN = re.compile(r"(?<=^[zcs])h|(?<=n)g")
-_CHINESE_PARTS = "东南西北站路街港湾岛山湖城区县镇村"
+_CHINESE_PARTS = "东南西北站路街港湾岛山湖州城区县镇村场园院馆店"
 _MANY_NAMES = 4
 _DIVISION = regex.compile(r"(?<=\p{Han}{2})[市县区镇省]$")
 
