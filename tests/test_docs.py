@@ -26,7 +26,7 @@ PATH = re.compile(r"[\w.-]*/[\w./-]*|[\w.-]+\.[A-Za-z]\w*")
 # What the reader brings, downloads, or makes with a script that is not run here.
 READERS_OWN = """
     bot.recurra snips.recurra my-bot dataset.json nlu.yml data.jsonl test.jsonl trips.csv train.csv
-    test.csv stations.txt new.txt logs.txt
+    test.csv stations.csv cabins.csv orders.yml new.txt logs.txt
     book.txt other.txt canteen.txt pairs.tsv english.txt test.tsv
     lines.tsv scan.png recordings.tsv call.mp3 letter.data.gz corpora/atis corpora/snips
     corpora/snips/train.jsonl corpora/snips/test.jsonl ptb.train.txt ptb.valid.txt ptb.test.txt

@@ -18,6 +18,10 @@ class ShapeError(RecurraError, ValueError):
     """A layer was given inputs, states or lengths that do not fit it or each other."""
 
 
+class ExportWarning(UserWarning):
+    """An export leaves out a part of what its model does."""
+
+
 class ExportError(RecurraError):
     """A model cannot be exported in this way, or its export failed the check."""
 

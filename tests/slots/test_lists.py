@@ -12,7 +12,8 @@ from rapidfuzz.distance import OSA
 
 import recurra
 from recurra.cli import main
-from recurra.errors import RecurraError
+from recurra.errors import ExportWarning, RecurraError
+from recurra.export import to_onnx
 from recurra.modelfile import ModelFileError
 from recurra.modelfile.hashing import key_of
 from recurra.serve.schemas import MAX_LOOKUPS
@@ -185,3 +186,8 @@ def test_the_command_and_the_server_take_lookups(tmp_path, capsys):
         ]:
             sent = client.post("/predict", json={"text": "a", "lookups": lookups})
             assert message in refusal(sent, 422)
+
+
+def test_an_export_says_that_it_has_no_ids(tmp_path):
+    with pytest.warns(ExportWarning, match="For from, to, the export gives only the network's"):
+        to_onnx(closed_model(), tmp_path / "a.onnx")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 from recurra import tasks
 from recurra.cli.options import ModelPath, merged, refuse
 from recurra.cli.output import print_json, written
-from recurra.errors import RecurraError
+from recurra.errors import ExportWarning, RecurraError
 from recurra.tasks.options import OptionTable
 from recurra.text.terminal import plain, table
 
@@ -137,8 +138,11 @@ def export(
         )
     loaded = api.from_file(file)
     if as_onnx:
-        to_onnx(rounded(loaded) if int8 else loaded, output)
-        note = "ONNX Runtime repeats the model's results"
+        with warnings.catch_warnings(action="ignore", category=ExportWarning):
+            to_onnx(rounded(loaded) if int8 else loaded, output)
+        for difference in (differences := loaded.export_warnings()):
+            print(plain(difference), file=sys.stderr)
+        note = f"ONNX Runtime repeats the {'network' if differences else 'model'}'s results"
     else:
         to_int8(loaded, output)
         note = f"{model.stat().st_size / output.stat().st_size:.1f} times smaller"

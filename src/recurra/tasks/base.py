@@ -142,6 +142,10 @@ class Model:
         """What the caller of an export needs besides the program: names and tokens, say."""
         return {}
 
+    def export_warnings(self) -> list[str]:
+        """Where an export of this very model will answer otherwise than `predict`."""
+        return []
+
     @property
     def task(self) -> str:
         """The name that `recurra train` was given."""

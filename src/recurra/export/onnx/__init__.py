@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from onnx import ModelProto, helper
 
 from recurra import modelfile
-from recurra.errors import ExportError
+from recurra.errors import ExportError, ExportWarning
 from recurra.export.onnx import check
 from recurra.export.onnx.jobs import Job, layer_job, model_job
 from recurra.kernels.cpu.layer import NumpyLayer
@@ -46,6 +47,8 @@ def write(source: Any, path: StrPath, *, lengths: bool, state: bool) -> None:
     job.check(check.runner(content))
     with modelfile.replacing(path) as stream:
         stream.write(content)
+    for difference in (job.metadata or {}).get("warnings", ()):
+        warnings.warn(difference, ExportWarning, stacklevel=3)
 
 
 def _job(source: Any, lengths: bool, state: bool) -> Job:

@@ -35,6 +35,8 @@ def model_job(model: Model, state: bool) -> Job:
     refuse_state(state and "final" not in outputs, model)
     check_size(program.tensors)
     metadata = {"version": _METADATA_VERSION, **model.export_metadata()}
+    if differences := model.export_warnings():
+        metadata["warnings"] = differences
     check = partial(checking.check_program, program=program, outputs=outputs, state=state)
     graph = program_graph(program, outputs, state)
     return Job(graph, check, metadata | lookup_metadata(program, outputs))

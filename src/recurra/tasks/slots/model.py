@@ -257,6 +257,19 @@ class SlotModel(Model):
             metadata |= {"pieces": self.vectors.keys, "longest_word": MAX_WORD}
         return metadata
 
+    def export_warnings(self) -> list[str]:
+        listed = self.lists.by_slot if self.lists else ()
+        matched = self.matcher.rules if self.matcher else ()
+        differences = [
+            (listed, "gives only the network's spans, with no ids and no check against a list"),
+            (matched, "has no matches of regexes, lists or kinds"),
+        ]
+        return [
+            f"For {', '.join(sorted(slots))}, the export {what}. For those, use `recurra serve`."
+            for slots, what in differences
+            if slots
+        ]
+
     def _marks(self, reading: Reading) -> Sequence[tuple[int, ...]]:
         marks = reading.marks or [()] * len(reading.tokens.words)
         return with_question(marks, reading.asked, self._first_asked) if self.knows_asked else marks

@@ -133,7 +133,7 @@ class Spotter:
     def _list_numbers(self) -> Mapping[str, int]:
         """The gazetteer's list for each slot. Files of earlier releases do not say."""
         entities, lookup = self._entities, self._lookup
-        if not lookup or not lookup.gazetteer or lookup.gazetteer.count != len(entities):
+        if not lookup or not lookup.gazetteer or lookup.gazetteer.count < len(entities):
             return {}
         return {slot: n for n, name in enumerate(sorted(entities)) for slot in entities[name]}
 
