@@ -88,7 +88,10 @@ def test_dates_count_from_the_callers_clock(tmp_path):
         ({"text": 7}, "In text: Input should be a valid string, but got 7."),
         ({"texts": "a"}, "In texts: Input should be a valid list"),
         ({"texts": ["a", None]}, "In texts[1]: Input should be a valid string"),
-        ({"text": "a", "timezon": "UTC"}, "fields asked, now, text, texts, timezone, but got 'timezon'"),
+        (
+            {"text": "a", "timezon": "UTC"},
+            "fields asked, now, text, texts, timezone, but got 'timezon'",
+        ),
         ({"text": "a", "top": 1}, "fields asked, now, text, texts, timezone, but got 'top'"),
         ({"text": "a" * 20_001}, "text to have at most 20,000 characters, but it has 20,001"),
         ({"texts": ["a", "🚕" * 20_001]}, "texts[1] to have at most 20,000 characters"),

@@ -70,7 +70,9 @@ def add_model_routes(
 ) -> None:
     """Add the routes that ask the model."""
     task = watcher.current.task
-    predict_body = schemas.with_options(schemas.PredictBody, task, "choices", "top", "asked", "lookups")
+    predict_body = schemas.with_options(
+        schemas.PredictBody, task, "choices", "top", "asked", "lookups"
+    )
     explain_body = schemas.with_options(schemas.ExplainBody, task, "choices", "asked")
     parse_body = schemas.with_options(schemas.ParseBody, task, "asked", "lookups")
     prediction = task.prediction_type()
