@@ -7,11 +7,14 @@ beforehand. Rounds are interleaved, and the median counts.
 """
 
 import argparse
+import os
 import statistics
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it would report to Microsoft
 
 import numpy as np
 import onnx

@@ -293,6 +293,7 @@ def explaining(c, stack):
 
 
 def to_onnx(c, stack):
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(3)

@@ -4,9 +4,12 @@ The loops multiply all inputs at once before the first step, and stack their gat
 """
 
 import logging
+import os
 import sys
 import tempfile
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it would report to Microsoft
 
 import numpy as np
 import onnx

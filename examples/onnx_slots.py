@@ -10,9 +10,12 @@ All it needs is in the ONNX file. docs/export.md explains each step, for a port 
 
 import argparse
 import json
+import os
 import unicodedata
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it would report to Microsoft
 
 import numpy as np
 import onnxruntime

@@ -1,4 +1,5 @@
 import gc
+import os
 from contextlib import ExitStack
 
 import torch
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 from support.browser import chromium, tab  # noqa: F401
 from support.sharing import shared_work
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # One thread keeps the suite quick on a busy machine. Tests of threading ask for more.
 torch.set_num_threads(1)

@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -77,3 +79,13 @@ def test_only_onnx_needs_the_extra(export, monkeypatch):
     monkeypatch.delattr("recurra.export.onnx", raising=False)
     assert 'pip install ".[onnx]"' in export("m.recurra", "-o", "m.onnx")[1]
     assert export("m.recurra", "-o", "small.recurra", "--int8")[0] == 0
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text(
+        "import os\nraise SystemExit(os.environ.get('ORT_DISABLE_TELEMETRY', 'on'))"
+    )
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    command = [sys.executable, "-c", "import recurra.export.onnx.check"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=False)
+    assert done.stderr.split() == [b"1"]

@@ -1,7 +1,11 @@
 """Running an export on ONNX Runtime beside its source, on several shapes, before it is written."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+# ONNX Runtime's builds report to Microsoft unless this is set when they are first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime
