@@ -101,7 +101,7 @@ def measure(corpora: Path, language: str, split: int, show: bool) -> None:
         text, span = random.choice(frames)
         text, end = text[: span.start] + typed + text[span.end :], span.start + len(typed)
         met = [s for s in model.predict(text).slots if s.start < end and span.start < s.end]
-        values = {slot.value for slot in met if slot.resolved}
+        values = {slot.value for slot in met if slot.resolved and slot.slot in CITIES}
         result = "none" if not values else "right" if values == {wanted} else "wrong"
         if show and result != ("right" if wanted else "none"):
             print(f"    {result}: {text} {[(s.slot, s.text, s.exact) for s in met]}")

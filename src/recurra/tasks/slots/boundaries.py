@@ -23,7 +23,7 @@ from recurra.text.tokens import is_unspaced
 if TYPE_CHECKING:
     from recurra.tasks.slots.model import Reading, SlotModel
 
-_LONGEST_MISSPELT = 14  # tokens
+_LONGEST_NAME = 14  # tokens
 _LONGEST_ENDING = 5  # characters
 _MOST_SEARCHES = 200
 _FILLERS = frozenset(chain(*HESITATIONS, *DISCOURSE_MARKERS, *EDITING_TERMS, ["pls", "plz", "thx"]))
@@ -108,9 +108,9 @@ class Sentence:
         stretches = dict.fromkeys(
             (first, stop)
             for token in islice(new, _MOST_SEARCHES)
-            for first in range(max(token + 1 - _LONGEST_MISSPELT, 0), token + 1)
+            for first in range(max(token + 1 - _LONGEST_NAME, 0), token + 1)
             if words[first].isalnum() and self._may_open(first)
-            for stop in range(token + 1, min(first + _LONGEST_MISSPELT, len(words)) + 1)
+            for stop in range(token + 1, min(first + _LONGEST_NAME, len(words)) + 1)
             if words[stop - 1].isalnum() and (first, stop) not in self._listed
         )
         found = (
@@ -140,10 +140,13 @@ class Sentence:
         beside = self._overlapping(first - 1, first) + self._overlapping(stop, stop + 1)
         doubted = [s for s in beside if self._is_closed(s) and not self._has_value(s)]
         if not self._opens(first, labels, doubted):
-            while first and self._goes_on(name, first - 1, -1, taken):
+            while first > max(name.first - _LONGEST_NAME, 0) and self._goes_on(
+                name, first - 1, -1, taken
+            ):
                 first -= 1
         if not self._closes(stop, labels, doubted):
-            while stop < len(self._words) and self._goes_on(name, stop, 1, taken):
+            furthest = min(stop + _LONGEST_NAME, len(self._words))
+            while stop < furthest and self._goes_on(name, stop, 1, taken):
                 stop += 1
         return Fixed(first, stop, labels)
 
@@ -177,17 +180,25 @@ class Sentence:
             )
             if any(lists.is_name_part(words[n]) and n not in self._span_at for n in ahead):
                 return True
-        elif lists.is_name_part(words[name.stop - 1]) and not lists.is_place(self._text(*name[:2])):
+        elif self._is_generic(name):
             return (
                 not self._opens(token + 1, name.labels, ()) and name.first - token < _LONGEST_ENDING
             )
         if frames.has_word(words[token]) or not is_next:
             return not frames.has_word(words[token])
+        if (span := self._span_at.get(token + step)) and self._is_closed(span):
+            return not self._has_value(span)
         further = words[token + step] if 0 <= token + step < len(words) else ""
         is_known = frames.has_word(further) or frames.is_everyday(
             " ".join([words[token], further][::step])
         )
         return is_unspaced(further) and not is_known
+
+    def _is_generic(self, name: Fixed) -> bool:
+        """Whether a name is an ordinary word, which the word before it may make another name."""
+        words = self._words[name.first : name.stop]
+        is_word = self._lists.is_name_part(words[-1]) or self._frames.is_everyday(" ".join(words))
+        return is_word and not self._lists.is_place(self._text(name.first, name.stop))
 
     def _fitting(self, first: int, stop: int, labels: Sequence[int]) -> tuple[int, ...]:
         """The labels that the examples had between the words around these tokens.

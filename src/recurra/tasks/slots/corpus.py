@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from copy import copy
+from functools import cache
 from itertools import chain
 from typing import NamedTuple, Self, TypeVar
 
@@ -76,7 +77,8 @@ class Corpus:
         self.word_counts = Counter(word for _, tokens in tokenized for word in tokens.words)
         self.regexes = Patterns(data.regexes if whole_sentence else {})
         self.sentences = self._sentences(tokenized)
-        self.lookups = {name: self._phrases(values) for name, values in data.lookups.items()}
+        phrases = cache(self._phrases)  # Several slots may have the same long list.
+        self.lookups = {name: phrases(tuple(values)) for name, values in data.lookups.items()}
         self.examples = self.sentences
         self._whole_sentence, self._patterns = whole_sentence, dict(data.regexes)
         self._count([])
