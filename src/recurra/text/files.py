@@ -110,6 +110,15 @@ def decode(data: bytes, name: str, *, encoding: str | None = None) -> TextFile:
     return TextFile(name, text, () if encoding else _notices(name, used, text))
 
 
+def without_fence(file: TextFile) -> TextFile:
+    """Data pasted from a chat or a web page often keeps the code fence around it."""
+    first, _, rest = file.text.partition("\n")
+    inside, _, last = rest.rstrip().rpartition("\n")
+    if re.fullmatch(r"```\w* *", first) and last == "```":
+        return TextFile(file.name, f"\n{inside}\n")
+    return file
+
+
 def quote(value: object) -> str:
     """Show a value in a message: short, on one line, and with control characters escaped."""
     if isinstance(value, str):

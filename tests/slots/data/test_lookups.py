@@ -75,3 +75,10 @@ def test_ids_before_their_names_need_a_header(load):
 def test_only_a_known_slot_can_be_closed(load):
     with pytest.raises(DataError, match="--closed names 'town', which no example marks"):
         load("t.csv", TABLE, closed=["town"])
+
+
+def test_a_title_and_a_code_fence_are_no_names(load):
+    Path("a.csv").write_text("```csv\nOur stations\nBern,BRN\nUlm,ULM\n```\n")
+    data = load("t.csv", TABLE, lookups={"city": "a.csv"})
+    assert list(data.entries("city")) == [("Bern", "BRN"), ("Ulm", "ULM")]
+    assert "a.csv:2: skipped a list's title" in data.notices[0]

@@ -27,7 +27,7 @@ from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import DataError, Dataset, ReadOptions, StrPath
 from recurra.tasks.slots.data.documents import JsonDocument
 from recurra.tasks.slots.data.lookups import read_lookups
-from recurra.text.files import TextFile, quote
+from recurra.text.files import TextFile, quote, without_fence
 
 Reader = Callable[[TextFile, Collector], None]
 
@@ -140,18 +140,9 @@ def _read_zip(path: Path, collector: Collector) -> None:
 
 
 def _read_text(file: TextFile, collector: Collector) -> None:
-    file = _without_fence(file)
+    file = without_fence(file)
     if file.text.strip():
         _choose_reader(file, collector.options)(file, collector)
-
-
-def _without_fence(file: TextFile) -> TextFile:
-    """Data pasted from a chat or a web page often keeps the code fence around it."""
-    first, _, rest = file.text.partition("\n")
-    inside, _, last = rest.rstrip().rpartition("\n")
-    if re.fullmatch(r"```\w* *", first) and last == "```":
-        return TextFile(file.name, f"\n{inside}\n")
-    return file
 
 
 def _choose_reader(file: TextFile, options: ReadOptions) -> Reader:

@@ -1,13 +1,14 @@
 """Lists of a slot's known values that are given beside the data, and what is asked of them."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from recurra.tasks.slots.data.collector import Collector
 from recurra.tasks.slots.data.dataset import RULES, DataError, Dataset, ReadOptions
-from recurra.text.files import quote
+from recurra.text.files import quote, without_fence
 from recurra.text.tables import (
     Broken,
     HeaderNames,
@@ -23,6 +24,7 @@ _NAMES = frozenset({"name", "names", "text", "synonym", "alias", "名称", "名�
 _IDS = frozenset({"id", "ids", "code", "key", "编号", "代码", "编码", "編號", "代碼"})
 # Beside a name, this is the id. Beside an id, or alone, it is the name.
 _VALUE = "value"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 
 
 def read_lookups(collector: Collector) -> None:
@@ -107,14 +109,30 @@ def _entries(path: Path, slots: frozenset[str], collector: Collector) -> list[tu
     if not rows:
         raise DataError(f"{path}: the lookup list is empty. Give one value a line.")
     name_column, id_column = columns or _unnamed_columns(rows)
+    if not columns and id_column is not None:
+        rows = _below_titles(rows, id_column, collector)
+        if all(row.cell(name_column).isupper() > row.cell(id_column).isupper() for row in rows):
+            what = "the first column is read as names, though it looks like ids. A header would say"
+            collector.note(rows[0].source, what)
     entries = []
     for row in rows:
         name, own = row.cell(name_column), row.cell(id_column)
-        if not name or isinstance(name, Broken) or isinstance(own, Broken):
+        if not name or _CONTROL.search(name) or Broken in (type(name), type(own)):
             got = quote(name or own or max(row.cells))
             raise DataError(f"{row.source}: expected a name and perhaps its id, but got {got}.")
         entries.append((name, own, row.source))
     return entries
+
+
+def _below_titles(rows: list[Row], id_column: int, collector: Collector) -> list[Row]:
+    """Rows with no id are titles if they come first, and all the others have one."""
+    first = next(number for number, row in enumerate(rows) if row.cell(id_column))
+    if 0 < first < len(rows) - first and all(row.cell(id_column) for row in rows[first:]):
+        collector.note(
+            rows[0].source, "skipped a list's title, which has no id", quote(max(rows[0].cells))
+        )
+        return rows[first:]
+    return rows
 
 
 def _header(rows: list[Row], names: HeaderNames) -> int | None:
@@ -168,7 +186,7 @@ def _rows(path: Path, names: HeaderNames, collector: Collector) -> list[Row]:
     default = Collector()  # The options that choose a sheet and columns are about the examples.
     if path.suffix.lower() == ".xlsx" and path.is_file():
         return workbook_rows(path, names, None, default.tell)
-    file = collector.open(path)
+    file = without_fence(collector.open(path))
     if path.suffix.lower() in (".csv", ".tsv"):
         return delimited_rows(file, names, default.fail)
     if "\t" not in file.text and has_header(file, names):
