@@ -13,10 +13,11 @@ from recurra.graph import cell, tanh, where
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.gpu import tiling
+from recurra.kernels.gpu.codegen import Launcher
 from recurra.kernels.gpu.kernel import Setting, for_call
 from recurra.kernels.gpu.tiling import Cooperative, PerSequence
 from recurra.nn.backends import eager, gpu
-from recurra.nn.backends.base import Call
+from recurra.nn.backends.base import Call, Operands
 from support import cells, triton_interpreter
 from support.comparison import assert_close, check_backend, random_operands, results_and_gradients
 
@@ -61,6 +62,20 @@ def test_one_program_for_each_sequence(name):
 def test_a_group_that_shares_the_columns(name, use):
     use(COOPERATIVE)
     check_backend(gpu, GRAPHS[name], [1, 0, 3], directions=1)
+
+
+def test_the_host_code_takes_products_of_another_16_bit_dtype(monkeypatch):
+    """As for bfloat16 parameters under autocast's default. Meta tensors check `mm`'s dtypes."""
+    monkeypatch.setattr(Launcher, "__call__", lambda *_: None)
+    batch = batches.padded(3, 2, None, batch_first=False)
+    call = Call(Layout.of(GRAPHS["gru"]), 1, batch, dtype="float16")
+    operands = Operands(
+        *([t.to("meta", torch.bfloat16).requires_grad_() for t in g] for g in random_operands(call))
+    )
+    with torch.no_grad():
+        results, saved = gpu.forward(call, operands, True)
+        gradients = gpu.backward(call, operands, True, saved, results)
+    assert {gradient.dtype for gradient in gradients.flat()} == {torch.bfloat16}
 
 
 def test_a_group_that_holds_its_weights_and_takes_several_chunks(use):

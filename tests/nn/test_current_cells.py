@@ -214,6 +214,20 @@ def test_mistakes_in_further_inputs_are_named(conditioned):
         layer((*packed, context))
 
 
+@pytest.mark.parametrize(
+    "equations",
+    [lambda w, x, h: w.constant1 * h * np.ones(4), lambda w, x, h: np.ones(4) * h * w.constant1],
+)
+def test_a_learnt_weight_does_not_become_a_constant_by_its_name(equations):
+    with pytest.raises(CellError, match="constant1 is the name of a constant array"):
+        cell()(equations).trace(3, 4)
+
+
+def test_the_outline_of_a_cell_that_divides_a_size():
+    narrow = cell()(lambda w, x, h: w.up(w.down(x, h, size=g.size_of(h) // 8)))
+    assert "W_down" in narrow.outline().weights
+
+
 def test_recurrent_dropout_on_a_chosen_state():
     @cell(state=("y", "m"))
     def two(w, x, y, m):
@@ -239,6 +253,10 @@ def test_recurrent_dropout_on_a_chosen_state():
         (lambda v: v * torch.ones(4), "For constants, use a NumPy array"),
         (lambda v: v * np.ones((2, 2)), r"expected a vector of numbers, got float64 of shape"),
         (lambda v: np.ones((4, 3)) @ v, "the array takes 3 numbers, but the value has 4"),
+        (lambda v: v * [], "expected a vector of numbers"),
+        (lambda v: v % 2, "pass it as a further input"),
+        (lambda v: (v > 0) & (v < 1), r"write a \* b"),
+        (lambda v: 2**v, r"write exp\(value \* math.log\(2\)\)"),
     ],
 )
 def test_a_missing_operation_says_what_to_write(mistake, advice):

@@ -88,6 +88,13 @@ def test_the_example_policy_learns_to_remember_its_cue():
     assert example["train"](rounds=12) > 0.9
 
 
+def test_torch_export_keeps_the_resets_as_an_input():
+    layer, x = recurra.nn.Recurrent("gru", 2, 3), torch.randn(3, 2, 2)
+    resets = torch.tensor([[False, True], [True, False], [False, False]])
+    exported = torch.export.export(layer, (x,), {"resets": resets}).module()
+    assert_close(exported(x, resets=~resets)[0], layer.double()(x.double(), resets=~resets)[0])
+
+
 def test_mistakes_are_named():
     x, resets = torch.randn(5, 2, 4), torch.zeros(5, 2, dtype=torch.bool)
     with pytest.raises(RecurraError, match="a bidirectional layer takes no resets"):

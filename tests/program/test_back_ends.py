@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 import torch
 
+from recurra import graph as g
 from recurra.cells import find
 from recurra.export import to_onnx
 from recurra.kernels.cpu import jit, memory, threads
 from recurra.kernels.cpu.program import CompiledProgram, generate
 from recurra.kernels.cpu.target import AVX512, NEON, host
+from recurra.nn import Recurrent
 from recurra.program import Crf, Embed, Input, Program, ProgramBuilder
 from recurra.program.interpreter import interpret, spans_of_rows
 from recurra.program.operations import legal_moves
@@ -22,6 +24,7 @@ from recurra.tasks.lm.model import LanguageModel
 from recurra.tasks.lm.network import Network
 from recurra.tasks.lm.recipe import fit
 from recurra.tasks.lm.settings import Settings as LanguageSettings
+from recurra.tasks.networks import emit_recurrent
 from recurra.tasks.slots.augmentation import Varied
 from recurra.tasks.slots.features import terms
 from recurra.tasks.slots.network import Batch
@@ -119,6 +122,22 @@ def test_a_language_network(cell, embedding, layers, tmp_path):
     (rest,) = session.run([name], {"ids": ids[:, 4:], **states})
     for found in (interpreted, native.reshape(3, 7, -1), np.hstack([first, rest])):
         assert_close(found, expected)
+
+
+def test_layers_whose_outputs_narrow_stay_within_their_memory(monkeypatch):
+    @g.cell(output="y")
+    def halving(w, x, h):
+        return w.y(h, heads=2, size=g.size_of(x) // 2), g.tanh(w.h(x, h))
+
+    torch.manual_seed(0)
+    layer, table, b = Recurrent(halving, 256, 6, 4), torch.randn(9, 256), ProgramBuilder()
+    x = b(Embed("embedded", b(Input("ids", "id", 9)), b.tensor("table", table.numpy())))
+    name, ids, fenced = emit_recurrent(b, x, layer), torch.randint(9, (50,)), Fenced()
+    monkeypatch.setattr(memory, "borrow", lambda _, floats: fenced.allocate(floats))
+    function = CompiledProgram(Program(b.file("lm", {}))).function(["ids"], [name])
+    (found,) = function([30, 20], ids.numpy())
+    assert_close(found, layer.double().ragged(table[ids].double(), [30, 20])[0].detach())
+    assert fenced.are_intact()
 
 
 def test_a_language_network_in_int8_and_step_by_step(monkeypatch):

@@ -58,7 +58,9 @@ class Cell:
 
     def outline(self) -> Graph:
         """The step's graph with every named size the same, for reading rather than running."""
-        return _graph(self, defaultdict(lambda: 2, self.sizes, input=2, hidden=2), outline=True)
+        size = 48  # so that a cell's `size_of(h) // 4` is still a size
+        sizes = defaultdict(lambda: size, self.sizes, input=size, hidden=size)
+        return _graph(self, sizes, outline=True)
 
     def __repr__(self) -> str:
         return f"<cell {self.name}>"
@@ -141,6 +143,10 @@ def _graph(
     if len(trace.scalars) > len(scalars):
         # Some values proved to be of width 1 only after they had been joined with wider ones.
         return _graph(cell, sizes, trace.scalars, outline=outline)
+    if taken := trace.asked & trace.arrays.keys():
+        raise _at_definition(
+            cell.function, f"{min(taken)} is the name of a constant array: rename the weight"
+        )
 
     builder = Builder()
     moved = trace.build(builder)

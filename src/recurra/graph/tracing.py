@@ -100,6 +100,7 @@ class Trace:
     ) -> None:
         self.sizes, self.scalars, self.outline = sizes, set(scalars), outline
         self.arrays: dict[str, NDArray[np.float64]] = {}
+        self.asked: set[str] = set()  # the attributes of `w`
         self._heads: dict[int, tuple[int, str, int]] = {}  # by position; with the file and line
         self.values: list[Value] = []
         self.frame: FrameType | None = None
@@ -180,7 +181,8 @@ class Trace:
     def _array(self, given: Any, axes: int) -> tuple[str, list[Width]]:
         """The name of the weight that holds these constants, and the width of each axis."""
         array = np.array(given)
-        if array.dtype.kind not in "fiub" or array.ndim != axes or np.isnan(array).any():
+        has_shape = array.ndim == axes and (array.size or self.outline)
+        if array.dtype.kind not in "fiub" or not has_shape or np.isnan(array).any():
             kind = "vector" if axes == 1 else "matrix"
             fail(f"expected a {kind} of numbers, got {array.dtype} of shape {list(array.shape)}")
         known = (name for name, other in self.arrays.items() if np.array_equal(other, array))
@@ -336,6 +338,13 @@ class Operand:
     __getitem__ = __iter__ = __len__ = _refusal(
         f"a value cannot be indexed or unpacked. {_OWN_MAPS}"
     )
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _refusal(
+        "a cell has no % or //. Compute that before the layer, and pass it as a further input"
+    )
+    __and__ = __or__ = __invert__ = _refusal(
+        "a comparison gives 1 or 0: write a * b for &, maximum(a, b) for | and 1 - a for ~"
+    )
+    __rpow__ = _refusal("a value is no exponent: for 2 ** value, write exp(value * math.log(2))")
     __float__ = __array__ = _refusal(f"{_FOREIGN}. Use those of recurra.graph")
     __array_priority__ = 1  # so that NumPy leaves `array * value` to the value
 
@@ -420,6 +429,7 @@ class Weights:
     def __getattr__(self, name: str) -> Weight:
         if not name.isidentifier() or name.startswith("__"):
             raise AttributeError(name)
+        self.__trace.asked.add(name)
         return Weight(self.__trace, name)
 
 

@@ -186,7 +186,7 @@ class Stack(nn.Module):
         resets = len(inputs) > len(graph.inputs)
         if resets and self.bidirectional:
             raise RecurraError("a bidirectional layer takes no resets: cut the sequences instead")
-        if resets and torch.compiler.is_compiling():
+        if resets and torch.compiler.is_compiling() and not is_exporting():
             return dispatch.untraced(self._run)(inputs, state, arrangement)
         states = self._states(state, inputs[0], arrangement.size)
         backend, parameters = route or self._route([*inputs, *states], arrangement, resets)

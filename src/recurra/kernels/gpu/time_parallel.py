@@ -111,7 +111,9 @@ def write_gradients(
             whole = f"{rows}.sum(0, dtype=like.dtype)"
         else:
             operand = host.window(memory.place(key[1]), key[1].width, direction)
-            whole = f"torch.mm({rows}, {operand}{', like.dtype' if mixed else ''})"
+            # `mm` gives only its factors' dtype or float32, and not the other one of 16 bits.
+            ending = ", torch.float32).to(like.dtype)" if mixed else ")"
+            whole = f"torch.mm({rows}, {operand}{ending}"
         sizes = [stop - start for start, stop in pairwise(cuts)]
         split = host.let(f"{whole}.split_with_sizes({sizes})" if sizes[1:] else f"[{whole}]")
         pieces |= {term: f"{split}[{cuts.index(start)}]" for term, start in starts.items()}

@@ -20,7 +20,7 @@ from recurra.graph.layouts import Layout, from_key
 from recurra.kernels.gpu import tiling
 from recurra.kernels.gpu.batches import DeviceBatch, on_device
 from recurra.kernels.gpu.kernel import Kernels, Setting, for_call
-from recurra.kernels.gpu.memory import power_of_two
+from recurra.kernels.gpu.memory import dense_shapes, power_of_two
 from recurra.nn.backends import autograd
 from recurra.nn.backends.base import Call, Operands, Request, plain
 
@@ -139,7 +139,7 @@ def _layout_obstacle(key: str, directions: int, device: torch.device) -> str | N
     except (RuntimeError, OSError, AssertionError, CalledProcessError) as error:
         return f"Triton cannot start; it needs a C compiler and Python's headers ({error})"
     graph = from_key(key).graph
-    if sum(map(prod, graph.weights.values())) > _MOST_WEIGHTS:
+    if sum(map(prod, dense_shapes(graph).values())) > _MOST_WEIGHTS:
         return f"the GPU kernels take at most {_MOST_WEIGHTS:,} weights in a layer's direction"
     width = tiling.widest(graph)
     if width > (limit := tiling.widest_possible(properties(device), directions)):

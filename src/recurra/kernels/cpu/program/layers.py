@@ -237,10 +237,11 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     else:
         states.clear(shard.sentences * state_size)
     x, output = shard.floats(layer.x), shard.floats(layer.name)
-    between = round_up(shard.program.values[layer.name].size, LINE)
-    spare = shard.scratch(per_row=between * (len(graphs) > 1))
+    # A lower layer's output may be wider than the last one's.
+    between = directions * max((graph.output_width for graph in graphs[:-1]), default=0)
+    spares = [shard.scratch(per_row=round_up(between, LINE)) for _ in graphs[:-1][:2]]
     for number, (graph, kernel) in enumerate(zip(graphs, kernels, strict=True)):
-        y = spare if (len(graphs) - number) % 2 == 0 else output
+        y = output if number == len(graphs) - 1 else spares[number % 2]
         buffers = {f"input.{graph.inputs[0][0]}": x, "output": y}
         for start, (name, size) in zip(starts, widths.items(), strict=True):
             before = start + number * directions * size
