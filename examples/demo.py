@@ -1,4 +1,4 @@
-"""Train the ticket-booking models, and show what reading the whole sentence is for.
+"""Train the ticket-booking models, show what reading the whole sentence is for, and book a trip.
 
     python examples/demo.py
 
@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+from assistant import Assistant, build
+
 import recurra
 from recurra import tasks
 from recurra.cli import limit_spinning
@@ -17,6 +19,17 @@ from recurra.text.terminal import table
 BOOKING = Path(__file__).parent / "booking"
 ENGLISH = ["arrive Taipei at November 2nd", "leave Taipei on November 2nd"]
 CHINESE = "我要订十一月二号从台北到上海的票"
+NOW = "2027-03-15T09:30"
+CONVERSATION = [
+    "Hi, I need to get to Taipei",
+    "Bostn",
+    "yes",
+    "can you recommend a good film?",
+    "next Friday, some time after 6 pm",
+    "the two of us",
+    "actually, make it Saturday",
+    "yes please",
+]
 
 
 def train(name, **settings):
@@ -51,6 +64,11 @@ def main():
         "\nWhat is Taipei? With no memory of its neighbours, a network gives one answer to both.\n"
     )
     print(*table(["model", "sentence", "destination", "origin"], rows, left=2), sep="\n")
+
+    print(f"\nA booking with examples/assistant.py, at {NOW}.\n", flush=True)
+    assistant = Assistant(build("en"), "en")
+    for text in CONVERSATION:
+        print(f"> {text}", assistant.reply(text, NOW), sep="\n")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ nlu:
     - the [6:20 pm](departure_time) one please
     - I'll take the [09:45](departure_time) train
     - put me on the [11am](departure_time) flight to [Charlotte](destination)
-    - not [before 10am](departure_time), I'm no morning person
+    - [not before 10am](departure_time), I'm no morning person
     - I have a meeting in [Pittsburgh](destination) so I need to get there [by 8:30 am](arrival_time)
     - any time [after noon](departure_time) works
     - coming back on [Sunday](return_date)
@@ -184,6 +184,15 @@ nlu:
     - one way please
     - I'd like to make a booking for a train
     - need a flight asap
+    - I can stretch to [180 pounds](price)
+    - the most I want to spend is [$220](price)
+    - price cap [95 euros](price)
+    - make the return [Monday](return_date)
+    - return on [the 6th](return_date) instead
+    - we'd be coming home [the 25th](return_date)
+    - Saturday, no, [Friday](departure_date)
+    - not the 9th, [the 10th](departure_date)
+    - not Leeds, [York](destination)
 
 - intent: book
   metadata: {recurra: {asked: [origin]}}
@@ -273,6 +282,8 @@ nlu:
     - [one](passengers)
     - [three](passengers)
     - just [one](passengers)
+    - only [two](passengers)
+    - only [3](passengers) of us
     - [just me]{"entity": "passengers", "value": "1"}
     - [only me]{"entity": "passengers", "value": "1"}
     - just [myself]{"entity": "passengers", "value": "1"}
@@ -408,3 +419,11 @@ nlu:
     - is there wifi on board
     - remind me to call mum on Friday
     - who won the game last night
+    - is it going to rain there
+    - how warm is Lisbon in May
+    - what should I see in Berlin
+    - any cheap hostels near the station
+    - what's your name
+    - how do I get a new passport
+    - I want to order a pizza
+    - what is the capital of Peru

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from recurra import nn as nn
     from recurra.api import cross_validate, evaluate, load, train
     from recurra.graph import cell
+    from recurra.tasks.slots.form import Form
     from recurra.values import resolve
 
-__all__ = ["RecurraError", "cell", "cross_validate", "evaluate", "load", "resolve", "train"]
+__all__ = ["Form", "RecurraError", "cell", "cross_validate", "evaluate", "load", "resolve", "train"]
 
 
 def __getattr__(name: str) -> "Any":
@@ -25,7 +26,7 @@ def __getattr__(name: str) -> "Any":
         return import_module("recurra.nn")
     if name not in __all__:
         raise AttributeError(f"module 'recurra' has no attribute {name!r}")
-    module = {"cell": "graph", "resolve": "values"}.get(name, "api")
+    module = {"Form": "tasks.slots.form", "cell": "graph", "resolve": "values"}.get(name, "api")
     value = getattr(import_module(f"recurra.{module}"), name)
     globals()[name] = value
     return value

@@ -38,6 +38,13 @@ def test_the_files_are_clean(booking):
     assert slots == {"origin", "destination", "departure_date", "arrival_date"}
 
 
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_the_assistants_files_are_clean_and_keep_the_demo_held_out(language):
+    data = read([BOOKING / f"{language}.yml", BOOKING / f"{language}-conversation.yml"])
+    assert data.notices == ()
+    assert not [e for e in data.examples for text in HELD_OUT if text in e.text]
+
+
 def test_no_sentence_fills_a_slot_twice(booking):
     for example in booking.examples:
         assert len({span.slot for span in example.slots}) == len(example.slots), example.source

@@ -78,6 +78,8 @@ class SlotModel(Model):
         vocabulary: Tells whether a word was in a training sentence.
         listed: Tells whether words, joined by spaces, are a listed value. None without lists.
         fallback: The thresholds of the Rasa project that it learnt from, for `/model/parse`.
+        kinds: The kind of each slot that has one.
+        slotless_intents: Those that no example gives a slot, such as `greet`, though others have.
         knows_asked: Whether the network takes `asked`, as those from version 0.3 on do.
         ranking_length: How many intents a prediction ranks.
     """
@@ -113,6 +115,11 @@ class SlotModel(Model):
         self.slots = sorted({label.slot for label in self.labels}.union(matched))
         self.questions.numbers = {name: [] for name in matched} | self.questions.numbers
         self._resolver = Resolver.restore(file)
+        self.kinds = self._resolver.kinds
+        knows_slotless = "slotless_intents" in file.settings
+        self.slotless_intents = (
+            file.setting("slotless_intents", list[str]) if knows_slotless else []
+        )
         has_fallback = "fallback" in file.settings
         self.fallback = file.setting("fallback", dict[str, float]) if has_fallback else {}
         threshold = file.setting("scope_threshold", float, minimum=0)

@@ -411,6 +411,9 @@ class SlotObjective:
             **self._matcher.store(b),
             **self._lists.store(b),
         }
+        if with_slots := {sentence.intent for sentence in corpus.examples if sentence.spans}:
+            others = (name for n, name in enumerate(corpus.intents) if n not in with_slots)
+            settings["slotless_intents"] = list(others)
         if self._data.fallback:
             settings["fallback"] = dict(self._data.fallback)
         return b.file(TASK, settings)

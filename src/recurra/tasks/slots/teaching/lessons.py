@@ -1,7 +1,7 @@
 """What a slot model learns besides the user's examples, from a teacher or from itself."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from random import Random
@@ -130,7 +130,7 @@ def from_teacher(
         phrases = list(compress(phrases, proper))
     count = max(min(_MADE_UP - _MADE_UP_A_LINE * len(phrases), most - len(phrases)), 0)
     notify(f"The teacher labels {len(phrases):,} lines and {count:,} made-up sentences.")
-    logs = _labelled(teacher, phrases, are_logs=True)
+    logs = _labelled(teacher, dict.fromkeys(phrases, ()), are_logs=True)
     extended = corpus.extended([sentence for sentence, _ in logs])
     made = make_up(extended, teacher.encoder, count, Random(settings.seed))
     values = Values(extended)
@@ -157,10 +157,11 @@ def _familiarities(
 
 
 def _labelled(
-    teacher: Teacher, phrases: Sequence[Phrase], *, are_logs: bool
+    teacher: Teacher, asked: Mapping[Phrase, tuple[int, ...]], *, are_logs: bool
 ) -> list[tuple[Sentence, PseudoLabel]]:
-    labels = teacher.label([phrase.words for phrase in phrases], are_logs=are_logs)
-    return [(label.of(phrase), label) for phrase, label in zip(phrases, labels, strict=True)]
+    labels = teacher.label([p.words for p in asked], list(asked.values()), are_logs=are_logs)
+    pairs = zip(asked, labels, strict=True)
+    return [(label.of(phrase)._replace(asked=asked[phrase]), label) for phrase, label in pairs]
 
 
 def _report(proper: NDArray[np.bool_], notify: Notify) -> None:

@@ -56,10 +56,15 @@ class Values:
         return sentence._replace(phrase=phrase, spans=tuple(spans))
 
 
-def make_up(corpus: Corpus, encoder: Encoder, count: int, random: Random) -> list[Phrase]:
-    """Up to `count` new sentences: variations on the corpus's, and some of the everyday stock."""
+def make_up(
+    corpus: Corpus, encoder: Encoder, count: int, random: Random
+) -> dict[Phrase, tuple[int, ...]]:
+    """Up to `count` new sentences: variations on the corpus's, and some of the everyday stock.
+
+    Each comes with the labels that its original was asked for.
+    """
     if not count:
-        return []
+        return {}
     values, similar = Values(corpus), _similar_words(corpus.word_counts, encoder)
     by_intent: dict[int | None, list[Sentence]] = {}
     for sentence in corpus.sentences:
@@ -67,17 +72,17 @@ def make_up(corpus: Corpus, encoder: Encoder, count: int, random: Random) -> lis
     stock = (line for name in languages(corpus.examples) for own in everyday(name) for line in own)
     natural = [p for p in map(corpus.phrase, stock) if p.words and encoder.fits(p.words)]
     random.shuffle(natural)
-    made = dict.fromkeys(natural[: int(_EVERYDAY * count)])
+    made: dict[Phrase, tuple[int, ...]] = dict.fromkeys(natural[: int(_EVERYDAY * count)], ())
     for _ in range(_TRIES * count):
         sentence = random.choice(corpus.sentences)
         if random.random() < _SPLICE:
             sentence = _spliced(sentence, random.choice(by_intent[sentence.intent]), random)
         phrase = _reworded(values.swapped(sentence, _SWAP, random), similar, random)
         if phrase.words and len(made) < count and encoder.fits(phrase.words):
-            made[phrase] = None
+            made[phrase] = sentence.asked
         if len(made) == count:
             break
-    return list(made)
+    return made
 
 
 def _spliced(head: Sentence, tail: Sentence, random: Random) -> Sentence:

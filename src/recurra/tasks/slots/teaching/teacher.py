@@ -65,6 +65,7 @@ class TeacherNetwork(nn.Module):
         self.crf = CRF(tags, *legal_moves(len(corpus.labels)))
         # The last row serves a sentence with no intent.
         self.intent_tags = nn.Parameter(torch.zeros(intents + 1, tags))
+        self.asked_tags = nn.Parameter(torch.zeros(len(corpus.labels), tags))
         self.centroids = nn.Parameter(torch.zeros(intents, width))
         self.register_buffer("centre", torch.zeros(width))
 
@@ -79,16 +80,26 @@ class TeacherNetwork(nn.Module):
     def directions(self, means: Tensor) -> Tensor:
         return functional.normalize(means - self.centre)
 
-    def forward(self, phrases: Phrases) -> tuple[Tensor, Tensor, Tensor]:
-        """Scores `[words, tags]` and `[sentences, intents]`, and the sentences' directions."""
+    def forward(
+        self, phrases: Phrases, asked: Sequence[Sequence[int]]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Scores `[words, tags]` and `[sentences, intents]`, and the sentences' directions.
+
+        Each label that a sentence was `asked` for adds to the scores of all its words.
+        """
         states, means = self.encoder(phrases)
+        questions = np.zeros((len(phrases), len(self.asked_tags)), np.float32)
+        for row, labels in zip(questions, asked, strict=True):
+            row[list(labels)] = 1
+        by_word = torch.from_numpy(questions.repeat(list(map(len, phrases)), 0)).to(states.device)
         with torch.autocast(states.device.type, enabled=False):
             states = functional.layer_norm(states, states.shape[1:])
             states = functional.dropout(states, _DROPOUT, self.training)
             weights = torch.addmm(self.tags.weight, self.traits, self.trait_weights)
             directions = self.directions(means)
             intents = _COSINE_SCALE * directions @ functional.normalize(self.centroids).T
-            return functional.linear(states, weights, self.tags.bias), intents, directions
+            tags = functional.linear(states, weights, self.tags.bias) + by_word @ self.asked_tags
+            return tags, intents, directions
 
 
 class Teacher:
@@ -147,7 +158,9 @@ class Teacher:
         learnt_a_second = result.steps * self._batch / max(result.seconds, 1e-3)
         return _LABELLED_PER_LEARNT * learnt_a_second * 60 * self._options.minutes
 
-    def label(self, phrases: Phrases, *, are_logs: bool) -> list[PseudoLabel]:
+    def label(
+        self, phrases: Phrases, asked: Sequence[Sequence[int]], *, are_logs: bool
+    ) -> list[PseudoLabel]:
         """Logs also tell about each other: how common each intent is, and which lines are alike."""
         network, batches = self.network, self._by_length(phrases)
         if not batches:
@@ -155,7 +168,11 @@ class Teacher:
         order, found = np.argsort(np.concatenate(batches)), []
         with self._predicting(network):
             tags, intents, directions = zip(
-                *(network([phrases[number] for number in batch]) for batch in batches), strict=True
+                *(
+                    network([phrases[n] for n in batch], [asked[n] for n in batch])
+                    for batch in batches
+                ),
+                strict=True,
             )
             chances = torch.cat(intents).softmax(1).cpu()
             if are_logs:
@@ -193,7 +210,9 @@ class Teacher:
         random, network = Random(int(step.rng.integers(2**63))), self.network
         sentences = [self._varied(self._examples[number], random) for number in batch]
         lengths = [len(sentence.phrase.words) for sentence in sentences]
-        tags, intents, _ = network([sentence.phrase.words for sentence in sentences])
+        tags, intents, _ = network(
+            [s.phrase.words for s in sentences], [s.asked for s in sentences]
+        )
         wanted = np.array(list(map(_intent, sentences)))
         path = [tag for s in sentences for tag in to_tags(s.spans, len(s.phrase.words))]
         tags = tags + network.intent_tags[wanted.repeat(lengths).tolist()]
@@ -214,7 +233,10 @@ class Teacher:
             *training.weight_decay_groups(network.encoder.parameters(), 0.01),
             Group([*network.tags.parameters(), network.trait_weights], _TAG_RATE / rate),
             Group([network.centroids], _INTENT_RATE / rate),
-            Group([network.intent_tags, *network.crf.parameters()], _CRF_RATE / rate),
+            Group(
+                [network.intent_tags, network.asked_tags, *network.crf.parameters()],
+                _CRF_RATE / rate,
+            ),
         ]
 
     def identity(self) -> Mapping[str, object]:
