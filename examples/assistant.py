@@ -73,11 +73,13 @@ class Assistant:
 
     def reply(self, text, now=None):
         form = self.form
+        was_offered = bool(form.offered)
         was_complete = not (form.missing or form.offered or form.unclear)
         heard = form.tell(
             text, asked=None if form.offered else [*form.unclear][:1] or None, now=now
         )
-        intent = heard.intent if heard.in_scope else "out_of_scope"
+        is_understood = heard.in_scope and (was_offered or heard.slots or heard.confidence > 0.6)
+        intent = heard.intent if is_understood else "out_of_scope"
         is_booked = was_complete and intent == "confirm" and not heard.slots
         if is_booked or intent == "cancel":
             self.bookings += [form.values] * is_booked

@@ -24,7 +24,7 @@ CONVERSATION = [
     "Hi, I need to get to Taipei",
     "Bostn",
     "yes",
-    "can you recommend a good film?",
+    "will it be sunny?",
     "next Friday, some time after 6 pm",
     "the two of us",
     "actually, make it Saturday",

@@ -78,7 +78,7 @@ class Tagger:
     def asked_rows(self, name):
         """The first of the five rows for each label of a slot that was asked for."""
         tables = self.tables
-        if not (marks := tables.get("asked", {}).get(name)):
+        if (marks := tables.get("asked", {}).get(name)) is None:
             raise ValueError(f"the model cannot be asked for {name!r}")
         return [tables["features"]["first_regex_row"] + mark for mark in marks]
 
