@@ -2,8 +2,8 @@
 
     python benchmarks/lists_speed.py [--language zh] [--sizes 0 1000 500000]
 
-The names are made up of random syllables. Times are of the processor, so set OMP_NUM_THREADS=1. Each is
-taken in a new process.
+The names are made up of random syllables. Times are of the processor, so set
+OMP_NUM_THREADS=1. Training and predicting each have a new process.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -55,10 +56,7 @@ def predict(language: str, folder: Path) -> None:
     )
     (model,), sentence = models, SENTENCES[language]
     listed = [sentence.format(*some[n : n + 2]) for n in range(300)]
-    misspelt = [
-        sentence.format(a, b[0] + b[2] + b[1] + b[3:])
-        for a, b in zip(some, some[1:301], strict=False)
-    ]
+    misspelt = [sentence.format(a, b[0] + b[2] + b[1] + b[3:]) for a, b in pairwise(some[:301])]
     print(f"  the first misspelt name {1e3 * seconds(lambda: model.predict(misspelt[0])):.0f} ms")
     for title, texts, options in [
         ("listed names", listed, {}),
