@@ -74,6 +74,21 @@ def test_a_deep_layer_by_itself(cell, is_dynamic, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_attention_over_a_ragged_memory(tmp_path):
+    class Reader(recurra.nn.Attentive):
+        def forward(self, x, lengths):
+            return super().forward(x, x, lengths=lengths, memory_lengths=lengths).output
+
+    model, axes = Reader("gru", 3, 4, 3), {"x": {0: "time", 1: "batch"}, "lengths": {0: "batch"}}
+    example, given = (
+        {"x": torch.randn(max(lengths), len(lengths), 3), "lengths": torch.tensor(lengths)}
+        for lengths in ([2, 1], [3, 0, 7])
+    )
+    run = export(model, tmp_path / "model.onnx", False, example, axes)
+    assert_close(run(**given)[0], model(**given))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_resets_and_further_inputs(tmp_path):
     class Policy(nn.Module):
         def __init__(self):

@@ -262,6 +262,7 @@ def test_torch_export_and_fx_record_the_stock_graph(strict):
     programs = [torch.export.export(model, (X,), strict=strict) for model in (ours, stock)]
     assert programs[0].graph_module.code == programs[1].graph_module.code
     assert torch.equal(programs[0].module()(X), stock(X))
+    assert "exported" in accelerate(programs[0].module()).left[""]
     assert torch.fx.symbolic_trace(ours).code == torch.fx.symbolic_trace(stock).code
     assert runs_on_kernels(ours)
 

@@ -192,6 +192,7 @@ def test_no_call_passes_over_a_direction_or_a_stored_state(optional, attributes,
         ({"direction": "sideways"}, "its direction is"),
         ({"input_forget": 1}, "its attribute input_forget is unknown"),
         ({"hidden_size": 3}, r"expected W of shape \[1, 3, 5\], got \[1, 4, 5\]"),
+        ({"clip": "high"}, "its attribute clip is not of type FLOAT"),
         ({"clip": -1.0}, "a clip above 0"),
         ({"given": ["R"]}, "its R is not stored in the file"),
         ({"domain": "com.microsoft"}, "com.microsoft's RNN"),
@@ -214,6 +215,15 @@ def test_files_that_hold_no_layer(path):
     path.unlink()
     to_onnx(Recurrent("jordan", 2, 2), path)
     with pytest.raises(ModelFileError, match="has no RNN, LSTM or GRU node"):
+        from_onnx(path)
+
+
+def test_a_weight_that_is_computed_from_itself(path):
+    write(path, "RNN")
+    model = onnx.load(path)
+    model.graph.node.append(helper.make_node("Identity", ["W"], ["W"]))
+    onnx.save(model, path)
+    with pytest.raises(ModelFileError, match="computed from themselves"):
         from_onnx(path)
 
 

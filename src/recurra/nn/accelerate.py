@@ -24,7 +24,7 @@ from recurra.nn.recurrent import Route
 
 # PyTorch's `forward` and what it calls. The kernels would pass over a change to any of them.
 _STOCK_METHODS = ("forward", "permute_hidden", "check_forward_args", "check_input")
-_RECURRENT_OPERATOR = re.compile(r"aten::(quantized_)?(lstm|gru|rnn_tanh|rnn_relu)")
+_RECURRENT_OPERATOR = re.compile(r"aten(::|\.)(quantized_)?(lstm|gru|rnn_tanh|rnn_relu)")
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,9 @@ def _obstacle(module: nn.Module) -> str | None:
         is_recurrent = not any(module.children()) and _has_recurrent_operator(module)
         if is_recurrent or module.original_name in ("RNN", "LSTM", "GRU"):
             return "it is compiled by TorchScript; accelerate the model that it was made from"
+    elif isinstance(module, torch.fx.GraphModule):
+        if any(_RECURRENT_OPERATOR.match(str(node.target)) for node in module.graph.nodes):
+            return "it is exported; accelerate the model that it was made from"
     elif isinstance(module, nn.RNNCellBase):
         return f"{name} runs one step a call; recurra.nn.from_cell makes a layer for the whole loop"
     elif engine_of(module):

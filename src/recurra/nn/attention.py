@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from recurra.errors import ShapeError
 from recurra.graph import Cell
+from recurra.nn.backends.base import is_exporting
 from recurra.nn.recurrent import Recurrent
 
 
@@ -79,11 +80,11 @@ class Attentive(nn.Module):
         batch_first = self.recurrent.batch_first
         if not batch_first:
             h, memory = h.transpose(0, 1), memory.transpose(0, 1)
-        if len(memory) != len(h):
+        if memory.shape[0] != h.shape[0]:  # `len` would fix the batch of an export
             raise ShapeError(f"expected a memory for each of {len(h)} sequences, got {len(memory)}")
         held = None
         if memory_lengths is not None:
-            held = _present(_checked(memory_lengths, len(h), memory.shape[1]), memory)
+            held = _present(_checked(memory_lengths, h.shape[0], memory.shape[1]), memory)
             memory = memory.where(held[..., None], 0)
         context, weights = _attend(self.query(h), memory, held)
         results = [self._combined(h, context), weights]
@@ -137,7 +138,7 @@ def pad(tokens: Tensor, lengths: Any) -> tuple[Tensor, Tensor]:
 
 def _attend(queries: Tensor, memory: Tensor, held: Tensor | None) -> tuple[Tensor, Tensor]:
     """What each query finds, [batch, time, width], and its weights, [batch, time, rows]."""
-    scores = queries @ memory.mT * memory.shape[-1] ** -0.5
+    scores = queries @ memory.transpose(1, 2) * int(memory.shape[-1]) ** -0.5
     if held is None:
         weights = scores.softmax(-1)
     else:
@@ -154,6 +155,8 @@ def _present(lengths: Tensor, padded: Tensor) -> Tensor:
 
 def _checked(memory_lengths: Any, count: int, most: int) -> Tensor:
     sizes = torch.as_tensor(memory_lengths)
+    if is_exporting():  # when their values are not known
+        return sizes
     whole = not (sizes.is_floating_point() and sizes.numel())
     if sizes.shape != (count,) or not whole or ((sizes < 0) | (sizes > most)).any():
         raise ShapeError(

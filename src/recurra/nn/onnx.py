@@ -36,8 +36,9 @@ _OPERATORS = {
 }
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 _ATTRIBUTES = {
-    *("activations", "activation_alpha", "activation_beta", "clip"),
-    *("direction", "hidden_size", "layout", "output_sequence"),
+    **{"direction": "STRING", "activations": "STRINGS", "clip": "FLOAT"},
+    **dict.fromkeys(["activation_alpha", "activation_beta"], "FLOATS"),
+    **dict.fromkeys(["hidden_size", "layout", "output_sequence"], "INT"),
 }
 
 
@@ -115,12 +116,15 @@ def from_onnx(path: str | os.PathLike[str]) -> list[OnnxRecurrent]:
         from recurra.nn.onnx_file import OnnxFile
 
     file = OnnxFile(path)
-    found = [each for each in file.nodes if re.search("RNN|LSTM|GRU", each[0].op_type)]
+    found = [each for each in file.nodes if re.search("RNN|LSTM|GRU", str(each[0].op_type))]
     if not found:
         raise ModelFileError(
             f"{path} has no RNN, LSTM or GRU node. A Scan, a Loop or unrolled steps do not load"
         )
-    return [_Node(file, *each, number).layer() for number, each in enumerate(found, 1)]
+    try:
+        return [_Node(file, *each, number).layer() for number, each in enumerate(found, 1)]
+    except RecursionError:
+        raise ModelFileError(f"{path} has values that are computed from themselves") from None
 
 
 class _Node:
@@ -135,9 +139,12 @@ class _Node:
                 "load. If the model is quantised, load the original"
             )
         self._operator = _OPERATORS[node.op_type]
+        for each in node.attribute:
+            kind = "INT" if each.name == self._operator.switch else _ATTRIBUTES.get(each.name)
+            if kind is None or each.type != getattr(each, kind) or each.ref_attr_name:
+                fault = f"not of type {kind}" if kind else "unknown"
+                raise self._refusal(f"its attribute {each.name} is {fault}")
         self._attributes = {each.name: get_attribute_value(each) for each in node.attribute}
-        if unknown := self._attributes.keys() - _ATTRIBUTES - {self._operator.switch}:
-            raise self._refusal(f"its attribute {min(unknown)} is unknown")
         if len(node.input) > (most := 8 if self._op == "LSTM" else 6):
             raise self._refusal(f"it has {len(node.input)} inputs, where {most} are known")
         self._inputs = {role: name for role, name in zip(_INPUTS, node.input, strict=False) if name}
