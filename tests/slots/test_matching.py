@@ -113,6 +113,8 @@ def test_a_slot_that_nothing_can_match_is_refused():
     [
         ("may I leave next Friday at 5 pm", "datetime", ["next Friday at 5 pm"]),
         ("3 of us at 5 pm for 2 hours", "number", ["3"]),
+        ("the first train on the 12th", "date", ["the 12th"]),
+        ("at five o'clock", "time", ["five o'clock"]),
         ("20 seats under $200", "money", ["under $200"]),
         ("明天下午三点订两张", "datetime", ["明天下午三点"]),
     ],

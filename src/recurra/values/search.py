@@ -1,5 +1,6 @@
 """The expressions of a kind in a sentence in which no slot marks them."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -11,10 +12,12 @@ from recurra.values.tokens import folded
 
 # What is an expression does not depend on the day, though its value does.
 _ANY_DAY = datetime.fromisoformat("2026-06-15T12:00+00:00")
+_IN_WORD = re.compile(r"(?<=[a-z0-9])[a-z]")
+_BEFORE_DAY = re.compile(r"\b(?:on|by|for|from|until|till|before|after)\s+$")
 
 
 def find(text: str, kind: str) -> Iterator[tuple[int, int]]:
-    """The spans of the longest expressions of this kind. A lone word must have a value."""
+    """The spans of the longest expressions of this kind that have a value, or name an hour."""
     words, kind = folded(text), kind.partition(":")[0]
     lenient = f"{kind}:future" if "date" in kind else kind
     for first, stop in runs_in(words):
@@ -22,15 +25,29 @@ def find(text: str, kind: str) -> Iterator[tuple[int, int]]:
             run = parsed(words[first:stop], ())
         except (ArithmeticError, ValueError):
             continue
-        done: set[int] = set()
+        tried, done = set[range](), set[int]()
         for edge in sorted(run.edges, key=lambda edge: edge.start - edge.end):
             tokens = range(edge.start, edge.end)
-            if done.isdisjoint(tokens) and _is_plainly(kind, edge, run):
+            if tokens in tried or not done.isdisjoint(tokens) or not _is_plainly(kind, edge, run):
+                continue
+            tried.add(tokens)
+            start = first + run.lexemes[edge.start].start
+            end = first + run.lexemes[edge.end - 1].end
+            if kind != "number" and _IN_WORD.match(words, end):  # The 250 of `250g` is a number.
+                continue
+            # `The first` is a day only after a word such as `on`, and never a number.
+            is_rank = any(other[:3] == (edge.start, edge.end, "Rank") for other in run.edges)
+            if is_rank and not ("date" in kind and _BEFORE_DAY.search(words[:start][-12:])):
                 done.update(tokens)
-                start = first + run.lexemes[edge.start].start
-                end = first + run.lexemes[edge.end - 1].end
-                if len(tokens) > 1 or read(text, start, end, lenient, _ANY_DAY):
-                    yield start, end
+            elif _names_an_hour(edge) or read(text, start, end, lenient, _ANY_DAY):
+                done.update(tokens)
+                yield start, end
+
+
+def _names_an_hour(edge: Edge) -> bool:
+    """`Five o'clock` is a time, though it has no certain value."""
+    is_phrase = edge.category in TIMES and edge.end - edge.start > 1
+    return is_phrase and any(end.clock for end in edge.meaning.ends)
 
 
 def _is_plainly(kind: str, edge: Edge, run: Run) -> bool:
@@ -42,7 +59,7 @@ def _is_plainly(kind: str, edge: Edge, run: Run) -> bool:
     if kind == "money":
         return getattr(last, "currency", None) is not None
     if kind != "number":
-        return True
+        return kind != "date" or not _names_an_hour(edge)
     # The 2 of `2 pm` and of `2 hours` belongs to something larger.
     return edge.category not in MEASURES and not any(
         other.category in (*TIMES, "Duration")

@@ -109,13 +109,13 @@ function colour(node, name) {
 const tag = (children) => element("span", children, { className: "tag" });
 const kindOf = (slot) => (Object.hasOwn(model.kinds, slot) ? model.kinds[slot].split(":")[0] : null);
 
-function valueCell({ slot, text, value, resolved, unit }) {
+function valueCell({ slot, text, value, resolved, unit, exact }) {
   if (resolved === false) {
-    const kind = kindOf(slot);
+    const kind = kindOf(slot) ?? "list entry";
     const title = `It is not one certain ${kind}, so its value stays text: ${value}`;
     return element("td", `unresolved ${kind}`, { className: "unresolved", title });
   }
-  const shown = unit ? `${value} ${unit}` : String(value);
+  const shown = unit ? `${value} ${unit}` : `${value}${exact === false ? " (inexact)" : ""}`;
   return element("td", shown, { className: value === text && !resolved ? "same" : "resolved" });
 }
 
