@@ -100,7 +100,7 @@ def test_the_stabiliser_keeps_extreme_input_gates_exact(bias):
 def test_heads_store_only_their_blocks_and_must_divide_the_sizes():
     assert recurra.nn.Recurrent("slstm", 3, 12).W_hi_l0.shape == (12, 3)
     assert recurra.nn.Recurrent("slstm", 3, 10, sizes={"heads": 2}).W_hi_l0.shape == (10, 5)
-    with pytest.raises(CellError, match=r"builtin\.py:\d+: 4 heads cannot share 10 numbers"):
+    with pytest.raises(CellError, match=r"builtin\.py:\d+: 4 heads cannot share 10 .* pass sizes"):
         recurra.nn.Recurrent("slstm", 3, 10)
 
 
@@ -226,6 +226,15 @@ def test_a_learnt_weight_does_not_become_a_constant_by_its_name(equations):
 def test_the_outline_of_a_cell_that_divides_a_size():
     narrow = cell()(lambda w, x, h: w.up(w.down(x, h, size=g.size_of(h) // 8)))
     assert "W_down" in narrow.outline().weights
+
+
+def test_a_tree_cell_has_no_output_of_its_own():
+    @cell(state="h", output="y")
+    def join(w, x, h, h_right):
+        return w.y(h), g.tanh(w.h(x, h, h_right))
+
+    with pytest.raises(CellError, match="a cell for trees has no `output`"):
+        recurra.nn.Recursive(join, 3, 4)
 
 
 def test_recurrent_dropout_on_a_chosen_state():

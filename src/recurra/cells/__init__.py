@@ -57,8 +57,6 @@ def find_sequence_cell(name: str | Cell) -> Cell:
 def find_tree_cell(name: str | Cell) -> Cell:
     """As `find`, for a network that reads trees."""
     found = find(name)
-    if found.output or found.static:
-        raise CellError(f"a cell for trees has no `output` or `static`, but {found.name!r} has")
     if not is_tree_cell(found):
         parameters = ["w", "x", *found.states, *(state + RIGHT for state in found.states)]
         raise CellError(

@@ -101,7 +101,7 @@ class Trace:
         self.sizes, self.scalars, self.outline = sizes, set(scalars), outline
         self.arrays: dict[str, NDArray[np.float64]] = {}
         self.asked: set[str] = set()  # the attributes of `w`
-        self._heads: dict[int, tuple[int, str, int]] = {}  # by position; with the file and line
+        self._heads: dict[int, tuple[int, str, str, int]] = {}  # with what an error would say
         self.values: list[Value] = []
         self.frame: FrameType | None = None
         self.names: dict[int, str] = {}
@@ -166,7 +166,8 @@ class Trace:
         product = self.record("matmul", (self.spread(operand, Width(1)),), width, name)
         count, frame = self.width(heads, name).size, _user_frame()
         if count and count > 1 and not self.outline:
-            self._heads[product.position] = count, frame.f_code.co_filename, frame.f_lineno
+            advice = f"; pass sizes={{{heads!r}: N}} to the layer" if isinstance(heads, str) else ""
+            self._heads[product.position] = count, advice, frame.f_code.co_filename, frame.f_lineno
         return self._declared(product)
 
     def constant_product(self, matrix: object, operand: "Value", *, transposed: bool) -> "Value":
@@ -249,11 +250,11 @@ class Trace:
             width = value.width.decided(self.sizes) if value.width else 0
             args = tuple(moved[arg.position] for arg in value.args)
             if value.position in self._heads:
-                heads, file, line = self._heads[value.position]
+                heads, advice, file, line = self._heads[value.position]
                 for size in (width, builder.nodes[args[0]].width):
                     if size % heads:
                         raise error_at(
-                            file, line, f"{heads} heads cannot share {size} numbers equally"
+                            file, line, f"{heads} heads cannot share {size} numbers equally{advice}"
                         )
                 moved.append(builder.add(Node(value.op, args, width, value.label, heads)))
             elif value.op != "broadcast":

@@ -151,6 +151,8 @@ class _Layer:
 
 def _trace(cell: Cell, input_size: int, hidden_size: int, sizes: Mapping[str, int]) -> Graph:
     graph = cell.trace(input_size, hidden_size, **sizes)
+    if graph.output or graph.static:
+        raise CellError(f"a cell for trees has no `output` or `static`, but {graph.name!r} has")
     rights = {name + RIGHT: width for name, width in graph.states}
     if dict(graph.inputs[1:]) != rights:
         # An input that only matrices read is given the hidden size, which a state need not have.

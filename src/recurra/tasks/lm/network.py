@@ -36,9 +36,10 @@ class Network(nn.Module):
         nn.init.normal_(self.embedding.weight, std=recipe.spread)
         self._feeds_back = bool(with_recurrent_dropout(graph).masks)
         self.recurrent = Recurrent(cell, recipe.embedding, recipe.hidden, recipe.layers)
+        width = self.recurrent.output_size
         self.projection = (
-            nn.Linear(graph.output_width, recipe.embedding, bias=False)
-            if graph.output_width != recipe.embedding
+            nn.Linear(width, recipe.embedding, bias=False)
+            if width != recipe.embedding
             else nn.Identity()
         )
         self.bias = nn.Parameter(torch.tensor(np.log(frequencies), dtype=torch.float32))
