@@ -80,7 +80,7 @@ def test_a_slot_network(settings, tmp_path):
     model, corpus = objective.model(), objective.corpus
 
     readings = list(map(model.read, TEXTS))
-    varied = [Varied(r.tokens.words, r.marks, [], None) for r in readings]
+    varied = [Varied(r.tokens.words, model._marks(r), [], None) for r in readings]
     batch = Batch.of(varied, corpus.features, objective.vectors)
     scores, intents = network(network.embed(batch), batch)
     margins = objective.linear_parts[0].margins([terms(each.words) for each in varied])
