@@ -20,7 +20,7 @@ from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from recurra.graph.stacks import bare
 from recurra.nn.backends import cpu, dispatch, eager
 from recurra.nn.dropins import DropIn, layouts_for, sizes_of, time_major
-from recurra.nn.recurrent import Route
+from recurra.nn.stack import Route
 
 # PyTorch's `forward` and what it calls. The kernels would pass over a change to any of them.
 _STOCK_METHODS = ("forward", "permute_hidden", "check_forward_args", "check_input")

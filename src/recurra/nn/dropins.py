@@ -15,7 +15,7 @@ from recurra.graph.layouts import Layout
 from recurra.graph.stacks import bare
 from recurra.nn.backends import cudnn, eager
 from recurra.nn.backends.base import Arrangement, is_exporting, is_tracing
-from recurra.nn.recurrent import Route, Stack
+from recurra.nn.stack import Route, Stack
 
 sizes_of = itemgetter(
     "mode", "input_size", "hidden_size", "num_layers", "bias", "bidirectional", "proj_size"

@@ -36,7 +36,9 @@ _OPERATORS = {
 }
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 _ATTRIBUTES = {
-    "direction": "STRING", "activations": "STRINGS", "clip": "FLOAT",
+    "direction": "STRING",
+    "activations": "STRINGS",
+    "clip": "FLOAT",
     **dict.fromkeys(["activation_alpha", "activation_beta"], "FLOATS"),
     **dict.fromkeys(["hidden_size", "layout", "output_sequence"], "INT"),
 }

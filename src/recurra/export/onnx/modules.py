@@ -20,7 +20,7 @@ from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.memory import Floats
 from recurra.nn import CRF, Attentive, Recursive
 from recurra.nn.accelerate import engine_of
-from recurra.nn.recurrent import Stack
+from recurra.nn.stack import Stack
 
 
 def attentive_graph(

@@ -24,7 +24,7 @@ from recurra.graph.rewrites import with_resets
 from recurra.graph.stacks import as_tuple, bare, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn.backends.base import is_tracing
-from recurra.nn.recurrent import Stack
+from recurra.nn.stack import Stack
 
 
 @dataclass(frozen=True)
