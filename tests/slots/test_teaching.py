@@ -21,6 +21,7 @@ from recurra.program.words import from_tags, to_tags
 from recurra.tasks.slots import scope, training
 from recurra.tasks.slots.corpus import Corpus
 from recurra.tasks.slots.data import from_dicts
+from recurra.tasks.slots.features import terms
 from recurra.tasks.slots.teaching import lessons, teacher
 from recurra.tasks.slots.teaching.encoder import Encoder
 from recurra.tasks.slots.teaching.pseudo_labels import familiarity, is_chatter
@@ -111,12 +112,28 @@ def test_a_teacher_on_a_gpu(device, folder, logs):
 
 
 def test_a_model_teaches_itself_from_logs_but_not_from_their_chatter(logs):
-    model = train(travel(), unlabelled=logs, epochs=8)
+    # Examples that vary leave room for a new word.
+    words = "now soon today quickly again then first instead maybe also"
+    varied = [example(f"fly to [oslo](to) {word}", "book") for word in words.split()]
+    model = train([*travel(), *varied], unlabelled=logs, epochs=8)
     assert_reads_travel(model)
     assert "please" in model.vocabulary
-    assert not any("please" in each["text"] for each in travel())
     assert "scones" not in model.vocabulary
     assert not any(each.in_scope for each in model.predict(CHATTER))
+
+
+def test_chatter_teaches_the_detector_what_to_turn_away(monkeypatch):
+    corpus = Corpus(from_dicts(travel()), whole_sentence=True)
+    stock = scope.Stock([], [["play", "jazz"], ["call", "mum"]], 2)
+    chatter = [terms(corpus.phrase(line).words) for line in CHATTER]
+    before, after = (
+        scope._detector(corpus.sentences, each, [])[0].margins([terms(["scones"])]).item()
+        for each in (stock, stock._replace(logged=chatter))
+    )
+    assert after < before - 0.1
+    monkeypatch.setattr(scope, "_sorted_stock", lambda _: stock)
+    lines = list(map(corpus.phrase, ["play some jazz", "i would like to fly to tokyo or to rome"]))
+    assert scope.look_foreign(corpus.sentences, lines) == [True, False]
 
 
 def test_the_logs_leave_no_text_and_what_one_line_has_leaves_no_hash(taught, tmp_path):

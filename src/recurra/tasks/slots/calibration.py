@@ -29,7 +29,7 @@ class Calibration:
 
 USUAL, UNCALIBRATED = Calibration(), Calibration(1.0, 1.0, 0.0)
 # A model is too sure of what it has learnt from another model's labels, and more so from its own.
-TAUGHT, SELF_TAUGHT = Calibration(0.7, 0.65, -0.3), Calibration(0.65, 0.55, -0.6)
+TAUGHT, SELF_TAUGHT = Calibration(0.45, 0.65, -0.3), Calibration(0.65, 0.55, -0.6)
 
 
 def calibrate(outcomes: Sequence[Outcome], usual: Calibration = USUAL) -> Calibration:

@@ -120,6 +120,8 @@ class SlotNetwork(nn.Module):
     gains: Tensor
     traits: Tensor
     intent_prior: Tensor
+    intent_weight = 1.0
+    """Of its scores for intents, beside the SVM's margins."""
 
     def __init__(self, settings: Settings, corpus: Corpus, vector_width: int = 0) -> None:
         super().__init__()
@@ -254,7 +256,8 @@ class SlotNetwork(nn.Module):
         scores = linear(name, states, "tags", self.tag_weights(), self.tags.bias)
         if self.intents and margins:
             pooled = b(op.Pool("pooled", states))
-            intents = linear("pooled_scores", pooled, "intents", *self.intents.parameters())
+            weighted = (self.intent_weight * own for own in self.intents.parameters())
+            intents = linear("pooled_scores", pooled, "intents", *weighted)
             intents = b(op.Add("intent_scores", intents, margins))
             scale = b.tensor("intents.calibration", [calibration.intent_scale])
             b(op.Softmax("intents", intents, scale))

@@ -23,7 +23,7 @@ from recurra.program import Add, ProgramBuilder, Scope
 from recurra.program.words import fit, frame, is_strange, novelty
 from recurra.tasks.holdout import shuffled_groups
 from recurra.tasks.slots.centroids import Centroids
-from recurra.tasks.slots.corpus import Sentence, common
+from recurra.tasks.slots.corpus import Phrase, Sentence, common
 from recurra.tasks.slots.features import terms, with_kinds
 from recurra.tasks.slots.svm import Svm, Terms
 from recurra.text.tokens import is_punctuation, is_unspaced, split
@@ -57,6 +57,7 @@ class Stock(NamedTuple):
     alike: list[Terms]
     unlike: list[Terms]
     size: int = 1
+    logged: Sequence[Terms] = ()  # the chatter in the user's logs
 
     @property
     def trust(self) -> float:
@@ -77,6 +78,7 @@ class ScopeStatistics:
         sentences: Sequence[Sentence],
         svm: Svm,
         logs: Sequence[Sentence] = (),
+        chatter: Sequence[Phrase] = (),
         vectors: Vectors | None = None,
     ) -> None:
         self._bigrams, self._unigrams = _seen(sentences, logs)
@@ -89,6 +91,8 @@ class ScopeStatistics:
         if 2 * len(by_frame) < len(distinct):
             distinct = list(chain.from_iterable(by_frame))
         stock = _sorted_stock(distinct) if len(distinct) >= _FEWEST_FITS else Stock([], [])
+        if stock.unlike:
+            stock = stock._replace(logged=_recurring([terms(each.words) for each in chatter]))
         self._detector, self._prior = _detector(distinct, stock, logs)
         self._centroids = None
         if vectors and intent_count:
@@ -145,6 +149,15 @@ class ScopeStatistics:
         )
 
 
+def look_foreign(sentences: Sequence[Sentence], phrases: Sequence[Phrase]) -> list[bool]:
+    """Which `phrases` have the words of the unrelated stock rather than those of `sentences`."""
+    detector, prior = _detector(sentences, _sorted_stock(sentences), [])
+    if not detector:
+        return [False] * len(phrases)
+    evidence = detector.margins([terms(phrase.words) for phrase in phrases])[:, 0]
+    return (evidence + prior < 0).tolist()
+
+
 def intent_svm(
     sentences: Sequence[Sentence],
     intent_count: int,
@@ -177,10 +190,9 @@ def _detector(
     """An SVM whose one margin is higher for the proper sentences, and apart from it its bias."""
     if not stock.unlike:
         return None, 0.0
-    kept = common({*sentence.terms} for sentence in logs)
-    logged = ([term for term in sentence.terms if term in kept] for sentence in logs)
+    logged = _recurring([sentence.terms for sentence in logs])
     proper = [*islice(chain((s.terms for s in sentences), logged), _MOST_PROPER), *stock.alike]
-    labelled = [(own, 0) for own in proper] + [(own, 1) for own in stock.unlike]
+    labelled = [(own, 0) for own in proper] + [(own, 1) for own in (*stock.unlike, *stock.logged)]
     # Most of the stock's telling words stand in it only once. Its pairs would triple the table.
     svm = Svm(
         labelled, 2, lambda term, n: n > 1 or " " not in term, _DETECTOR_ROUNDS, cost=_DETECTOR_COST
@@ -189,6 +201,11 @@ def _detector(
     prior = svm.weights[-1].item()
     svm.weights[-1] = 0
     return svm, prior
+
+
+def _recurring(lines: Sequence[Terms]) -> list[Terms]:
+    kept = common(map(set, lines))
+    return [[term for term in own if term in kept] for own in lines[:_MOST_PROPER]]
 
 
 def _sorted_stock(sentences: Sequence[Sentence]) -> Stock:

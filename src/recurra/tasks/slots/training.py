@@ -294,7 +294,11 @@ class SlotObjective:
         seconds = _SVM_SHARE * 60 * minutes if minutes else math.inf
         svm = intent_svm(sentences, len(self.corpus.intents), seconds=seconds)
         return svm, ScopeStatistics(
-            self.corpus.examples, svm, self._lessons.logs, self._lessons.vectors
+            self.corpus.examples,
+            svm,
+            self._lessons.logs,
+            self._lessons.chatter,
+            self._lessons.vectors,
         )
 
     def describe(self) -> str:

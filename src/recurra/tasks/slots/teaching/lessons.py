@@ -17,6 +17,7 @@ from recurra.tasks.slots.corpus import Corpus, Phrase, Sentence, digest
 from recurra.tasks.slots.data import Example
 from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.network import SlotNetwork
+from recurra.tasks.slots.scope import look_foreign
 from recurra.tasks.slots.settings import Settings
 from recurra.tasks.slots.teaching.encoder import Encoder, locate
 from recurra.tasks.slots.teaching.pseudo_labels import (
@@ -40,6 +41,8 @@ _PIECE_SHARE = 0.25
 _MOST_COMPARED = 2000
 # The share of its own labels that a model learns from, the surest of each intent.
 _SUREST = 0.9
+# Up to this share of the lines that look like chatter may only be unusual requests.
+_MUCH_CHATTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,12 @@ class Lessons:
 
     Attributes:
         logs: Those of the user's unlabelled lines that are in scope.
-        made_up: Variations on the examples and the logs.
+        made_up: Variations on the examples and the logs, and lines that may be in scope. They
+            teach the network, and add nothing to the vocabulary or the scope.
         intents: `[logs + made_up, intents]`, the teacher's probabilities, if there is a teacher.
         vectors: The teacher's word vectors.
         calibration: What suits such a model, where there is no validation data.
+        chatter: The lines that the scope learns to turn away.
         identity: What tells them from other lessons, without their text.
     """
 
@@ -60,6 +65,7 @@ class Lessons:
     intents: NDArray[np.float32] | None = None
     vectors: Vectors | None = None
     calibration: Calibration = USUAL
+    chatter: Sequence[Phrase] = ()
     identity: dict[str, object] = field(default_factory=dict)
 
 
@@ -89,7 +95,7 @@ def from_itself(
     """Self-training: the surest of a first model's labels."""
     labels, familiarities = label_with(model, network, corpus, phrases)
     proper = ~is_chatter(familiarities)
-    _report(proper, notify)
+    chatter, _ = _sort_out(corpus, phrases, proper, notify)
     by_intent: dict[int | None, list[tuple[float, Sentence]]] = {}
     for phrase, label in compress(zip(phrases, labels, strict=True), proper):
         sentence = label.of(phrase)
@@ -99,7 +105,12 @@ def from_itself(
         for own in by_intent.values()
         for _, sentence in sorted(own, key=lambda each: -each[0])[: round(_SUREST * len(own))]
     ]
-    return Lessons(logs, calibration=SELF_TAUGHT, identity={"the unlabelled text": digest(phrases)})
+    return Lessons(
+        logs,
+        calibration=SELF_TAUGHT,
+        chatter=chatter,
+        identity={"the unlabelled text": digest(phrases)},
+    )
 
 
 def from_teacher(
@@ -122,17 +133,20 @@ def from_teacher(
     phrases = [phrase for phrase in phrases if encoder.fits(phrase.words)]
     if len(phrases) > most // 2:
         notify(f"There is time for {most // 2:,} of the {len(phrases):,} unlabelled lines.")
+    chatter: Sequence[Phrase] = ()
+    doubtful: Sequence[Phrase] = ()
     if phrases := phrases[: most // 2]:
         most -= len(phrases)
         notify("Looking for unrelated chatter in the unlabelled lines.")
         proper = ~is_chatter(_familiarities(teacher, corpus, phrases))
-        _report(proper, notify)
+        chatter, doubtful = _sort_out(corpus, phrases, proper, notify)
         phrases = list(compress(phrases, proper))
-    count = max(min(_MADE_UP - _MADE_UP_A_LINE * len(phrases), most - len(phrases)), 0)
-    notify(f"The teacher labels {len(phrases):,} lines and {count:,} made-up sentences.")
+    lines = len(phrases) + len(doubtful)
+    count = max(min(_MADE_UP - _MADE_UP_A_LINE * lines, most - lines), 0)
+    notify(f"The teacher labels {lines:,} lines and {count:,} made-up sentences.")
     logs = _labelled(teacher, dict.fromkeys(phrases, ()), are_logs=True)
     extended = corpus.extended([sentence for sentence, _ in logs])
-    made = make_up(extended, teacher.encoder, count, Random(settings.seed))
+    made = dict.fromkeys(doubtful, ()) | make_up(extended, encoder, count, Random(settings.seed))
     values = Values(extended)
     made_up = [pair for pair in _labelled(teacher, made, are_logs=False) if values.cover(pair[0])]
     chances = [label.intents for _, label in (*logs, *made_up)]
@@ -142,6 +156,7 @@ def from_teacher(
         np.array(chances, np.float32).reshape(len(chances), len(corpus.intents)),
         teacher.vectors(in_context=True) if in_context else vectors,
         TAUGHT,
+        chatter,
         identity,
     )
 
@@ -164,8 +179,19 @@ def _labelled(
     return [(label.of(phrase)._replace(asked=asked[phrase]), label) for phrase, label in pairs]
 
 
-def _report(proper: NDArray[np.bool_], notify: Notify) -> None:
+def _sort_out(
+    corpus: Corpus, phrases: Sequence[Phrase], proper: NDArray[np.bool_], notify: Notify
+) -> tuple[list[Phrase], list[Phrase]]:
+    """Of the lines that are not `proper`, those that are surely chatter, and the doubtful ones.
+
+    Real requests can be far from examples that one person wrote, so distance alone proves nothing.
+    """
+    unlike = list(compress(phrases, ~proper))
     notify(
-        f"New unlabelled lines: {len(proper):,}, of which {(~proper).sum():,} are left out as "
-        "unlike the examples."
+        f"New unlabelled lines: {len(proper):,}, of which {len(unlike):,} are unlike the examples "
+        "and are not learnt as in scope."
     )
+    if len(unlike) <= _MUCH_CHATTER * len(proper):
+        return [], []
+    foreign = np.array(look_foreign(corpus.examples, unlike))
+    return list(compress(unlike, foreign)), list(compress(unlike, ~foreign))

@@ -29,6 +29,8 @@ def with_targets(batch: Batch, chances: NDArray[np.float32], numbers: Sequence[i
 
 
 class StudentNetwork(SlotNetwork):
+    intent_weight = 2.0  # It has learnt more than the SVM, which gets only the likeliest intents.
+
     def _intent_loss(self, intents: Tensor, batch: Batch) -> Tensor | float:
         if not (self.intents and isinstance(batch, SoftBatch)):
             return super()._intent_loss(intents, batch)
