@@ -26,6 +26,8 @@ SLOTS = {
     "price": ("money", "price", "价格"),
 }
 RANGES = ["departure_time", "arrival_date", "arrival_time", "price"]
+# The model may take `ok, wait` or `is that right?` for a yes, and a booking needs a plain one.
+DOUBT = re.compile(r"[?？吗不别等]|没(?!错|问题)|n['’]t\b|\b(?:no|not|wait|hold|hang|but)\b", re.I)
 LINES = {
     "destination": ("Where to?", "您要去哪里？"),
     "origin": ("Where from?", "从哪里出发？"),
@@ -80,7 +82,7 @@ class Assistant:
         )
         is_understood = heard.in_scope and (was_offered or heard.slots or heard.confidence > 0.6)
         intent = heard.intent if is_understood else "out_of_scope"
-        is_booked = was_complete and intent == "confirm" and not heard.slots
+        is_booked = was_complete and intent == "confirm" and not (heard.slots or DOUBT.search(text))
         if is_booked or intent == "cancel":
             self.bookings += [form.values] * is_booked
             self.form = new_form(form.model)

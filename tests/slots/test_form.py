@@ -42,9 +42,41 @@ def test_an_answer_keeps_the_intent(model):
     assert answer.intent == form.intent == "ask_price"
 
 
-@pytest.mark.parametrize("correction", ["no, to Denver", "no, Denver", "sorry, I meant Denver"])
+@pytest.mark.parametrize(
+    "correction",
+    [
+        *("no, to Denver", "no, Denver", "sorry, I meant Denver"),
+        *("Denver instead", "Denver, not Boston", "not Boston, Denver"),
+    ],
+)
 def test_a_correction_replaces_the_value(model, correction):
     assert told(model, "a ticket to Boston", correction).values == {"destination": "Denver"}
+
+
+def test_a_correction_goes_to_the_slot_whose_value_it_disowns(model):
+    form = told(model, "to Boston", "Paris", "tomorrow", "Denver, not Boston")
+    assert [form.values[name] for name in REQUIRED] == ["Paris", "Denver", "2027-03-16"]
+    answer = told(model, "to Boston", "Denver, not Paris")
+    assert answer.values == {"destination": "Boston", "origin": "Denver"}
+
+
+@pytest.mark.parametrize("remark", ["correct", "looks good", "perfect", "don't book it"])
+def test_a_remark_leaves_a_full_form_as_it_is(model, remark):
+    request = "from Paris to Boston tomorrow"
+    assert told(model, request, remark).values == told(model, request).values
+
+
+@pytest.mark.parametrize("reply", ["ok no", "right?", "ok, wait"])
+def test_a_yes_that_is_taken_back_confirms_nothing(model, reply):
+    assert not told(model, "I want to leave from Bostn", reply).values
+
+
+@pytest.mark.parametrize("reply", ["that's not right", "is that right?", "ok wait"])
+def test_the_assistant_books_only_on_a_plain_yes(model, reply):
+    assistant = EXAMPLE["Assistant"](model, "en")
+    assert "Shall I book" in assistant.reply("two tickets from Paris to Boston tomorrow", NOW)
+    assistant.reply(reply, NOW)
+    assert not assistant.bookings
 
 
 def test_what_is_out_of_scope_changes_nothing(model):

@@ -115,6 +115,7 @@ def test_lookups_add_to_the_list_for_one_call():
     assert answer("fly to qorvath halt", lookups=today) == (7, True, True)
     assert answer("fly to Qorvth Halt", lookups=today) == (7, True, False)
     assert answer("fly to Boston", lookups=today) == ("BOS2", True, True)
+    assert answer("fly to Bostn", lookups=today) == ("BOS2", True, False)
     assert answer("fly to Oslo", lookups=today) == ("OSL", True, True)
     assert answer("fly to Qorvath Halt") == ("Qorvath Halt", False, None)
 

@@ -25,6 +25,8 @@ MAX_WAITING_SHORT = 256
 MAX_WAITING_LONG = 32
 # A request with no more text than this is short, and never waits for a long one.
 _SHORT_CHARACTERS = 500
+# This many characters of a name in `lookups` take about as long as one of a text.
+_NAME_CHARACTERS = 10
 # A long request gives up its turn after about this much text.
 _TURN_CHARACTERS = 4000
 
@@ -51,8 +53,9 @@ class Batcher:
         sizes = [
             max(len(text) + choices, query.loaded.task.least_characters) for text in query.texts
         ]
-        names = sum(map(len, query.options.get("lookups", {}).values()))
-        if sum(sizes) + names <= _SHORT_CHARACTERS:  # A name takes about as long as a character.
+        names = chain.from_iterable(query.options.get("lookups", {}).values())
+        listed = sum(1 + len(name) // _NAME_CHARACTERS for name in names)
+        if sum(sizes) + listed <= _SHORT_CHARACTERS:
             return await self._short.run(query)
         batches = filled_batches(range(len(sizes)), sizes.__getitem__, _TURN_CHARACTERS)
         turns = [partial(self._answer_part, query, places) for places in batches]

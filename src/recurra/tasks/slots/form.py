@@ -15,20 +15,27 @@ from recurra.tasks.slots.prediction import Prediction, Slot
 
 Value = str | int | float
 
-_HESITATION = r"\W*(?:(?:oh|ah|um|uh|er|sorry|wait)\b\W*|[哦啊呃哎]\W*)*"
+_HESITATION = r"\W*+(?:(?:oh|ah|um|uh|er|sorry|wait)\b\W*+|[哦啊呃哎]\W*+)*"
 _YES = re.compile(
     rf"{_HESITATION}(?:(?:yes|yeah|yep|yup|y|correct|right|exactly|sure|ok|okay)\b"
-    r"|that['’]?s (?:right|it)\b|(?:是的?|对的?|好的?|嗯|没错|可以|行)+[啊呀]?(?!\w))",
+    r"|that['’]?s (?:right|it)\b|(?:是的?|对的?|好的?|嗯|没错|可以|行)+[啊呀]?(?!\w))"
+    # `right?` asks, and `ok, no` takes the yes back.
+    rf"(?!\s*[?？]|{_HESITATION}(?:(?:no(?! prob| worr)|not|wait|hold on)\b|不|错|等))",
     re.IGNORECASE,
 )
 _NO = re.compile(
-    rf"{_HESITATION}(?:(?:no|nope|nah|n|wrong)(?! (?:more|later|earlier|less|idea))\b"
+    rf"{_HESITATION}(?:(?:no|nope|nah|n|wrong)(?! (?:more|later|earlier|less|idea|prob|worr))\b"
     r"|不对|不是|不(?!\w)|错了)",
     re.IGNORECASE,
 )
 _REPAIR = re.compile(
     rf"{_HESITATION}(?:(?:i meant?|oops|make that|change (?:it|that)|scratch that)\b"
-    r"|说错|我是说|我说的是|[改换][成为到])",
+    r"|.*\binstead\W*$|说错|我是说|我说的是|[改换][成为到])",
+    re.IGNORECASE,
+)
+_REJECTED = re.compile(
+    r"(?:\b(?:not|instead of|rather than) |不是)"
+    r"(\w[\w '’:-]{0,40}?)(?=[,.;!，。；！是而]| but\b|$)",
     re.IGNORECASE,
 )
 # How sure a later sentence must be of another intent to change the form's.
@@ -70,7 +77,7 @@ class Form:
     ) -> None:
         if not isinstance(model, SlotModel):
             raise RecurraError(f"Expected a slot model, but got {type(model).__name__}.")
-        if not 0 <= min_confidence <= 1:
+        if not (isinstance(min_confidence, int | float) and 0 <= min_confidence <= 1):
             raise RecurraError(f"Expected min_confidence from 0 to 1, but got {min_confidence!r}.")
         self.model, self.min_confidence = model, min_confidence
         self.required, self.ranges = model.questions.names(required), model.questions.names(ranges)
@@ -103,6 +110,8 @@ class Form:
         `asked` is by default the first offered slot, or else the first missing one. A `yes` or a
         `no` settles that offer. The other arguments are those of the model's `predict`.
         """
+        if not isinstance(text, str):
+            raise RecurraError(f"Expected one turn as a str, but got {type(text).__name__}.")
         options |= {"now": now, "timezone": timezone}
         offer = next(iter(self.offered), None) if asked is None else None
         names = self.model.questions.names(
@@ -119,10 +128,16 @@ class Form:
             prediction.in_scope = prediction.in_scope or not prediction.slots
             if not prediction.slots:  # A bare `yes` shows no intent.
                 return prediction
-        elif self.latest and not offer and (corrects or not names):
-            again = self.model.predict(text, asked=self.latest, **options)
-            if again.in_scope and not set(self.latest).isdisjoint(map(self._name, again.slots)):
-                prediction = again
+        elif not offer:
+            rejected = self._rejected(plain, options)
+            corrects = corrects or bool(rejected)
+            if (meant := rejected or self.latest) and (corrects or not names):
+                again = self.model.predict(text, asked=meant, **options)
+                own = [slot for slot in again.slots if self._name(slot) in meant]
+                # Any unknown word passes for an answer, but `perfect` was not given as one.
+                is_value = corrects or prediction.slots or any(slot.resolved for slot in own)
+                if again.in_scope and own and is_value:
+                    prediction = again
         if prediction.in_scope:
             self._follow_intent(prediction, names, corrects)
             self._fill(prediction.slots)
@@ -156,7 +171,7 @@ class Form:
         settings = {name: record[name] for name in fields.keys() - _STATE}
         form = cls(model, **settings)
         vars(form).update({name: copy(record[name]) for name in _STATE})
-        model.questions.names([*form.values, *form.offered, *form.latest])
+        model.questions.names([*form.values, *form.offered, *form.unclear, *form.latest])
         return form
 
     def _offer(self, slot: str | None) -> str:
@@ -164,6 +179,19 @@ class Form:
         if name not in self.offered:
             raise RecurraError(f"No value is offered{f' for {slot!r}' if slot else ''}.")
         return name
+
+    def _rejected(self, text: str, options: Mapping[str, Any]) -> list[str]:
+        """The slots whose values a text disowns, as `Denver, not Boston` does."""
+        found = _REJECTED.search(text)
+        return [
+            name
+            for name, value in self.values.items()
+            if found
+            and any(
+                str(slot.value).casefold() == str(value).casefold()
+                for slot in self.model.predict(found[1], asked=name, **options).slots
+            )
+        ]
 
     def _follow_intent(self, prediction: Prediction, asked: list[str], corrects: bool) -> None:
         """An answer says too little to show an intent, and a greeting is not what one is after."""

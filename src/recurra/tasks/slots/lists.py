@@ -195,9 +195,19 @@ class Lists:
         is_real, is_chinese = key in self._places, typos.has_han(key)
         if not 2 <= len(key) <= _LONGEST_TYPO or (is_real and is_chinese):
             return set()
-        if alike := [entry for own in lists for entry in own.sounding_like(key)]:
+
+        def found(search: Callable[[Entries, str], list[Entry]]) -> list[Entry]:
+            """Less those that an earlier list overrides, as in `_exactly`."""
+            return [
+                entry
+                for number, own in enumerate(lists)
+                for entry in search(own, key)
+                if not any(other.has(self.key(entry.name)) for other in lists[:number])
+            ]
+
+        if alike := found(Entries.sounding_like):
             return self._values(slot, alike)
-        near = [] if is_real else [entry for own in lists for entry in own.one_edit_from(key)]
+        near = [] if is_real else found(Entries.one_edit_from)
         typed = self._simplify(text)
         meant = [entry for entry in near if typos.is_typo(typed, self._simplify(entry.name))]
         # Any other name that is as near casts doubt, however unlikely that slip would be.
