@@ -34,6 +34,7 @@ nlu:
 - lookup: airline
   examples: |
     - Quillair Express
+    - Quillair
 """
 
 
@@ -65,6 +66,23 @@ def model(tmp_path_factory):
 )
 def test_a_rasa_project_finds_what_its_extractors_did(model, text, values):
     assert [(s.slot, s.value) for s in model.predict(text, now=NOW).slots] == values
+
+
+@pytest.mark.parametrize("text", ["it's ZQ9912", "no, ZQ9912", "yes ZQ9912 thanks"])
+def test_a_match_in_a_short_answer_is_in_scope(model, text):
+    assert model.with_scope_threshold(0.9).predict(text, asked="booking").in_scope
+
+
+def test_a_rules_own_list_does_not_vouch_for_the_networks_slot(model):
+    prediction = model.predict("Quillair", asked="city")
+    assert found(prediction) == [("airline", "Quillair")]
+
+
+def test_a_slot_without_a_list_does_not_shift_the_others_lists(model):
+    """A name that is listed already gains nothing from being given again."""
+    text = f"fly to {CITIES[0]}"
+    again = model.predict(text, lookups={"city": CITIES[:1]}, now=NOW)
+    assert again == model.predict(text, now=NOW)
 
 
 def test_a_bare_match_is_in_scope_and_can_be_explained(model):

@@ -8,7 +8,7 @@ from recurra.program import WordKind
 from recurra.program.operations import FIRST, INNER, LAST, ONLY
 from recurra.tasks.slots.features import DISCOURSE_MARKERS, HESITATIONS, word_kind
 from recurra.tasks.slots.labels import Label
-from recurra.tasks.slots.prediction import Slot
+from recurra.tasks.slots.negation import Labelled
 from recurra.text.files import quote
 from recurra.text.tokens import Tokens
 
@@ -120,7 +120,7 @@ def with_question(marks: Marks, asked: Sequence[int], first_mark: int) -> Marks:
     return [(*own, *(n + place for n in firsts)) for own, place in zip(marks, places, strict=True)]
 
 
-def is_short_answer(tokens: Tokens, slots: Sequence[Slot]) -> bool:
+def is_short_answer(tokens: Tokens, slots: Sequence[Labelled]) -> bool:
     """Whether a text has values, and besides them only the likes of `make it` and `please`."""
     return bool(slots) and all(
         word in _AROUND_VALUES

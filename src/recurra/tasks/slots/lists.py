@@ -70,9 +70,11 @@ class Lists:
         real = typos.real_places() if closed else ()
         parts = [f" {word}" for word in typos.name_parts()] if closed else []
         places = sorted_keys({*parts, *(typos.plain(tokenizer.simplify(name)) for name in real)})[0]
-        entities: dict[str, list[str]] = {name: [] for name in data.lookups}
+        # These are the gazetteer's lists, so an entity that only a regex or a kind finds has none.
+        marked = (data.entity_of(span.slot) for example in data.examples for span in example.slots)
+        entities: dict[str, list[str]] = {name: [] for name in (*data.lookups, *marked)}
         for slot in sorted(data.slot_names()):
-            entities.setdefault(data.entity_of(slot), []).append(slot)
+            entities.get(data.entity_of(slot), []).append(slot)
         return cls(closed, entities, KeySet(places), tokenizer, synonyms)
 
     def store(self, b: ProgramBuilder) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from recurra.errors import DataError
 from recurra.modelfile import ModelFile
 from recurra.modelfile.hashing import key_of, sorted_keys
 from recurra.program import ProgramBuilder
+from recurra.tasks.slots.asking import is_short_answer
 from recurra.tasks.slots.lists import Lists
 from recurra.tasks.slots.negation import blanked
 from recurra.tasks.slots.prediction import Prediction, Slot
@@ -141,7 +142,7 @@ class Matcher:
         if kept and (others or not found.in_scope):
             rest = read(blanked(text, [match[1:3] for match in kept]))
             if not found.in_scope and found.intent != "out_of_scope":
-                found.in_scope = rest.in_scope or not any(map(str.isalnum, rest.text))
+                found.in_scope = rest.in_scope or is_short_answer(split(text), kept)
             for slot in rest.slots:
                 stop = next((n for n in range(slot.start, slot.end) if taken[n]), slot.end)
                 said = text[slot.start : stop].rstrip()

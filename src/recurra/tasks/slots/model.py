@@ -329,9 +329,9 @@ class SlotModel(Model):
         return self._decoded(False, [self.read(text, asked)])[0]
 
     def _is_sure(self, slot: Slot) -> bool:
-        """Whether a slot's text is one of the values that the model knows."""
-        words = " ".join(self.read(slot.text).tokens.words)
-        return words in (self.listed or ()) or bool(self.lists and self.lists.has(slot))
+        """Whether a slot's text is one of the values that the model knows for that slot."""
+        is_trained = self._spotter.knows(slot.slot, self.read(slot.text).tokens.words)
+        return is_trained or bool(self.lists and self.lists.has(slot))
 
     def _decoded(
         self, with_tokens: bool, readings: Sequence[Reading], changed: "Results | None" = None

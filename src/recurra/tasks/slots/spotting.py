@@ -60,6 +60,16 @@ class Spotter:
                 predictions[number] = prediction
         return predictions
 
+    def _lists_with(self, words: Sequence[str]) -> set[int]:
+        """The gazetteer's lists that have these words as an entry."""
+        trained = self._model.listed
+        places = trained.positions(" ".join(words)) if trained else ()
+        return {self._entry_lists[place] for place in places}
+
+    def knows(self, slot: str, words: Sequence[str]) -> bool:
+        """Whether training saw these words as a value of this slot."""
+        return self._list_numbers.get(slot) in self._lists_with(words)
+
     def _results(
         self,
         readings: Sequence["Reading"],
@@ -109,10 +119,9 @@ class Spotter:
 
     def _listed_rows(self, text: str, tokens: Tokens, lists: Lists) -> list[tuple[int, int]]:
         """Each token and table row that a caller's names would add, had they been trained with."""
-        rows, trained = [], self._model.listed
+        rows = []
         for (first, stop), slots in lists.given_in(text, tokens).items():
-            places = trained.positions(" ".join(tokens.words[first:stop])) if trained else ()
-            known = {self._entry_lists[place] for place in places}
+            known = self._lists_with(tokens.words[first:stop])
             for number in {self._list_numbers.get(slot) for slot in slots} - known - {None}:
                 inner = [INNER] * (stop - first - 2)
                 places_in_name = [FIRST, *inner, LAST] if stop - first > 1 else [ONLY]
