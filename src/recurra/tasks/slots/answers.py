@@ -27,6 +27,8 @@ _INVENT, _BORROW, _TRIES = 0.6, 0.5, 4
 # The chances that a new name is longer than the old one, and that a token of it is known.
 _LENGTHEN, _KNOWN_CHARACTER, _KNOWN_WORD = 0.4, 0.4, 0.15
 _UNKNOWN_CHARACTER = "龘"
+# The chance that an example may get new names too. In data of few names, that finds more of them.
+_RENAME = 0.4
 # The chances that a question names a second slot, and that an answer goes on to the next value.
 _TWO_ASKED, _TWO_GIVEN = 0.05, 0.3
 # The chance that a sentence which may answer any question gets one about another slot than its own.
@@ -119,7 +121,9 @@ class Answers:
         return [self._augmenter.unvaried(each)._replace(is_example=False) for each in answers]
 
     def questioned(self, sentence: Sentence, random: Random) -> Sentence:
-        """The sentence, now and then with a question that does not change its meaning."""
+        """The sentence, now and then with new names, or a question that keeps its meaning."""
+        if random.random() < _RENAME:
+            sentence = self._renamed(sentence, random)
         if sentence.asked:
             return sentence._replace(asked=()) if random.random() < _DROP_QUESTION else sentence
         if self._labels and random.random() < _ADD_QUESTION:
