@@ -27,8 +27,9 @@ _INVENT, _BORROW, _TRIES = 0.6, 0.5, 4
 # The chances that a new name is longer than the old one, and that a token of it is known.
 _LENGTHEN, _KNOWN_CHARACTER, _KNOWN_WORD = 0.4, 0.4, 0.15
 _UNKNOWN_CHARACTER = "龘"
-# The chance that an example may get new names too. In data of few names, that finds more of them.
-_RENAME = 0.4
+# The chance that an example may get new names too, if it has a slot where most words are new ones.
+# Elsewhere that would only make unrelated sentences look like values, and so in scope.
+_RENAME, _OPEN_COVERAGE = 0.4, 0.5
 # The chances that a question names a second slot, and that an answer goes on to the next value.
 _TWO_ASKED, _TWO_GIVEN = 0.05, 0.3
 # The chance that a sentence which may answer any question gets one about another slot than its own.
@@ -69,6 +70,10 @@ class _Slots:
             not kind and own.total() > _NAME_SHARE * length
             for kind, own, length in zip(self._kinds, self._words, lengths, strict=True)
         ]
+        self.is_open = [
+            has_names and _coverage(own) < _OPEN_COVERAGE
+            for has_names, own in zip(self.has_names, self._words, strict=True)
+        ]
         self.has_phrases = [n > len(own) for n, own in zip(lengths, self.places, strict=True)]
         self.are_of_one_sort = cache(self._are_of_one_sort)
 
@@ -91,9 +96,7 @@ class _Slots:
         if self._kinds[label] and self._kinds[asked]:
             return self._kinds[label] in self._kinds[asked]  # A date may answer a datetime.
         own, known = self._words[label], self._words[asked]
-        # Good and Turing's estimate of the chance that a slot's next word is one that it has had.
-        coverage = 1 - sum(count == 1 for count in known.values()) / max(known.total(), 1)
-        if (expected := coverage * own.total()) < _FEWEST_EXPECTED:
+        if (expected := _coverage(known) * own.total()) < _FEWEST_EXPECTED:
             return (self.has_names[label] and self.has_names[asked]) or None
         shared = sum(count for word, count in own.items() if word in known) / expected
         return None if _TWO_SORTS <= shared <= _ONE_SORT else shared > _ONE_SORT
@@ -122,7 +125,7 @@ class Answers:
 
     def questioned(self, sentence: Sentence, random: Random) -> Sentence:
         """The sentence, now and then with new names, or a question that keeps its meaning."""
-        if random.random() < _RENAME:
+        if any(self._slots.is_open[s.label] for s in sentence.spans) and random.random() < _RENAME:
             sentence = self._renamed(sentence, random)
         if sentence.asked:
             return sentence._replace(asked=()) if random.random() < _DROP_QUESTION else sentence
@@ -238,6 +241,11 @@ class Answers:
         """As the model would read them: without punctuation that the examples lack."""
         kept = tuple(word for word in words if self._knows(word) or not is_punctuation(word))
         return Phrase(kept, ((),) * len(kept))
+
+
+def _coverage(words: Counter[str]) -> float:
+    """Good and Turing's estimate of the chance that a slot's next word is one that it has had."""
+    return 1 - sum(count == 1 for count in words.values()) / max(words.total(), 1)
 
 
 def _neighbours(sentence: Sentence, span: TokenSpan) -> set[tuple[str, bool]]:
