@@ -53,9 +53,9 @@ def test_slots_values_ranking_and_explanation(tab, client):
 def test_a_question_can_be_chosen(tab, client):
     tab.page.goto(client.url)
     ask(tab.page, "Bern")
-    for slot in ("city:from", "city:to"):
-        tab.page.select_option("#asked", slot)
-        expect(tab.page.locator("mark")).to_have_attribute("data-slot", slot)
+    with tab.page.expect_response(lambda got: "asked" in (got.request.post_data or "")) as answer:
+        tab.page.select_option("#asked", "city")
+    assert answer.value.json() == client.ask(text="Bern", asked=["city"])
 
 
 def test_the_token_is_asked_for_or_taken_from_the_address(tab, locked):
