@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := build/oldest
 PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
+	--excludes - --requirements pyproject.toml
+TEST_OLDEST := PYTHONPATH="$(CURDIR)/src" $(OLDEST)/bin/python -m pytest --quiet \
+	--disable-plugin-autoload -W ignore::DeprecationWarning
 # Between them, these call every library.
 OLDEST_TESTS := $(addprefix tests/,cli/test_data_commands.py export/test_command.py \
 	modelfile/test_storage.py released/test_options.py serve/test_routes.py serve/test_server.py \
-	slots/data/test_workbook.py slots/test_teaching.py \
-	values/test_reader.py text/test_files.py text/test_tokens.py \
+	slots/data/test_workbook.py values/test_reader.py text/test_files.py text/test_tokens.py \
 	text/test_vectors_models.py transcribe/test_audio.py transcribe/test_images.py \
 	translate/test_corpus.py translate/test_subwords.py)
 
@@ -25,13 +28,15 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-logo
 
 # The lower bounds of pyproject.toml. PyTorch and pytest are borrowed from .venv.
+# transformers comes last, since it needs newer versions of some of the others. It imports any
+# borrowed SciPy, which warns of the old NumPy.
 test-oldest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
-	echo torch | $(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
-		--excludes - --requirements pyproject.toml --extra all
+	printf 'torch\ntransformers\n' | $(INSTALL_OLDEST) --extra all
 	$(BIN)/python $(PACKAGES) > "$$($(OLDEST)/bin/python $(PACKAGES))/borrowed.pth"
-	PYTHONPATH="$(CURDIR)/src" $(OLDEST)/bin/python -m pytest --quiet --disable-plugin-autoload \
-		-W ignore::DeprecationWarning $(OLDEST_TESTS)
+	$(TEST_OLDEST) $(OLDEST_TESTS)
+	echo torch | $(INSTALL_OLDEST) --extra teacher
+	$(TEST_OLDEST) -W "ignore:A NumPy version" tests/slots/test_teaching.py
 
 # Needs a CUDA GPU, and a build of PyTorch for it in .venv.
 test-gpu: .venv/.dev
