@@ -177,6 +177,8 @@ def test_the_command_and_the_server_take_lookups(tmp_path, capsys):
         main(["predict", str(path), "fly to Qorvth", "--lookup", f"to={tmp_path / 'today.csv'}"])
     assert "Qorvth = Q1 (inexact)" in capsys.readouterr().out
     with serving(path) as client:
+        many = {"texts": ["fly to Qorvath"] * 400, "lookups": {"to": {"Qorvath": 5}}}
+        assert client.post("/predict", json=many).text.count('"value":5') == 400
         (slot,) = client.ask(text="fly to Qorvath", lookups={"to": {"Qorvath": 5}})["slots"]
         assert (slot["value"], slot["exact"]) == (5, True)
         assert client.ask(text="fly to Qorvath")["slots"][0]["resolved"] is False

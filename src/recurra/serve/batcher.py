@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, TypeVar
@@ -57,6 +58,11 @@ class Batcher:
         listed = sum(1 + len(name) // _NAME_CHARACTERS for name in names)
         if sum(sizes) + listed <= _SHORT_CHARACTERS:
             return await self._short.run(query)
+        if listed:  # The names are indexed once, and not again for each turn.
+            options, loaded = dict(query.options), query.loaded
+            index = partial(loaded.model.with_lookups, options.pop("lookups"))
+            (model,) = await self.long.run(request, [index])
+            query = Query(replace(loaded, model=model), query.texts, options)
         batches = filled_batches(range(len(sizes)), sizes.__getitem__, _TURN_CHARACTERS)
         turns = [partial(self._answer_part, query, places) for places in batches]
         return list(chain.from_iterable(await self.long.run(request, turns)))
