@@ -41,6 +41,7 @@ LINES = {
         "I cannot place “{}”. Could you be more exact?",
         "“{}”我不太确定，能再说具体些吗？",
     ),
+    "impossible": ("“{}” cannot be right.", "“{}”好像不对。"),
     "summary": ("That is: {}. Shall I book it?", "{}。确认预订吗？"),
     "booked": ("Booked. Have a good trip!", "订好了，祝您旅途愉快！"),
     "deny": ("What should I change?", "需要改哪一项？"),
@@ -67,6 +68,16 @@ def new_form(model):
     return recurra.Form(model, REQUIRED, ranges=RANGES, min_confidence=0.5)
 
 
+def impossible(values):
+    """The slots whose values no trip can have."""
+    if "origin" in values and values["origin"] == values.get("destination"):
+        yield "origin"
+    if values.get("passengers", 1) not in range(1, 100):
+        yield "passengers"
+    if values.get("return_date", "9") < values.get("departure_date", ""):
+        yield "return_date"
+
+
 class Assistant:
     """One conversation. `bookings` has the values of each one that the user confirmed."""
 
@@ -80,7 +91,9 @@ class Assistant:
         heard = form.tell(
             text, asked=None if form.offered else [*form.unclear][:1] or None, now=now
         )
-        is_understood = heard.in_scope and (was_offered or heard.slots or heard.confidence > 0.6)
+        # Booking and cancelling cannot be taken back, so they need more certainty.
+        bar = 0.9 if heard.intent in ("confirm", "cancel") else 0 if heard.slots else 0.6
+        is_understood = heard.in_scope and (was_offered or heard.confidence > bar)
         intent = heard.intent if is_understood else "out_of_scope"
         is_booked = was_complete and intent == "confirm" and not (heard.slots or DOUBT.search(text))
         if is_booked or intent == "cancel":
@@ -92,6 +105,8 @@ class Assistant:
         if intent == "deny" and was_complete and not heard.slots:
             return self.say(intent)
         lines = [self.say(intent)] if intent in LINES.keys() - {"deny"} else []
+        for slot in impossible(form.values):
+            lines.append(self.say("impossible", form.values.pop(slot)))
         return ("" if self.language else " ").join([*lines, self.next_question()])
 
     def next_question(self):

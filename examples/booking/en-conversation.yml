@@ -386,6 +386,16 @@ nlu:
     - that isn't what I said
     - incorrect
     - no, not that one
+    - hold on
+    - wait a moment
+    - not yet
+    - let me think
+    - hm, I'm not sure
+    - too expensive for me
+    - that's a bit late
+    - maybe later
+    - um
+    - I'd rather not
 
 - intent: greet
   examples: |
@@ -427,3 +437,11 @@ nlu:
     - how do I get a new passport
     - I want to order a pizza
     - what is the capital of Peru
+    - ring my office
+    - text my brother that I'm late
+    - check my bank balance
+    - turn off my lights
+    - what's on my calendar
+    - open my email
+    - is it windy in Dublin on Saturday
+    - will it snow in Munich next week

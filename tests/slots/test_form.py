@@ -53,6 +53,33 @@ def test_a_correction_replaces_the_value(model, correction):
     assert told(model, "a ticket to Boston", correction).values == {"destination": "Denver"}
 
 
+@pytest.mark.parametrize(
+    "turn",
+    ["not Oslo", "Oslo is wrong", "anywhere except Oslo", "I don't want to fly to Oslo"],
+)
+def test_a_disowned_value_fills_no_slot(model, turn):
+    assert told(model, "a ticket to Oslo", turn).values == {}
+
+
+def test_an_excluded_value_is_no_answer(model):
+    assert told(model, "a ticket to Oslo", "any city but Rome").values == {"destination": "Oslo"}
+
+
+def test_a_yes_keeps_the_offer_whatever_follows(model):
+    assert told(model, "a ticket to Bostn", "yes, no worries").values == {"destination": "Boston"}
+
+
+def test_the_assistant_asks_again_for_what_cannot_be(model):
+    assistant = EXAMPLE["Assistant"](model, "en")
+    assert "Where from?" in assistant.reply("from Oslo to Oslo tomorrow", NOW)
+    assistant.reply("Rome", NOW)
+    assert "How many" in assistant.reply("0", NOW)
+    assert "Shall I book" in assistant.reply("2", NOW)
+    for remark in ("hmm", "that is a lot", "phone my sister"):
+        assistant.reply(remark, NOW)
+    assert (assistant.bookings, assistant.form.missing) == ([], [])
+
+
 def test_a_correction_goes_to_the_slot_whose_value_it_disowns(model):
     form = told(model, "to Boston", "Paris", "tomorrow", "Denver, not Boston")
     assert [form.values[name] for name in REQUIRED] == ["Paris", "Denver", "2027-03-16"]

@@ -29,13 +29,16 @@ _NO = re.compile(
     re.IGNORECASE,
 )
 _REPAIR = re.compile(
-    rf"{_HESITATION}(?:(?:i meant?|oops|make that|change (?:it|that)|scratch that)\b"
-    r"|.*\binstead\W*$|说错|我是说|我说的是|[改换][成为到])",
+    rf"{_HESITATION}(?:(?:i meant?|oops|(?:actually\W+)?make (?:that|it)|change (?:it|that)"
+    r"|scratch that)\b|.*\binstead\W*$|说错|我是说|我说的是|[改换][成为到])",
     re.IGNORECASE,
 )
+_VALUE = r"\w[\w '’:-]{0,40}?"
 _REJECTED = re.compile(
-    r"(?:\b(?:not|instead of|rather than) |不是)"
-    r"(\w[\w '’:-]{0,40}?)(?=[,.;!，。；！是而]| but\b|$)",
+    r"(?:\b(?:not|instead of|rather than|anywhere but|except|don['’]?t want(?: to \w+)?) "
+    rf"|不是|不[想要]?[去从到]|除了)({_VALUE})(?=[,.;!，。；！是而了都]| but\b|$)"
+    rf"|(?:^|[,.;!，。；！]\s*)({_VALUE})"
+    r"(?: (?:is|was) (?:wrong|incorrect|a mistake|not right)\b|不对|错了)",
     re.IGNORECASE,
 )
 # How sure a later sentence must be of another intent to change the form's.
@@ -124,20 +127,13 @@ class Form:
         corrects = bool(denies or _REPAIR.match(plain))
         if offer and (verdict := denies or _YES.match(plain)):
             (self.reject if denies else self.confirm)(offer)
-            prediction.slots = [slot for slot in prediction.slots if slot.start >= verdict.end()]
+            later = (slot for slot in prediction.slots if slot.start >= verdict.end())
+            prediction.slots = [slot for slot in later if denies or self._name(slot) != offer]
             prediction.in_scope = prediction.in_scope or not prediction.slots
             if not prediction.slots:  # A bare `yes` shows no intent.
                 return prediction
         elif not offer:
-            rejected = self._rejected(plain, options)
-            corrects = corrects or bool(rejected)
-            if (meant := rejected or self.latest) and (corrects or not names):
-                again = self.model.predict(text, asked=meant, **options)
-                own = [slot for slot in again.slots if self._name(slot) in meant]
-                # Any unknown word passes for an answer, but `perfect` was not given as one.
-                is_value = corrects or prediction.slots or any(slot.resolved for slot in own)
-                if again.in_scope and own and is_value:
-                    prediction = again
+            prediction, corrects = self._corrected(prediction, plain, names, corrects, options)
         if prediction.in_scope:
             self._follow_intent(prediction, names, corrects)
             self._fill(prediction.slots)
@@ -180,16 +176,45 @@ class Form:
             raise RecurraError(f"No value is offered{f' for {slot!r}' if slot else ''}.")
         return name
 
-    def _rejected(self, text: str, options: Mapping[str, Any]) -> list[str]:
-        """The slots whose values a text disowns, as `Denver, not Boston` does."""
-        found = _REJECTED.search(text)
+    def _corrected(
+        self,
+        prediction: Prediction,
+        plain: str,
+        asked: list[str],
+        corrects: bool,
+        options: Mapping[str, Any],
+    ) -> tuple[Prediction, bool]:
+        """The turn as a correction of filled slots, if it is one. A disowned value is dropped."""
+        found = _REJECTED.search(plain)
+        start, end = found.span(found.lastindex or 0) if found else (0, 0)
+        rejected = self._holding(plain[start:end], options)
+        corrects = corrects or bool(rejected)
+        # A correction that does not fit the latest slots is about the filled ones that it names.
+        named = [name for name in map(self._name, prediction.slots) if name in self.values]
+        guesses = [rejected] if rejected else [self.latest, named if corrects else []]
+        for meant in filter(None, guesses if corrects or not asked else ()):
+            again = self.model.predict(prediction.text, asked=meant, **options)
+            own = [slot for slot in again.slots if self._name(slot) in meant]
+            # Any unknown word passes for an answer, but `perfect` was not given as one.
+            is_value = corrects or prediction.slots or any(slot.resolved for slot in own)
+            if again.in_scope and own and is_value:
+                prediction = again
+                break
+        for name in rejected:
+            self._clear(name)
+        if rejected or (found and found[2]):
+            prediction.slots = [s for s in prediction.slots if s.start >= end or s.end <= start]
+        return prediction, corrects
+
+    def _holding(self, text: str, options: Mapping[str, Any]) -> list[str]:
+        """The slots whose value this text names."""
         return [
             name
             for name, value in self.values.items()
-            if found
+            if text
             and any(
                 str(slot.value).casefold() == str(value).casefold()
-                for slot in self.model.predict(found[1], asked=name, **options).slots
+                for slot in self.model.predict(text, asked=name, **options).slots
             )
         ]
 

@@ -25,7 +25,8 @@ CUE_WORDS = frozenset(
     {"not", "no", "never", "don", "dont", "won", "wont", "didn", "didnt", "shouldn", "mustn"}
     | {"wouldn", "wouldnt", "shouldnt", "mustnt", "hold", "correction"}
     | {"instead", "rather", "sorry", "mean", "meant", "actually", "make", "oops", "scratch"}
-    | {*"不别勿甭没无错改换说"}
+    | {"except", "other", "any", "anywhere", "anything", "anytime"}
+    | {*"不别勿甭没无错改换说除"}
 )
 
 _STOP = r"[,.;:!?，。；：！？、…—]"
@@ -76,7 +77,8 @@ _CARRIER = r"(?:\b(?:to|from|on|in|at|for|into|via|by|with) )?(?:the )?|[去到�
 _REJECTION = (
     rf"(?:(?:^|{_STOP}|[-–(（]|\b(?:and|but|no)\b|而)\s*(?<cue>not +|不是)"
     r"|\b(?<cue>don['’]?t|do not) (?:want|need) to (?:go|fly|travel|leave|depart|arrive) "
-    r"|(?<cue>\b(?:instead of|rather than) )"
+    r"|(?<cue>\b(?:instead of|rather than|other than|except(?: for)?) |除了)"
+    r"|\bany(?:where|thing|time| \w+) (?<cue>but )|(?<![是要岂又也还并这那可])(?<cue>不是)"
     r"|(?<![去到从在飞能要是])(?<cue>不要|不想|不|别)(?=[去到从在飞]))"
     rf"(?<carrier>{_CARRIER})"
 )
@@ -85,7 +87,7 @@ _REPAIR = (
     rf"(?:^|{_STOP})\s*(?:(?:oh|um|uh|哦|啊)[\s,，]*)?"
     r"(?<cue>no(?=\W* (?:wait|sorry|i mean|make|to|from|on|in|at|for)\b|[,.!])"
     r"|sorry|actually|oops|i meant?|make (?:that|it)|or rather|scratch that|correction"
-    r"|不对|不(?=[,，])|[说搞]?错了|我是说|(?<=[,，。])[改换]成?)"
+    r"|不对|不是?(?=[,，])|[说搞]?错了|我是说|(?<=[,，。])[改换]成?)"
     r"(?:[\s,.!，。！]|no\b|wait|sorry|actually|i meant?|make (?:that|it)|it's|应该|是){0,20}"
     rf"(?<carrier>{_CARRIER})"
 )
@@ -98,7 +100,8 @@ _PATTERNS = {
     "after_rejected": rf"(?:出发|走)?了?(?:[\s)）]|{_STOP})*(?:but\b\s*|而?是|改)?",
     "before_replaced": f"(?:{_CARRIER})$",
     # The model may take `Monday, not Tuesday` for one value.
-    "within_value": rf"(?={_STOP}|\s(?:instead|rather))\s?(?:{_REJECTION}|{_REPAIR})[去到从在飞]?",
+    "within_value": rf"(?={_STOP}|\s(?:instead|rather|except)|不是)\s?"
+    rf"(?:{_REJECTION}|{_REPAIR})[去到从在飞]?",
     # A cue can hide an unknown name from the model. These leave no doubt that a value stands there.
     "untagged": rf"(?:(?:\b(?:i meant?|make that|or rather)[, ]+|我是说)(?:{_CARRIER})"
     rf"|\bnot (?:to|from|on|in|at) (?<value>{_NAME}) but (?:{_CARRIER}))"
