@@ -88,7 +88,7 @@ def test_a_whole_kernel_in_each_form(instruction, target, emulated, tmp_path):
     packed = np.zeros(memory.weights(plan.forward).size, np.float32)
     arrays = {
         field.SCRATCH: np.zeros(memory.scratch(plan.forward).size, np.float32),
-        field.WEIGHTS: packed_panels(target, matrix) if kept else packed,
+        field.WEIGHTS: packed_panels(target, [matrix], 1) if kept else packed,
         field.PLACES: field.places(Layout.of(graph)),
         **dict(enumerate(list(vars(packing).values())[1:], field.FIRST_SEQUENCE)),
         **dict(enumerate([x, output[0], output, matrix], field.BUFFERS)),

@@ -19,20 +19,19 @@ WORDS = ["the", "paris", "北", ","]
 
 @pytest.fixture
 def table(tmp_path):
-    def table(content=CLEAN, words=WORDS):
+    def table(content=CLEAN, words=WORDS, **options):
         path = tmp_path / "words.txt"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return build(path, words)
+        return build(path, words, **options)
 
     return table
 
 
-def test_rows_are_the_scaled_principal_components(table, monkeypatch):
-    monkeypatch.setattr(building, "MAX_WIDTH", 4)
+def test_rows_are_the_scaled_principal_components(table):
     source = np.random.default_rng(0).normal(5, 2.0 ** np.arange(9), size=(50, 9))
     words = [str(number) for number in range(50)]
     lines = [" ".join([word, *map(str, row)]) for word, row in zip(words, source, strict=True)]
-    found = table("\n".join(lines), words).lookup(words)
+    found = table("\n".join(lines), words, width=4).lookup(words)
 
     left, sizes, _ = np.linalg.svd(source - source.mean(axis=0), full_matrices=False)
     expected = (left * sizes)[:, :4]
