@@ -92,7 +92,10 @@ def test_dates_count_from_the_callers_clock(tmp_path):
             {"text": "a", "timezon": "UTC"},
             "fields asked, lookups, now, text, texts, timezone, but got 'timezon'",
         ),
-        ({"text": "a", "top": 1}, "fields asked, lookups, now, text, texts, timezone, but got 'top'"),
+        (
+            {"text": "a", "top": 1},
+            "fields asked, lookups, now, text, texts, timezone, but got 'top'",
+        ),
         ({"text": "a" * 20_001}, "text to have at most 20,000 characters, but it has 20,001"),
         ({"texts": ["a", "🚕" * 20_001]}, "texts[1] to have at most 20,000 characters"),
         ({"texts": [""] * 1001}, "texts to have at most 1,000 items, but it has 1,001"),

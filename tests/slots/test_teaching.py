@@ -37,6 +37,7 @@ LOGS = [
     *(f"please fly to {city}" for city in CITIES),
     *(f"weather in {city} please" for city in CITIES),
     "fly to zanzibarro",
+    "fly to zanzibarro!",
     "fly to oslo 415-555-0134",
     "fly to bern 415-555-0134",
     "fly to lima ann@fernlea.example",

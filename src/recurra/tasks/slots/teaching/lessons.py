@@ -82,7 +82,9 @@ def new_phrases(
         notify(f"Left out: {long:,} unlabelled lines of more than {_LONGEST_LINE} tokens.")
     labelled = {sentence.phrase.words for sentence in corpus.sentences}
     labelled |= {(), *(corpus.phrase(example.text).words for example in held_out)}
-    return list({p.words: p for p in phrases if p.words not in labelled}.values())
+    # A message that is sent again with a `!` must not pass for a second person's.
+    new = (phrase for phrase in phrases if phrase.words not in labelled)
+    return list({tuple(filter(str.isalnum, phrase.words)): phrase for phrase in new}.values())
 
 
 def from_itself(
