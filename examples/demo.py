@@ -25,7 +25,7 @@ CONVERSATION = [
     "Bostn",
     "yes",
     "will it be sunny?",
-    "next Friday, some time after 6 pm",
+    "next Friday, after 6 pm",
     "the two of us",
     "actually, make it Saturday",
     "yes please",

@@ -445,3 +445,11 @@ nlu:
     - open my email
     - is it windy in Dublin on Saturday
     - will it snow in Munich next week
+    - I'd like a room in Madrid from Monday to Thursday
+    - can you book me a hotel near Heathrow
+    - I want to hire a car in Seattle next week
+    - find me an apartment in Toronto for the weekend
+    - I need two concert tickets in London on Friday
+    - reserve a restaurant in Boston for tomorrow night
+    - how cold will it be in Denver on Monday
+    - what's the exchange rate for pounds

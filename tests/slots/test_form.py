@@ -15,7 +15,7 @@ EXAMPLE = runpy.run_path(str(ROOT / "examples" / "assistant.py"))
 
 @pytest.fixture(scope="module")
 def model():
-    return EXAMPLE["build"]("en", epochs=12)
+    return EXAMPLE["build"]("en")
 
 
 def told(model, *turns, **settings):

@@ -129,6 +129,8 @@ def test_an_intent_of_refusals_takes_new_ones():
         ("en", "leave Monday, not Tuesday", "departure_date Monday"),
         ("en", "from Oslo, not from Bern, to Rome", "origin Oslo destination Rome"),
         ("en", "not to Quito", ""),
+        ("zh", "去成都，等一下，还是去西安", "destination 西安"),
+        ("zh", "明天的票，写错了，是后天", "departure_date 后天"),
         ("en", "fly to Lima (not Quito)", "destination Lima"),
         ("en", "not to Quito or Bern, to Lima", "destination Lima"),
         ("en", "I don't want to fly to Quito, I want to fly to Lima", "destination Lima"),

@@ -437,3 +437,12 @@ def test_the_table_in_the_manual_is_true():
     assert {kind for kind, _, _ in rows} == {kind for kind in KINDS if ":" not in kind}
     for kind, texts, expected in rows:
         assert {value(kind, text) for text in texts.split("`, `")} == {json.loads(expected)}
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("any day after Friday", "2026-10-17/.."), ("some day before Friday", "../2026-10-15")],
+)
+def test_any_day_beside_another_is_a_bound(text, value):
+    span = text.index("Friday"), len(text)
+    assert recurra.resolve(text, "date", span=span, now="2026-10-14T10:00") == value

@@ -349,6 +349,8 @@ RULES: list[Rule] = [
     ("Interval", f"from|between? Int {_TO}|and|- Int of|in? When", day_numbers),
     ("Interval", "after When|Hour", after),
     ("Interval", "later than When|Hour", after),
+    ("Interval", "any|some day|date after When", after),
+    ("Interval", "any|some day|date before When", before),
     ("Interval", "before When|Hour", before),
     ("Interval", "prior|earlier to|than When|Hour", before),
     ("Interval", "by|until|till|til When|Hour", not_after),

@@ -26,7 +26,7 @@ CUE_WORDS = frozenset(
     | {"wouldn", "wouldnt", "shouldnt", "mustnt", "hold", "correction"}
     | {"instead", "rather", "sorry", "mean", "meant", "actually", "make", "oops", "scratch"}
     | {"except", "other", "any", "anywhere", "anything", "anytime"}
-    | {*"不别勿甭没无错改换说除"}
+    | {*"不别勿甭没无错改换说除等算"}
 )
 
 _STOP = r"[,.;:!?，。；：！？、…—]"
@@ -87,8 +87,8 @@ _REPAIR = (
     rf"(?:^|{_STOP})\s*(?:(?:oh|um|uh|哦|啊)[\s,，]*)?"
     r"(?<cue>no(?=\W* (?:wait|sorry|i mean|make|to|from|on|in|at|for)\b|[,.!])"
     r"|sorry|actually|oops|i meant?|make (?:that|it)|or rather|scratch that|correction"
-    r"|不对|不是?(?=[,，])|[说搞]?错了|我是说|(?<=[,，。])[改换]成?)"
-    r"(?:[\s,.!，。！]|no\b|wait|sorry|actually|i meant?|make (?:that|it)|it's|应该|是){0,20}"
+    r"|不对|不是?(?=[,，])|[说搞打写弄]?错了|等等|等一?下|算了|我是说|(?<=[,，。])[改换]成?)"
+    r"(?:[\s,.!，。！]|no\b|wait|sorry|actually|i meant?|make (?:that|it)|it's|应该|还?是){0,20}"
     rf"(?<carrier>{_CARRIER})"
 )
 """Before a value that replaces an earlier one."""
