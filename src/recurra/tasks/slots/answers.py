@@ -110,6 +110,7 @@ class Answers:
         self._labels = [label for label, own in enumerate(self._slots.places) if own]
         self._places = [place for own in self._slots.places for place in own]
         self._knows, self._has_lists = corpus.word_counts.__contains__, bool(corpus.lists)
+        self._rename = _RENAME * corpus.scarcity
         self._spellings: dict[bool, list[str]] = {False: [], True: []}
         for word in filter(str.isalpha, corpus.word_counts):
             self._spellings[is_unspaced(word)].append(word)
@@ -125,7 +126,10 @@ class Answers:
 
     def questioned(self, sentence: Sentence, random: Random) -> Sentence:
         """The sentence, now and then with new names, or a question that keeps its meaning."""
-        if any(self._slots.is_open[s.label] for s in sentence.spans) and random.random() < _RENAME:
+        if (
+            any(self._slots.is_open[s.label] for s in sentence.spans)
+            and random.random() < self._rename
+        ):
             sentence = self._renamed(sentence, random)
         if sentence.asked:
             return sentence._replace(asked=()) if random.random() < _DROP_QUESTION else sentence

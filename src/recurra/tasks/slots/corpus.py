@@ -24,6 +24,10 @@ T = TypeVar("T")
 
 FEWEST_LINES = 2
 
+# More examples than this have new words and slips of their own, and too few epochs to spare for
+# invented ones. `Corpus.scarcity` falls from 1 in proportion, and scales their chances.
+_ENOUGH_EXAMPLES = 2500
+
 
 class Phrase(NamedTuple):
     """Some words, with the marks that regular expressions left on each."""
@@ -80,6 +84,7 @@ class Corpus:
         phrases = cache(self._phrases)  # Several slots may have the same long list.
         self.lookups = {name: phrases(tuple(values)) for name, values in data.lookups.items()}
         self.examples = self.sentences
+        self.scarcity = min(1.0, _ENOUGH_EXAMPLES / max(len(self.examples), 1))
         self._whole_sentence, self._patterns = whole_sentence, dict(data.regexes)
         self._count([])
 

@@ -38,10 +38,11 @@ class Noise:
             if own := [f for f in kind if is_unspaced(f[0]) == unspaced and f not in values]:
                 self._fillers[unspaced].append(own)
         self._has_commas = "," in corpus.word_counts
+        self._mistype = _MISTYPE * corpus.scarcity
 
     def add(self, sentence: Sentence, random: Random) -> Sentence:
         """The sentence, now and then with a slip."""
-        if random.random() < _MISTYPE:
+        if random.random() < self._mistype:
             sentence = self._mistyped(sentence, random)
         if random.random() < _REPEAT:
             sentence = _with_repeat(sentence, random)
