@@ -1,0 +1,1 @@
+"""WebAssembly modules and C libraries."""

@@ -1,0 +1,1 @@
+"""A compiler for the Python between a text and its answer, so that exports run that very code."""
