@@ -3,13 +3,15 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from llvmlite import ir
+from numpy.typing import NDArray
 
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.values import (
     F32,
+    I8,
     I32,
     I64,
     POINTER,
@@ -26,6 +28,21 @@ V = TypeVar("V", bound=Value)
 _X86_FLUSH_DENORMALS = 0x8040  # MXCSR: flush-to-zero and denormals-are-zero
 _ARM_FLUSH_DENORMALS = 1 << 24  # FPCR.FZ
 _ROUNDS_A_YIELD = 256
+
+
+class Size:
+    """C's `size_t`, as a parameter or a result. Inside the function it is an `Int`."""
+
+
+class CInt:
+    """C's `int`, as a result. Inside the function it is an `Int`."""
+
+
+class Data(NamedTuple):
+    """Read-only bytes of a module."""
+
+    variable: ir.GlobalVariable
+    size: int
 
 
 class Variable(Generic[V]):
@@ -53,7 +70,7 @@ class Code:
         self._body = function.append_basic_block()
         self.builder = ir.IRBuilder(self._body)
         self.arguments: list[Any] = [
-            (Int if argument.type == I64 else Pointer)(self.builder, argument)
+            Pointer(self.builder, argument) if argument.type == POINTER else self._widened(argument)
             for argument in function.args
         ]
         self.result: Int | None = None
@@ -63,7 +80,16 @@ class Code:
         if self.result is None:
             self.builder.ret_void()
         else:
-            self.builder.ret(self.result.value)
+            self.builder.ret(self._narrowed(self.result, self.function.ftype.return_type))
+
+    def _widened(self, value: ir.Value) -> Int:
+        return Int(self.builder, self.builder.zext(value, I64) if value.type == I32 else value)
+
+    def _narrowed(self, number: Int | int, kind: ir.Type) -> ir.Value:
+        return self.builder.trunc(self.integer(number).value, kind)
+
+    def address(self, data: Data) -> Pointer:
+        return Pointer(self.builder, data.variable)
 
     def stack_slot(self, kind: ir.Type) -> ir.Value:
         slot = self._slots.alloca(kind)
@@ -158,8 +184,11 @@ class Code:
 
     def call(self, function: "Code", *arguments: Pointer | Int | int) -> Int:
         """Call a function of this module. The result means something only if it has one."""
-        values = [(a if isinstance(a, Pointer) else self.integer(a)).value for a in arguments]
-        return Int(self.builder, self.builder.call(function.function, values))
+        values = [
+            argument.value if isinstance(argument, Pointer) else self._narrowed(argument, kind)
+            for argument, kind in zip(arguments, function.function.ftype.args, strict=True)
+        ]
+        return self._widened(self.builder.call(function.function, values))
 
     def address_of(self, function: "Code") -> Int:
         return Int(self.builder, self.builder.ptrtoint(function.function, I64))
@@ -219,6 +248,20 @@ class Module:
         self.ir = ir.Module()
         self.ir.triple = target.triple
         self._written: dict[Hashable, Code] = {}
+        self._data: dict[bytes, Data] = {}
+
+    def data(self, content: NDArray[Any] | bytes, alignment: int = 64) -> Data:
+        """Add read-only data. Equal contents are stored once."""
+        stored = content if isinstance(content, bytes) else content.tobytes()
+        if stored not in self._data:
+            kind = ir.ArrayType(I8, len(stored))
+            variable = ir.GlobalVariable(self.ir, kind, self.ir.get_unique_name("data"))
+            variable.initializer = ir.Constant(kind, bytearray(stored))
+            variable.type, variable.linkage, variable.global_constant = POINTER, "private", True
+            self._data[stored] = Data(variable, len(stored))
+        data = self._data[stored]
+        data.variable.align = max(data.variable.align or 1, alignment)
+        return data
 
     def once(self, write: Callable[..., Code], *arguments: Hashable) -> Code:
         """The function that `write(module, *arguments)` adds when it is first asked for."""
@@ -235,11 +278,15 @@ class Module:
 
     @contextmanager
     def function(
-        self, name: str, *parameters: type[Pointer] | type[Int], with_result: bool = False
+        self,
+        name: str,
+        *parameters: type[Pointer | Int | Size],
+        result: type[Int | Size | CInt] | None = None,
     ) -> Iterator[Code]:
         """Write a function. Its parameters are in `code.arguments`, and it sets `code.result`."""
-        types = [I64 if parameter is Int else POINTER for parameter in parameters]
-        signature = ir.FunctionType(I64 if with_result else ir.VoidType(), types)
+        size = ir.IntType(self.target.pointer_bits)
+        types = {Pointer: POINTER, Int: I64, Size: size, CInt: I32, None: ir.VoidType()}
+        signature = ir.FunctionType(types[result], [types[each] for each in parameters])
         function = ir.Function(self.ir, signature, self.ir.get_unique_name(name))
         function.attributes.add("nounwind")
         code = Code(function, self)

@@ -42,6 +42,10 @@ class Target:
         return PER_WORD[self.dtype]
 
     @property
+    def pointer_bits(self) -> int:
+        return 64 if "64" in self.triple.partition("-")[0] else 32
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 

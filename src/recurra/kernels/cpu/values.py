@@ -143,6 +143,9 @@ class Int(Value):
         cast = self.builder.sext if wider else self.builder.trunc
         return self.like(cast(self.value, ir.VectorType(kind, self.value.type.count)))
 
+    def as_pointer(self) -> "Pointer":
+        return Pointer(self.builder, self.builder.inttoptr(self.value, POINTER))
+
     def to_float(self) -> "Vector":
         value = self.value
         if value.type == I64:
@@ -276,6 +279,9 @@ class Pointer(Value):
     def __add__(self, floats: Int | int) -> "Pointer":
         return self.like(self._element(floats, F32))
 
+    def as_integer(self) -> Int:
+        return Int(self.builder, self.builder.ptrtoint(self.value, I64))
+
     def _element(self, index: Int | int, kind: ir.Type) -> ir.Value:
         offset = index.value if isinstance(index, Int) else I64(index)
         return self.builder.gep(self.value, [offset], source_etype=kind)
@@ -310,7 +316,9 @@ class Pointer(Value):
         return Int(self.builder, self.builder.load(self._element(index, I64), typ=I64))
 
     def set_integer(self, index: Int | int, value: "Int | Pointer | int") -> None:
-        stored = value.value if isinstance(value, Value) else I64(value)
+        if isinstance(value, Pointer):  # which takes all 8 bytes, however wide addresses are
+            value = value.as_integer()
+        stored = value.value if isinstance(value, Int) else I64(value)
         self.builder.store(stored, self._element(index, I64))
 
     def unsigned(self, index: Int | int, bits: int) -> Int:

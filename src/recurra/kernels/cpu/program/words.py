@@ -74,7 +74,7 @@ class _Words:
 
 def _hash_function(module: Module) -> Code:
     """`hash(key, code_points, start, end)`"""
-    with module.function("hash", Int, Pointer, Int, Int, with_result=True) as code:
+    with module.function("hash", Int, Pointer, Int, Int, result=Int) as code:
         before, code_points, start, end = code.arguments
         key = code.variable(before)
         with code.loop(start, end) as place:
@@ -85,7 +85,7 @@ def _hash_function(module: Module) -> Code:
 
 def _find_function(module: Module) -> Code:
     """`find(key, index, stop)`: the last place before `stop` where the key stands, or -1."""
-    with module.function("find", Int, Pointer, Int, with_result=True) as code:
+    with module.function("find", Int, Pointer, Int, result=Int) as code:
         key, index, stop = code.arguments
         keys, bits, found = index.pointer(0), index.integer(1), code.variable(code.integer(-1))
         bucket = index.after_integers(2 + key.top_bits(bits))
