@@ -1,1 +1,22 @@
 """WebAssembly modules and C libraries."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+SUFFIXES = (".wasm", ".so", ".a", ".dylib", ".dll")
+
+
+class Written(NamedTuple):
+    """What an export has done.
+
+    Attributes:
+        files: The module or library, and then its loader and types, or its header.
+        prefix: The start of its functions' names.
+        unchecked: Why it could not be run here, or None if it repeated its source's results.
+        warnings: What does not travel.
+    """
+
+    files: list[Path]
+    prefix: str
+    unchecked: str | None
+    warnings: list[str]
