@@ -206,7 +206,7 @@ def changed(name, **fields):
     ("part", "change", "message"),
     [
         ("embedding", lambda t: t[:-1], "'embedding' should be"),
-        ("embedding", lambda t: t[:, :-1], "one input of width"),
+        ("embedding", lambda t: t[:, :-1], "inputs of the widths"),
         ("bias", lambda t: t * np.nan, "NaN"),
         ("bias", lambda t: t * 1e35, "weights above 10000"),
         ("program", changed("logits", scale=1e20), "NaN or overflows"),

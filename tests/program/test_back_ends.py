@@ -8,15 +8,20 @@ from random import Random
 import numpy as np
 import pytest
 import torch
+from onnx import helper
 
 from recurra import graph as g
 from recurra.cells import find
 from recurra.export import to_onnx
+from recurra.export.onnx import IR_VERSION, OPSET
+from recurra.export.onnx.check import runner
+from recurra.export.onnx.program import program_graph
 from recurra.kernels.cpu import jit, memory, threads
 from recurra.kernels.cpu.program import CompiledProgram, generate
 from recurra.kernels.cpu.target import AVX512, NEON, host
+from recurra.modelfile import ModelFileError
 from recurra.nn import Recurrent
-from recurra.program import Crf, Embed, Input, Program, ProgramBuilder
+from recurra.program import Crf, Embed, Input, Pointwise, Program, ProgramBuilder, Slice
 from recurra.program.interpreter import interpret, spans_of_rows
 from recurra.program.operations import legal_moves
 from recurra.program.words import to_tags
@@ -138,6 +143,50 @@ def test_layers_whose_outputs_narrow_stay_within_their_memory(monkeypatch):
     (found,) = function([30, 20], ids.numpy())
     assert_close(found, layer.double().ragged(table[ids].double(), [30, 20])[0].detach())
     assert fenced.are_intact()
+
+
+def test_slices_pointwise_operations_and_further_inputs():
+    torch.manual_seed(0)
+    layer, table, b = Recurrent("cfc", 19, 5, 2), torch.randn(9, 21), ProgramBuilder()
+    x = b(Embed("embedded", b(Input("ids", "id", 9)), b.tensor("table", table.numpy())))
+    dt = b(Pointwise("dt", "softplus", (b(Slice("first", x, 0, 1)),)))
+    gated = b(Pointwise("gated", "mul", (dt, b(Slice("rest", x, 2, 21)))))
+    mean = b.tensor("mean", table[0, 2:].numpy())
+    centred = b(Pointwise("centred", "sub", (gated, mean), (mean,)))
+    exported = layer.numpy()
+    name = b.recurrent("y", centred, exported.graphs, exported.export()[1], further=(dt,))
+    program, ids = Program(b.file("test", {})), np.array([3, 0, 8, 1])
+
+    elapsed = torch.nn.functional.softplus(table[ids, :1])
+    expected = layer.ragged((elapsed * table[ids, 2:] - table[0, 2:], elapsed))[0].detach()
+    versions = {"ir_version": IR_VERSION, "opset_imports": [helper.make_opsetid("", OPSET)]}
+    model = helper.make_model(program_graph(program, [name], False).graph("test"), **versions)
+    assert_close(runner(model.SerializeToString())({"ids": ids[None]})[name][0], expected)
+    assert_close(interpret(program, {"ids": ids}, [name])[name], expected)
+    assert_close(CompiledProgram(program).function(["ids"], [name])([4], ids)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("operation", "reason"),
+    [
+        (Input("y", "floats", 0), "size is out of range"),
+        (Slice("y", "x", -1, 2), "columns are out of range"),
+        (Slice("y", "x", 2, 4), "columns are out of range"),
+        (Pointwise("y", "matmul", ("x",)), "no such function"),
+        (Pointwise("y", "add", ("x",)), "no such function"),
+        (Pointwise("y", "add", ("x", "two"), ("two",)), "widths .3, 2. differ"),
+        (Pointwise("y", "neg", ("two",), ("two",)), "reads no value"),
+        (Pointwise("y", "add", ("x", "state")), "floats for each token"),
+        (Pointwise("y", "neg", ("x",)), "cannot give"),
+    ],
+)
+def test_operations_that_would_leave_their_rows_are_refused(operation, reason):
+    b = ProgramBuilder()
+    b.tensor("two", [1, 2])
+    for each in (Input("x", "floats", 3), Input("state", "state", 3), operation):
+        b(each)
+    with pytest.raises(ModelFileError, match=reason):
+        CompiledProgram(Program(b.file("test", {}))).function([], ["y"])
 
 
 def test_a_language_network_in_int8_and_step_by_step(monkeypatch):

@@ -46,6 +46,12 @@ def _evaluate(program: Program, operation: op.Operation, values: Values) -> Any:
             return values[x] + values[y]
         case op.Concat(x=x, y=y):
             return np.hstack([values[x], values[y]])
+        case op.Slice(x=x):
+            return values[x][:, operation.start : operation.stop]
+        case op.Pointwise():
+            rows = [(tensors if n in operation.tensors else values)[n] for n in operation.operands]
+            with np.errstate(all="ignore"):
+                return interpreter.NUMPY[operation.function](*(np.asarray(r, float) for r in rows))
         case op.Recurrent():
             return _recurrent(program, operation, values)
         case op.Pool(x=x, reduction="direction"):
@@ -122,10 +128,11 @@ def _recurrent(program: Program, layer: op.Recurrent, values: Values) -> Array:
     parts = np.split(row, np.cumsum([count * width for width in widths.values()])[:-1])
     states = {name: part.reshape(count, -1) for name, part in zip(widths, parts, strict=True)}
     for number, graph in enumerate(graphs):
-        outputs = []
+        outputs, inputs = [], [x, *(values[name] for name in layer.further)]
         for side, suffix in enumerate(suffixes(number, layer.directions)):
             order, place = slice(None, None, -1 if side else 1), number * layer.directions + side
-            leaves = {graph.inputs[0][0]: x[order]} | {n: s[place] for n, s in states.items()}
+            leaves = {n: rows[order] for (n, _), rows in zip(graph.inputs, inputs, strict=True)}
+            leaves |= {n: s[place] for n, s in states.items()}
             own = {name: weights[name + suffix] for name in graph.weights}
             output, finals = interpreter.interpret(graph, own, leaves)
             outputs.append(output[order])

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from recurra.graph.nodes import Graph
+from recurra.graph.nodes import POINTWISE, Graph
 from recurra.graph.stacks import MAX_LAYERS, check_stack, suffixes
 from recurra.program.words import Template
 
@@ -24,6 +24,7 @@ SURE = 1 - 1e-6
 """A float32 probability says nothing beyond this."""
 
 _MOST_TEMPLATES, _LONGEST_TEMPLATE = 64, 64
+_WIDEST = 2**20
 
 
 class ProgramError(ValueError):
@@ -84,11 +85,12 @@ class Input(Operation):
     A state that is not given is zero.
     """
 
-    kind: Literal["words", "id", "ids", "state"]
+    kind: Literal["words", "id", "ids", "floats", "state"]
     size: int = 0
 
     def check(self, env: Environment) -> dict[str, ValueType]:
         require(0 <= self.size < 2**31, "its size is out of range")
+        require(self.kind != "floats" or 0 < self.size <= _WIDEST, "its size is out of range")
         if self.kind == "state":
             return {self.name: ValueType("floats", self.size, per_sentence=True)}
         return {self.name: ValueType(self.kind, self.size)}
@@ -244,8 +246,49 @@ class Concat(Operation):
 
     def check(self, env: Environment) -> dict[str, ValueType]:
         sizes = [env.value(v, "floats", per_sentence=False).size for v in (self.x, self.y)]
-        require(sum(sizes) <= 2**20, "its result is too wide")
+        require(sum(sizes) <= _WIDEST, "its result is too wide")
         return {self.name: ValueType("floats", sum(sizes))}
+
+
+@dataclass(frozen=True)
+class Slice(Operation):
+    """The columns from `start` to `stop` of each token's row of `x`."""
+
+    x: str
+    start: int
+    stop: int
+
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        x = env.value(self.x, "floats", per_sentence=False)
+        require(0 <= self.start < self.stop <= x.size, "its columns are out of range")
+        return {self.name: x._replace(size=self.stop - self.start)}
+
+
+@dataclass(frozen=True)
+class Pointwise(Operation):
+    """One of a graph's pointwise operations, on each token's row of its `operands`.
+
+    Those that are among `tensors` are one row for all tokens. A row of one number fits any width.
+    """
+
+    function: str
+    operands: tuple[str, ...]
+    tensors: tuple[str, ...] = ()
+
+    def widths(self, env: Environment) -> list[int]:
+        return [
+            len(env.tensor(name, (None,)))
+            if name in self.tensors
+            else env.value(name, "floats", per_sentence=False).size
+            for name in self.operands
+        ]
+
+    def check(self, env: Environment) -> dict[str, ValueType]:
+        require(POINTWISE.get(self.function) == len(self.operands), "it is no such function")
+        require(set(self.operands) - set(self.tensors), "it reads no value")
+        widths = self.widths(env)
+        require(min(widths) and set(widths) <= {1, max(widths)}, f"its widths {widths} differ")
+        return {self.name: ValueType("floats", max(widths))}
 
 
 @dataclass(frozen=True)
@@ -253,7 +296,8 @@ class Recurrent(Operation):
     """A layer for each of `cells`. A weight's tensor is named as in PyTorch, after `name.`.
 
     `initial` and `final` name the state before and after each sentence. Its row has the cell's
-    states one after another, each for every layer and direction.
+    states one after another, each for every layer and direction. Every layer gets `further`, the
+    cell's inputs after its first.
     """
 
     x: str
@@ -261,6 +305,7 @@ class Recurrent(Operation):
     bidirectional: bool = False
     initial: str | None = None
     final: str | None = None
+    further: tuple[str, ...] = ()
 
     @property
     def directions(self) -> int:
@@ -280,10 +325,11 @@ class Recurrent(Operation):
     def check(self, env: Environment) -> dict[str, ValueType]:
         require(0 < len(self.cells) <= MAX_LAYERS, f"it should have 1 to {MAX_LAYERS} layers")
         require(env.graphs.keys() >= set(self.cells), "one of its cells is missing")
-        graphs, width = self.graphs(env), env.value(self.x, "floats", per_sentence=False)
+        graphs, inputs = self.graphs(env), (self.x, *self.further)
         require(not any(graph.masks for graph in graphs), "a cell has dropout masks")
         widths = [size for _, size in graphs[0].inputs]
-        require(widths == [width.size], f"it should read one input of width {width.size}")
+        given = [env.value(name, "floats", per_sentence=False).size for name in inputs]
+        require(widths == given, f"it should read inputs of the widths {given}")
         check_stack(graphs, self.directions)
         self.weights(env)
         size = len(graphs) * self.directions * sum(size for _, size in graphs[0].states)

@@ -86,8 +86,8 @@ class Program:
         dtype: What compiled code rounds the factors of large products to, `float32` or `int8`.
     """
 
-    def __init__(self, file: ModelFile) -> None:
-        self.file = file
+    def __init__(self, file: ModelFile, largest_weight: float = _LARGEST_WEIGHT) -> None:
+        self.file, self._largest_weight = file, largest_weight
         self.graphs: Mapping[str, Graph] = load_graphs(file)
         self.dtype: str = file.settings.get(PRODUCTS, "float32")
         if self.dtype not in ("float32", "int8"):
@@ -139,9 +139,8 @@ class Program:
         if not known:
             if tensor.dtype == np.float32:
                 largest = max(tensor.max(initial=0), -tensor.min(initial=0))
-                require(
-                    largest <= _LARGEST_WEIGHT, f"{name!r} has weights above {_LARGEST_WEIGHT:g}"
-                )
+                limit = self._largest_weight
+                require(largest <= limit, f"{name!r} has weights above {limit:g}")
             self.tensors[name] = np.ascontiguousarray(tensor)
         return self.tensors[name]
 

@@ -14,7 +14,9 @@ import numpy as np
 from recurra import program as op
 from recurra.export.onnx.builder import FLOAT, INT64, Builder, Shape
 from recurra.export.onnx.crf import Chain, Moves
+from recurra.export.onnx.recurrent import operation as node_operation
 from recurra.export.onnx.recurrent import recurrent
+from recurra.graph.nodes import Node
 from recurra.kernels.cpu.program import numpy_layer
 from recurra.program import Program
 from recurra.program.operations import SURE
@@ -70,8 +72,9 @@ class _Lowering:
         self._real = g("GreaterOrEqual", g("Gather", self._values[first], 0, axis=2), 0)
         self._real_rows = g("Unsqueeze", self._real, [2])
         self._finals: dict[str, list[tuple[str, Shape, str]]] = {}
+        skipped = {o.name for o in operations if isinstance(o, op.Input) and o.kind != "floats"}
         for operation in operations:
-            if not isinstance(operation, op.Input | op.Crf):
+            if operation.name not in skipped and not isinstance(operation, op.Crf):
                 self._values[operation.name] = self._lower(operation)
         for name in outputs:
             self._output(name)
@@ -105,6 +108,13 @@ class _Lowering:
                 return g("Add", values[x], values[y])
             case op.Concat(x=x, y=y):
                 return g("Concat", values[x], values[y], axis=2)
+            case op.Slice(x=x):
+                return g("Slice", values[x], [operation.start], [operation.stop], [2])
+            case op.Pointwise(operands=operands, tensors=tensors):
+                rows = [
+                    self._weight(name) if name in tensors else values[name] for name in operands
+                ]
+                return node_operation(g, Node(operation.function, (), 0), rows, {})
             case op.Recurrent():
                 return self._recurrent(operation)
             case op.Pool(x=x, reduction="direction"):
@@ -163,8 +173,9 @@ class _Lowering:
             initial.append(g("Expand", g.nonempty(given), g("Concat", g.size(x, 1), [1], axis=0)))
         lengths = g("ReduceSum", g("Cast", self._real, to=INT64), [0], keepdims=0)
         is_asked = operation.final in self._asked
+        inputs = [x, *(self._values[name] for name in operation.further)]
         output, finals = recurrent(
-            g, layer, [x], lengths, initial, finite=True, with_finals=is_asked
+            g, layer, inputs, lengths, initial, finite=True, with_finals=is_asked
         )
         if operation.final and is_asked:
             self._finals[operation.final] = [

@@ -9,7 +9,7 @@ from recurra.kernels.cpu import functions
 from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.values import Pointer, Vector
 
-_OPERATIONS: Mapping[str, Callable[..., Vector]] = {
+OPERATIONS: Mapping[str, Callable[..., Vector]] = {
     "neg": operator.neg,
     "abs": operator.abs,
     "sqrt": Vector.sqrt,
@@ -46,7 +46,7 @@ def emit_region(code: Code, region: Region, rows: Mapping[View, Pointer]) -> Non
                 row = rows[view]
                 value = row.broadcast(lanes) if view.width == 1 else (row + column).load(lanes)
             else:
-                value = _OPERATIONS[node.op](*(values[arg] for arg in node.args))
+                value = OPERATIONS[node.op](*(values[arg] for arg in node.args))
             values.append(value)
         for view, position in region.stores:
             (rows[view] + column).store(values[position])

@@ -41,6 +41,8 @@ _EMITTERS: Mapping[type, Callable[[Shard, Any], None]] = {
     op.Linear: layers.emit_linear,
     op.Add: layers.emit_add,
     op.Concat: layers.emit_concat,
+    op.Slice: layers.emit_slice,
+    op.Pointwise: layers.emit_pointwise,
     op.Recurrent: layers.emit_recurrent,
     op.Pool: layers.emit_pool,
     op.Softmax: layers.emit_softmax,
@@ -63,7 +65,8 @@ def generate(program: Program, target: Target) -> Generated:
     read = set().union(*program.arguments.values())
     for operation in program.operations:
         # Ids are worked out by whichever operation reads them.
-        if width(program.values[operation.name]) or (
+        is_given = isinstance(operation, op.Input) and operation.kind != "state"
+        if (width(program.values[operation.name]) and not is_given) or (
             isinstance(operation, op.Lookup) and operation.name not in read
         ):
             with module.function("operation", Pointer, Pointer, Int, Int) as code:
@@ -149,9 +152,10 @@ class Function:
         program, scratch = compiled.program, compiled.native.scratch
         values, operations = program.values, program.needed(outputs, inputs)
         running = {operation.name for operation in operations}
-        absent = {o.name for o in operations if isinstance(o, op.Input)} | set(outputs)
+        absent = {o.name for o in operations if isinstance(o, op.Input)}
+        absent |= {name for name in outputs if not width(values[name])}
         looked_up = [name for name in inputs if isinstance(program.operation(name), op.Lookup)]
-        if looked_up or any(not width(values[name]) and name not in scratch for name in absent):
+        if looked_up or not absent <= scratch.keys():
             raise program.file.invalid(f"its program cannot give {outputs} for {inputs}")
         self._compiled, self._run = compiled, compiled.native.run
         slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}

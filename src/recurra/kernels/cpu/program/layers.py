@@ -20,11 +20,24 @@ from recurra.kernels.cpu.packing import packed_panels
 from recurra.kernels.cpu.products import Shape, panel_width, product_function
 from recurra.kernels.cpu.program.shard import OVERFLOW, Shard
 from recurra.kernels.cpu.program.words import emit_ids
+from recurra.kernels.cpu.regions import OPERATIONS
 from recurra.kernels.cpu.rounding import rounded_stride, rounding_function
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.values import LINE, Int, Pointer, Vector
 from recurra.modelfile.quantisation import SHORTEST_ROW
-from recurra.program import Add, Concat, Crf, Embed, Linear, Pool, Program, Recurrent, Softmax
+from recurra.program import (
+    Add,
+    Concat,
+    Crf,
+    Embed,
+    Linear,
+    Pointwise,
+    Pool,
+    Program,
+    Recurrent,
+    Slice,
+    Softmax,
+)
 from recurra.program.operations import SURE
 
 _OVERFLOW = 1e20
@@ -144,6 +157,31 @@ def emit_concat(shard: Shard, concat: Concat) -> None:
         _copy(shard.code, row + left, y + token * right, right)
 
 
+def emit_slice(shard: Shard, part: Slice) -> None:
+    whole, size = (shard.program.values[name].size for name in (part.x, part.name))
+    output, x = map(shard.floats, (part.name, part.x))
+    with shard.code.loop(0, shard.tokens) as token:
+        _copy(shard.code, output + token * size, x + (token * whole + part.start), size)
+
+
+def emit_pointwise(shard: Shard, pointwise: Pointwise) -> None:
+    code, size = shard.code, shard.program.values[pointwise.name].size
+    widths, output = pointwise.widths(shard.program), shard.floats(pointwise.name)
+    operands = [
+        (shard.tensor(name), 0, own)
+        if name in pointwise.tensors
+        else (shard.floats(name), own, own)
+        for name, own in zip(pointwise.operands, widths, strict=True)
+    ]
+    with code.loop(0, shard.tokens) as token:
+        rows = [(first + token * stride, own) for first, stride, own in operands]
+        for column, lanes in _columns(code, size):
+            given = [
+                r.broadcast(lanes) if own == 1 else (r + column).load(lanes) for r, own in rows
+            ]
+            (output + token * size + column).store(OPERATIONS[pointwise.function](*given))
+
+
 def emit_pool(shard: Shard, pool: Pool) -> None:
     (_emit_maxima if pool.reduction == "max" else _emit_direction)(shard, pool)
 
@@ -242,7 +280,8 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     spares = [shard.scratch(per_row=round_up(between, LINE)) for _ in graphs[:-1][:2]]
     for number, (graph, kernel) in enumerate(zip(graphs, kernels, strict=True)):
         y = output if number == len(graphs) - 1 else spares[number % 2]
-        buffers = {f"input.{graph.inputs[0][0]}": x, "output": y}
+        inputs = zip(graph.inputs, [x, *map(shard.floats, layer.further)], strict=True)
+        buffers = {f"input.{name}": rows for (name, _), rows in inputs} | {"output": y}
         for start, (name, size) in zip(starts, widths.items(), strict=True):
             before = start + number * directions * size
             buffers[f"state.{name}"] = states + shard.sentences * before
