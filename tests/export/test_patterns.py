@@ -50,7 +50,9 @@ def results(pattern, text, pos, endpos, groups, repeated):
         *pattern.finditer(text),
     ]
     replacement = "<\\1>" if 1 in groups else "_"
-    whole = pattern.split(text), pattern.findall(text), pattern.sub(replacement, text)
+    # Older versions of `regex` find tuples of one where groups share a name.
+    found = None if isinstance(groups[-1], str) else pattern.findall(text)
+    whole = pattern.split(text), found, pattern.sub(replacement, text)
     return [described(match, groups, repeated) for match in matches], whole
 
 
@@ -112,6 +114,12 @@ def test_random_patterns_give_the_results_of_the_library():
     for _ in range(60):
         texts = ["".join(rng.choices("aab \n", k=rng.randint(0, 6))) for _ in range(5)]
         assert_same(regex.compile(random_source(rng)), texts)
+
+
+def test_a_possessive_repeat_of_re_is_refused():
+    # `re` also forbids going back from one round into the round before it.
+    with pytest.raises(ExportError, match="a possessive repeat"):
+        translated(re.compile("(?:aa?){2}+"))
 
 
 def test_a_long_text_needs_no_recursion():

@@ -1,6 +1,7 @@
 """Sets of code points and mappings from them, as small tables that compiled code reads in place."""
 
 import sys
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ HAN: Members = (1 << HAN_STOP) - (1 << HAN_START)
 
 # A set's table has a bitmap of ASCII, then flags, then the edges of runs. The flags say which
 # categories it takes whole, and the runs are the exceptions, so that sets of letters stay small.
-_FLAGS, _EDGES = 4, 5
+_FLAGS, _EDGES = 8, 9
 _CATEGORIES = (r"\p{L}", r"\p{M}", r"\p{Nd}", r"\p{P}")
 _HAN_CATEGORY, _HAN_EXCEPTIONS = 5, 6
 _ENTRIES_PER_BLOCK = 16
@@ -62,15 +63,15 @@ def set_table(members: Members) -> Table:
             flags |= 1 << number
             exceptions ^= category
     flags |= bool(exceptions & HAN) << _HAN_EXCEPTIONS
-    bitmap = [members >> shift & 0xFFFF_FFFF for shift in range(0, 128, 32)]
-    return table([*bitmap, flags, *_edges(exceptions & ~ASCII)], np.uint32)
+    bitmap = [members >> shift & 0xFFFF for shift in range(0, 128, 16)]
+    return table([*bitmap, flags, *_paged(_edges(exceptions & ~ASCII), _EDGES)], np.uint16)
 
 
 @machine
 def contains(members: Table, code_point: int) -> int:
     """1 for a member of the set, and 0 for any other."""
     if code_point < 128:
-        return members[code_point >> 5] >> (code_point & 31) & 1
+        return members[code_point >> 4] >> (code_point & 15) & 1
     flags = members[_FLAGS]
     if code_point >= HAN_START and code_point < HAN_STOP:
         if not flags >> _HAN_EXCEPTIONS:
@@ -78,21 +79,31 @@ def contains(members: Table, code_point: int) -> int:
         flags >>= _HAN_CATEGORY
     elif flags & (1 << _HAN_CATEGORY) - 1:
         runs = _category_runs()
-        flags >>= runs[_rank(runs, 0, code_point << 8 | 255) - 1] & 255
-    return (flags ^ _rank(members, _EDGES, code_point)) & 1
+        flags >>= runs[_after(runs, 0, code_point << 3 | 7) - 1] & 7
+    return (flags + len(members) - _after(members, _EDGES, code_point)) & 1
+
+
+def _paged(values: list[int], first: int) -> list[int]:
+    """Sorted values, to stand from `first` on: where each page starts, then their low 16 bits."""
+    pages = (values[-1] >> 16) + 2 if values else 1
+    starts = [first + pages + bisect_left(values, page << 16) for page in range(pages)]
+    return starts + [value & 0xFFFF for value in values]
 
 
 @machine
-def _rank(values: Table, first: int, value: int) -> int:
-    """How many of the sorted values from `first` on are at most `value`."""
-    low, high = first, len(values)
+def _after(paged: Table, first: int, value: int) -> int:
+    """Where the first value above this one stands."""
+    page = first + (value >> 16)
+    if page + 1 >= paged[first]:
+        return len(paged)
+    low, high = paged[page], paged[page + 1]
     while low < high:
         middle = (low + high) >> 1
-        if values[middle] <= value:
+        if paged[middle] <= value & 0xFFFF:
             low = middle + 1
         else:
             high = middle
-    return low - first
+    return low
 
 
 def _edges(members: Members) -> list[int]:
@@ -112,8 +123,8 @@ def _categories() -> list[tuple[Members, Members]]:
 
 @cache
 def _category_runs() -> Table:
-    runs = (s << 8 | n for n, (own, _) in enumerate(_categories()) for s in _edges(own)[::2])
-    return table(sorted(runs), np.uint32)
+    runs = (s << 3 | n for n, (own, _) in enumerate(_categories()) for s in _edges(own)[::2])
+    return table(_paged(sorted(runs), 0), np.uint16)
 
 
 class PackedMapping(NamedTuple):
@@ -153,7 +164,7 @@ def packed(mapping: Mapping[int, Sequence[int]]) -> PackedMapping:
 @machine
 def look_up(mapping: PackedMapping, wanted: int, others: list[int]) -> int:
     """A key's last number, or 0 for a key that is missing. Its other numbers join `others`."""
-    block = _rank(mapping.keys, 0, wanted) - 1
+    block = bisect_right(mapping.keys, wanted) - 1
     if block < 0:
         return 0
     entries, key = mapping.entries, mapping.keys[block]

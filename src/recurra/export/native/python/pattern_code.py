@@ -60,7 +60,7 @@ NO_LIMIT = 0xFFFF
 """As a set, it allows any character and the text's end. As a count, it allows any."""
 
 _ANY_OR_END = EVERYTHING | 1 << CODE_POINTS
-_LARGEST_GUARD = 32
+_LARGEST_GUARD = 40
 
 
 class Assembly:

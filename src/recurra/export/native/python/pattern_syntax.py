@@ -140,6 +140,8 @@ class _Parser:
             if token[0] == "|":
                 options.append([])
             elif token["repeat"]:
+                if token["manner"] == "+" and self._library is re:
+                    refuse(self._pattern, "a possessive repeat, which `re` reads in its own way")
                 options[-1][-1] = _repeated(options[-1][-1], token["repeat"], token["manner"])
             else:
                 options[-1].append(self._atom(token))
