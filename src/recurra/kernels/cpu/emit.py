@@ -15,6 +15,7 @@ from recurra.kernels.cpu.values import (
     I32,
     I64,
     POINTER,
+    Builder,
     Condition,
     Int,
     Pointer,
@@ -23,6 +24,7 @@ from recurra.kernels.cpu.values import (
     intrinsic,
 )
 
+T = TypeVar("T")
 V = TypeVar("V", bound=Value)
 
 _X86_FLUSH_DENORMALS = 0x8040  # MXCSR: flush-to-zero and denormals-are-zero
@@ -35,7 +37,7 @@ class Size:
 
 
 class CInt:
-    """C's `int`, as a result. Inside the function it is an `Int`."""
+    """C's `int`, as a result or as a parameter that is not negative."""
 
 
 class Data(NamedTuple):
@@ -43,6 +45,11 @@ class Data(NamedTuple):
 
     variable: ir.GlobalVariable
     size: int
+
+
+def set_attribute(function: ir.Function, name: str, value: str = "") -> None:
+    """Set one of LLVM's string attributes, which llvmlite's own `add` refuses."""
+    set.add(function.attributes, f'"{name}"="{value}"')
 
 
 class Variable(Generic[V]):
@@ -68,7 +75,9 @@ class Code:
         self.function, self.module, self.target = function, module, module.target
         self._slots = ir.IRBuilder(function.append_basic_block())
         self._body = function.append_basic_block()
-        self.builder = ir.IRBuilder(self._body)
+        self.builder = Builder(self._body)
+        # Rounding to int8 would turn a difference in a last bit into one of a whole step.
+        self.builder.fuses = module.fuses and module.target.dtype != "int8"
         self.arguments: list[Any] = [
             Pointer(self.builder, argument) if argument.type == POINTER else self._widened(argument)
             for argument in function.args
@@ -83,9 +92,13 @@ class Code:
             self.builder.ret(self._narrowed(self.result, self.function.ftype.return_type))
 
     def _widened(self, value: ir.Value) -> Int:
+        if value.type == POINTER:
+            return Pointer(self.builder, value).as_integer()
         return Int(self.builder, self.builder.zext(value, I64) if value.type == I32 else value)
 
     def _narrowed(self, number: Int | int, kind: ir.Type) -> ir.Value:
+        if kind == POINTER:
+            return self.integer(number).as_pointer().value
         return self.builder.trunc(self.integer(number).value, kind)
 
     def address(self, data: Data) -> Pointer:
@@ -96,11 +109,11 @@ class Code:
         slot.type = POINTER
         return slot
 
-    def array(self, addresses: Sequence[Pointer]) -> Pointer:
-        """An array of these, which lasts until the function returns."""
-        array = Pointer(self.builder, self.stack_slot(ir.ArrayType(I64, len(addresses))))
-        for number, address in enumerate(addresses):
-            array.set_integer(number, address)
+    def array(self, entries: Sequence[Pointer | Int | int]) -> Pointer:
+        """An int64 array of these, which lasts until the function returns."""
+        array = Pointer(self.builder, self.stack_slot(ir.ArrayType(I64, len(entries))))
+        for number, entry in enumerate(entries):
+            array.set_integer(number, entry)
         return array
 
     def integer(self, number: Int | int) -> Int:
@@ -244,10 +257,11 @@ class Module:
     """Functions that are compiled together."""
 
     def __init__(self, target: Target) -> None:
-        self.target = target
+        self.target, self.fuses = target, True
+        self._features = target.features
         self.ir = ir.Module()
         self.ir.triple = target.triple
-        self._written: dict[Hashable, Code] = {}
+        self._written: dict[Hashable, Any] = {}
         self._data: dict[bytes, Data] = {}
 
     def data(self, content: NDArray[Any] | bytes, alignment: int = 64) -> Data:
@@ -263,25 +277,45 @@ class Module:
         data.variable.align = max(data.variable.align or 1, alignment)
         return data
 
-    def once(self, write: Callable[..., Code], *arguments: Hashable) -> Code:
+    def once(self, write: Callable[..., T], *arguments: Hashable) -> T:
         """The function that `write(module, *arguments)` adds when it is first asked for."""
-        key = write, arguments, self.target.dtype
+        key = write, arguments, self.target, self.fuses
         if key not in self._written:
             self._written[key] = write(self, *arguments)
-        return self._written[key]
+        written: T = self._written[key]
+        return written
 
     def with_dtype(self, dtype: str) -> "Module":
         """This same module, for adding functions whose products have another type."""
+        return self.with_target(self.target.with_dtype(dtype))
+
+    def with_target(self, target: Target) -> "Module":
+        """This same module, for adding functions for another processor of its architecture."""
         other = copy(self)
-        other.target = self.target.with_dtype(dtype)
+        other.target = target
         return other
+
+    def unfused(self) -> "Module":
+        """This same module, for adding functions that round each product before they add it."""
+        other = copy(self)
+        other.fuses = False
+        return other
+
+    def machine_code(self, name: str, signature: ir.FunctionType, digits: str) -> ir.Function:
+        """A function of these hexadecimal bytes, since llvmlite assembles only for its own host."""
+        function = ir.Function(self.ir, signature, self.ir.get_unique_name(name))
+        content = bytearray.fromhex(digits)
+        prologue = ir.Constant(ir.ArrayType(I8, len(content)), content)
+        set.update(function.attributes, ["naked", "noinline", "nounwind", f"prologue {prologue}"])
+        ir.IRBuilder(function.append_basic_block()).unreachable()
+        return function
 
     @contextmanager
     def function(
         self,
         name: str,
-        *parameters: type[Pointer | Int | Size],
-        result: type[Int | Size | CInt] | None = None,
+        *parameters: type[Pointer | Int | Size | CInt],
+        result: type[Pointer | Int | Size | CInt] | None = None,
     ) -> Iterator[Code]:
         """Write a function. Its parameters are in `code.arguments`, and it sets `code.result`."""
         size = ir.IntType(self.target.pointer_bits)
@@ -289,6 +323,9 @@ class Module:
         signature = ir.FunctionType(types[result], [types[each] for each in parameters])
         function = ir.Function(self.ir, signature, self.ir.get_unique_name(name))
         function.attributes.add("nounwind")
+        if self.target.features != self._features:
+            set_attribute(function, "target-cpu", self.target.cpu)
+            set_attribute(function, "target-features", self.target.features)
         code = Code(function, self)
         yield code
         code.finish()

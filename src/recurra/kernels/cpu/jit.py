@@ -10,10 +10,10 @@ import llvmlite.binding as llvm
 from recurra.kernels.cpu.emit import Module
 
 # LLVM's shared context serves one thread at a time, and a fork must not copy it half-changed.
-_lock = threading.RLock()
+lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
     )
 
 
@@ -37,14 +37,14 @@ def _optimised(module: Module, level: int = 2) -> tuple[llvm.ModuleRef, llvm.Tar
 
 def assembly(module: Module) -> str:
     """The module's assembly code, for any target."""
-    with _lock:
+    with lock:
         parsed, machine = _optimised(module)
         return str(machine.emit_assembly(parsed))
 
 
 def object_code(module: Module) -> bytes:
     """The module as an object file, for any target."""
-    with _lock:
+    with lock:
         parsed, machine = _optimised(module)
         return bytes(machine.emit_object(parsed))
 
@@ -53,14 +53,14 @@ class Library:
     """A module's machine code, which lives as long as this object. `level` is LLVM's -O."""
 
     def __init__(self, module: Module, level: int = 2) -> None:
-        with _lock:
+        with lock:
             self._engine = llvm.create_mcjit_compiler(*_optimised(module, level))
             self._engine.finalize_object()
         self._arity = {function.name: len(function.args) for function in module.ir.functions}
 
     def function(self, name: str) -> Callable[..., None]:
         """A function to call with integers and addresses. It runs without the GIL."""
-        with _lock:
+        with lock:
             address = self._engine.get_function_address(name)
         function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * self._arity[name])(address)
         vars(function).update(address=address, library=self)  # which keeps the code alive

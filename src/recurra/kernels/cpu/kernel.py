@@ -12,13 +12,13 @@ from recurra.graph.layouts import Layout
 from recurra.graph.nodes import Graph
 from recurra.graph.stacks import suffixes
 from recurra.kernels.batches import Batch, pack
-from recurra.kernels.buffers import CALLERS, Buffer, Kind
+from recurra.kernels.buffers import CALLERS, Kind
 from recurra.kernels.cpu import gradients, memory, teams, threads
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.memory import Floats, Memory, tape_rows
-from recurra.kernels.cpu.packing import emit_packing, packed_panels
+from recurra.kernels.cpu.packing import emit_packing, packed_weights
 from recurra.kernels.cpu.sweeps import emit_sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.workload import Workload
@@ -73,7 +73,7 @@ class Kernel:
     ) -> None:
         sweep, places = plan.sweep(backward), Memory(target, plan)
         self.target, self.shapes, self.is_backward = target, plan.graph.weights, backward
-        self._heads = plan.graph.heads
+        self._memory, self._pass = places, sweep
         self.buffers, self.trains = places.callers(sweep), plan.backward is not None
         self.results = [(b.name, b.width) for b in self.buffers if b.kind is Kind.TOKEN]
         self.weights, self.scratch_size = places.weights(sweep), places.scratch(sweep).size
@@ -88,19 +88,7 @@ class Kernel:
 
     def pack(self, sides: Sequence[Mapping[str, Floats]]) -> Packed:
         """A copy of each direction's weights, for a kernel whose weights are `kept`."""
-        packed, address = memory.allocate(len(sides) * self.weights.size)
-        for own, weights in zip(packed.reshape(len(sides), self.weights.size), sides, strict=True):
-            if {name: (w.shape, w.dtype) for name, w in weights.items()} != {
-                name: (shape, _FLOAT32) for name, shape in self.shapes.items()
-            }:
-                raise ValueError(f"expected float32 weights of the shapes {self.shapes}")
-            for key, start in self.weights.starts.items():
-                if isinstance(key, Buffer):
-                    values = weights[key.name.removeprefix("vector.")]
-                else:
-                    matrices = [weights[name] for name in key]
-                    values = packed_panels(self.target, matrices, self._heads[key[0]])
-                own[start : start + len(values)] = values
+        packed, address = packed_weights(self._memory, self._pass, sides)
         return Packed(self, len(sides), packed, address)
 
     def parameter_shapes(
@@ -308,8 +296,15 @@ def pack_layer(
     kernel: Kernel, graph: Graph, weights: Mapping[str, Floats], number: int, directions: int
 ) -> Packed:
     """Pack the layer of this `number` from a stack's weights, which are named as in PyTorch."""
+    return kernel.pack(layer_weights(graph, weights, number, directions))
+
+
+def layer_weights(
+    graph: Graph, weights: Mapping[str, Floats], number: int, directions: int
+) -> list[dict[str, Floats]]:
+    """Those of each direction."""
     sides = suffixes(number, directions)
-    return kernel.pack([{name: weights[name + side] for name in graph.weights} for side in sides])
+    return [{name: weights[name + side] for name in graph.weights} for side in sides]
 
 
 @lru_cache(maxsize=64)

@@ -33,6 +33,8 @@ Floats = NDArray[np.float32]
 # that is fetched, and few enough that the scratch buffers stay in the cache.
 SHARD_ROWS = 48
 BLOCK_ROWS = 144
+# On a device, memory counts for more. Few sentences are longer than this.
+_EMBEDDED_BLOCK_ROWS = 18
 # Fetching a weight from the outer caches takes about as long as multiplying this many rows by it.
 READ_COST = 3
 
@@ -92,6 +94,7 @@ class Memory:
     def __init__(self, target: Target, plan: Plan) -> None:
         self.target, self.shapes, self._graph = target, plan.graph.weights, plan.graph
         self._forward = plan.forward
+        self.block_rows = _EMBEDDED_BLOCK_ROWS if target.embedded else BLOCK_ROWS
         passes = [sweep for sweep in (plan.forward, plan.backward) if sweep]
         self._heads = {p.target.buffer: p.heads for sweep in passes for p in products(sweep)}
         # For these two, starts and size count floats for each token.
@@ -122,12 +125,13 @@ class Memory:
         return round_up(columns, panel_width(self.target, columns))
 
     def scratch(self, sweep: Pass) -> Block:
-        rows = {Kind.STEP: SHARD_ROWS, Kind.BLOCK: BLOCK_ROWS}
+        rows = {Kind.STEP: shard_rows(self.target), Kind.BLOCK: self.block_rows}
         sizes = [(b, rows[b.kind] * self.stride(b)) for b in sweep.buffers(*rows)]
         deepest = max((p.operand.width for p in products(sweep)), default=0)
-        rounded = BLOCK_ROWS * rounded_stride(self.target, deepest)
+        rounded = self.block_rows * rounded_stride(self.target, deepest)
         head = max((self.head_stride(p) for p in products(sweep) if p.heads > 1), default=0)
-        own = {"rounded": rounded, "head": BLOCK_ROWS * head, "spare": SLICE * WIDEST_PANEL}
+        spare = 0 if self.target.embedded else SLICE * WIDEST_PANEL
+        own = {"rounded": rounded, "head": self.block_rows * head, "spare": spare}
         return Block.of([*sizes, *own.items()])
 
     def callers(self, sweep: Pass) -> list[Buffer]:
@@ -155,6 +159,11 @@ class Memory:
             panels = Panels.of(self.target, *sides)
             sizes.append((product.weights, product.heads * panels.number * panels.size))
         return Block.of(sizes + [(b, b.width) for b in sweep.buffers(Kind.VECTOR)])
+
+
+def shard_rows(target: Target) -> int:
+    """The most sequences in a shard."""
+    return 1 if target.embedded else SHARD_ROWS
 
 
 def tape_rows(tokens: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.errors import ShapeError
-from recurra.kernels.buffers import Kind, Pass, Product, ceiling
+from recurra.kernels.buffers import Buffer, Kind, Pass, Product, ceiling, round_up
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.dots import dot_for
 from recurra.kernels.cpu.emit import Code, Module
@@ -191,6 +191,27 @@ def _transposed(rows: list[Vector]) -> list[Vector]:
         pairs = [(rows[r], rows[r + 4]) for r in range(side) if r % 8 < 4]
         rows = [first.shuffle(order, second) for order in unzips for first, second in pairs]
     return rows
+
+
+def packed_weights(
+    memory: Memory, sweep: Pass, sides: Sequence[Mapping[str, Floats]]
+) -> tuple[Floats, int]:
+    """Each direction's weights in the form that a pass reads, and their address."""
+    block, heads = memory.weights(sweep), {p.weights: p.heads for p in products(sweep)}
+    packed, address = allocate(len(sides) * block.size)
+    for own, weights in zip(packed.reshape(len(sides), block.size), sides, strict=True):
+        if {name: (w.shape, w.dtype) for name, w in weights.items()} != {
+            name: (shape, packed.dtype) for name, shape in memory.shapes.items()
+        }:
+            raise ValueError(f"expected float32 weights of the shapes {memory.shapes}")
+        for key, start in block.starts.items():
+            if isinstance(key, Buffer):
+                values = weights[key.name.removeprefix("vector.")]
+            else:
+                values = packed_panels(memory.target, [weights[name] for name in key], heads[key])
+            stop = start + len(values)
+            own[start:stop], own[stop : round_up(stop, LINE)] = values, 0
+    return packed, address
 
 
 def packed_panels(target: Target, matrices: Sequence[Floats], heads: int) -> Floats:

@@ -35,6 +35,13 @@ def panel_width(target: Target, columns: int) -> int:
     return target.lanes * (3 if 1.03 * round_up(vectors, 3) < round_up(vectors, 4) else 4)
 
 
+def tile_rows(target: Target) -> int:
+    """The tallest tile whose sums stay in registers."""
+    rows = dot_for(target).rows
+    # A target that stands in for a faster one needs two registers for each of that one's vectors.
+    return rows // 3 if target.faster else rows
+
+
 class Panels(NamedTuple):
     """How a matrix is packed: `number` panels of `size` floats."""
 
@@ -100,7 +107,7 @@ def product_function(
     """
     parameters = Pointer, Pointer, Pointer, Int, Int, Pointer, Int, Int
     with module.function("product", *parameters) as code:
-        _Product(code, shape, pack_slice).emit(min(tallest, dot_for(module.target).rows))
+        _Product(code, shape, pack_slice).emit(min(tallest, tile_rows(module.target)))
     return code
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from recurra.kernels.buffers import Reduction, Region, View
 from recurra.kernels.cpu import functions
 from recurra.kernels.cpu.emit import Code
-from recurra.kernels.cpu.values import Pointer, Vector
+from recurra.kernels.cpu.values import LINE, Pointer, Vector
 
 OPERATIONS: Mapping[str, Callable[..., Vector]] = {
     "neg": operator.neg,
@@ -58,7 +58,8 @@ def emit_reduction(code: Code, reduction: Reduction, rows: Mapping[View, Pointer
             _maximum(code, rows[reduction.operand], reduction.operand.width)
         )
         return
-    width, lanes = reduction.operand.width, code.target.lanes
+    # Sums that are rounded to int8 are taken in the same order on every processor.
+    width, lanes = reduction.operand.width, code.target.lanes if code.builder.fuses else LINE
     whole = width - width % lanes
     partial = code.variable(code.vector(0, lanes))
     with code.loop(0, whole, lanes) as column:

@@ -9,8 +9,9 @@ from recurra.graph.nodes import Node
 from recurra.kernels.buffers import Buffer, Kind, Pass, Product, Region, Stage, View, views
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu import teams
+from recurra.kernels.cpu.dots import TILE_ROWS
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.memory import BLOCK_ROWS, Memory, products, tape_rows
+from recurra.kernels.cpu.memory import Memory, products, tape_rows
 from recurra.kernels.cpu.packing import Stack, packing_level, slice_function
 from recurra.kernels.cpu.products import IN_PLACE, LAST_FIRST, Shape, product_function
 from recurra.kernels.cpu.regions import emit_reduction, emit_region
@@ -46,6 +47,18 @@ def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool, k
                 ticket.set(table.take_ticket(field.WORK))
 
 
+def embedded_sweep(module: Module, sweep: Pass, memory: Memory) -> Code:
+    """`sweep(table)` for one sequence on one thread, with kept weights."""
+    with module.function("sweep", Pointer, Pointer, Pointer, Int, Int) as shard:
+        _Shard(shard, sweep, memory, kept=True).emit(backward=False)
+    with module.function("directions", Pointer) as code:
+        (table,) = code.arguments
+        scratch, no_board = table.pointer(field.SCRATCH), table
+        with code.loop(0, table.integer(field.DIRECTIONS)) as direction:
+            code.call(shard, table, scratch, no_board, direction, 0)
+    return code
+
+
 @dataclass(frozen=True)
 class _Rows:
     """The `count` tokens from `first` that a stage works on, and their block's first token."""
@@ -71,6 +84,8 @@ class _Shard:
             table.pointer(field.FIRST_STEP),
         )
         self.size = first_sequence.integer(shard + 1) - first_sequence.integer(shard)
+        if code.target.embedded:
+            self.size = code.integer(1)
         self.steps = first_step.integer(shard + 1) - first_step.integer(shard)
         self.sequences = table.pointer(field.SEQUENCES).after_integers(
             first_sequence.integer(shard)
@@ -116,7 +131,7 @@ class _Shard:
         every_sequence = _Rows(code.integer(0), self.size, code.integer(0))
         self.run([_copy(outside, inside) for outside, inside in sweep.carried], every_sequence)
 
-        block_steps = code.integer(BLOCK_ROWS) // self.size
+        block_steps = code.integer(self.memory.block_rows) // self.size
         blocks = (self.steps + block_steps - 1) // block_steps
         with code.loop(0, blocks) as count:
             start = (blocks - 1 - count if backward else count) * block_steps
@@ -126,7 +141,8 @@ class _Shard:
             self.run(sweep.before, block)
             with code.loop(stop - 1, start - 1, -1) if backward else code.loop(start, stop) as step:
                 first = self.first_token.integer(step)
-                running = self.first_token.integer(step + 1) - first
+                following = self.first_token.integer(step + 1)
+                running = self.size if code.target.embedded else following - first
                 self.run(sweep.step, replace(block, first=first, count=running, turn=step))
             self.run(sweep.after, block)
 
@@ -212,12 +228,18 @@ class _Shard:
         if not self.kept:
             pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
             mode = self.is_in_place(product).select(mode + IN_PLACE, mode)
+        arguments: list[Pointer | Int] = [target, operand, weights, rows.count, mode]
+        if code.target.embedded:
+            tallest = 1 if product in self.sweep.step else TILE_ROWS
+            function = once(product_function, shape, None, tallest)
+            code.call(function, *arguments, self.bases["spare"], 0, 1)
+            return
         words = shape.depth // code.target.per_word
         teams.share(
             code,
             self.board,
             once(product_function, shape, pack_slice),
-            [target, operand, weights, rows.count, mode],
+            arguments,
             self.bases["spare"],
             teams.is_worth_sharing(rows.count, words, shape.columns).select(self.parts, 1),
         )

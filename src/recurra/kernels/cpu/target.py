@@ -16,6 +16,10 @@ class Target:
 
     LLVM splits or widens vectors to fit, so any `lanes` runs on any processor. So does any `dtype`,
     to which both factors of every matrix product are rounded. All else stays in float32.
+
+    Code for an `embedded` target holds its own constants, calls no library, and takes one sequence
+    on one thread. It uses the `faster` target, which has the same vector shape, where the processor
+    turns out to be one.
     """
 
     triple: str
@@ -24,6 +28,8 @@ class Target:
     lanes: int
     registers: int
     dtype: str = "float32"
+    embedded: bool = False
+    faster: "Target | None" = None
 
     def with_lanes(self, lanes: int) -> "Target":
         """This processor, running the plan of a NEON (4), AVX2 (8) or AVX-512 (16) one."""
@@ -48,6 +54,18 @@ class Target:
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
+
+    @property
+    def is_wasm(self) -> bool:
+        return self.triple.startswith("wasm")
+
+    @property
+    def is_apple(self) -> bool:
+        return "apple" in self.triple
+
+    @property
+    def is_windows(self) -> bool:
+        return "windows" in self.triple
 
     @property
     def is_posix(self) -> bool:

@@ -24,6 +24,12 @@ def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.
     return builder.call(module.globals[name], arguments)
 
 
+class Builder(ir.IRBuilder):  # type: ignore[misc]
+    """Unless it `fuses` products with sums, its arithmetic has the same bits on every processor."""
+
+    fuses = True
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     builder: ir.IRBuilder
@@ -96,7 +102,7 @@ class Int(Value):
     def __xor__(self, other: "Int | int") -> "Int":
         return self.like(self.builder.xor(self.value, self.operand(other)))
 
-    def __lshift__(self, bits: int) -> "Int":
+    def __lshift__(self, bits: "Int | int") -> "Int":
         return self.like(self.builder.shl(self.value, self.operand(bits)))
 
     def __rshift__(self, bits: int) -> "Int":
@@ -172,14 +178,18 @@ class Vector(Value):
     def filled(self, number: float) -> "Vector":
         return self.like(self.operand(number))
 
+    @property
+    def _flags(self) -> list[str]:
+        return ["contract"] if self.builder.fuses else []
+
     def __add__(self, other: "Vector | float") -> "Vector":
-        return self.like(self.builder.fadd(self.value, self.operand(other), flags=["contract"]))
+        return self.like(self.builder.fadd(self.value, self.operand(other), flags=self._flags))
 
     def __sub__(self, other: "Vector | float") -> "Vector":
-        return self.like(self.builder.fsub(self.value, self.operand(other), flags=["contract"]))
+        return self.like(self.builder.fsub(self.value, self.operand(other), flags=self._flags))
 
     def __mul__(self, other: "Vector | float") -> "Vector":
-        return self.like(self.builder.fmul(self.value, self.operand(other), flags=["contract"]))
+        return self.like(self.builder.fmul(self.value, self.operand(other), flags=self._flags))
 
     def __truediv__(self, other: "Vector | float") -> "Vector":
         return self.like(self.builder.fdiv(self.value, self.operand(other)))
@@ -203,6 +213,8 @@ class Vector(Value):
 
     def fma(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
         """`self * factor + addend`, in one instruction where the processor has it."""
+        if not self.builder.fuses:
+            return self * factor + addend
         return self._call("fmuladd", factor, addend)
 
     def __abs__(self) -> "Vector":
@@ -327,11 +339,17 @@ class Pointer(Value):
         narrow = self.builder.load(self._element(index, kind), typ=kind, align=1)
         return Int(self.builder, self.builder.zext(narrow, I64))
 
+    def set_byte(self, index: Int | int, value: Int) -> None:
+        self.builder.store(self.builder.trunc(value.value, I8), self._element(index, I8))
+
+    def after_bytes(self, count: Int | int) -> "Pointer":
+        return self.like(self._element(count, I8))
+
     def load_int8(self, index: Int | int, lanes: int) -> Vector:
         """The elements from `index` on of the int8 array at this address, as floats."""
         address = self._element(index, I8)
         narrow = self.builder.load(address, typ=ir.VectorType(I8, lanes), align=1)
-        return Int(self.builder, narrow).to_float()
+        return Int(self.builder, narrow).resized(I32).to_float()
 
     def after_integers(self, count: Int | int) -> "Pointer":
         return self.like(self._element(count, I64))

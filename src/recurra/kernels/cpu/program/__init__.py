@@ -1,7 +1,7 @@
 """A program as one native function. Generated code checks no bounds, so its caller here does."""
 
 from array import array
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain
 from math import prod
@@ -12,43 +12,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra import program as op
-from recurra.kernels.buffers import ceiling, round_up
+from recurra.kernels.buffers import ceiling
 from recurra.kernels.cpu import memory, threads
 from recurra.kernels.cpu.emit import Module
 from recurra.kernels.cpu.jit import Library
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.kernels.cpu.memory import Floats
-from recurra.kernels.cpu.program import layers, shard, words
-from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, Shard, width
+from recurra.kernels.cpu.program import shard
+from recurra.kernels.cpu.program.operations import (
+    WorkspaceLayout,
+    needed,
+    operation_function,
+    with_code,
+)
+from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, width
 from recurra.kernels.cpu.target import Target, host
-from recurra.kernels.cpu.values import LINE, Int, Pointer
+from recurra.kernels.cpu.values import Pointer
 from recurra.modelfile.hashing import code_points
 from recurra.program import Program, ValueType, Words
 
 # Room for a token's ids that is nearly always enough.
 _USUAL_IDS = 16
-
-
-def _emit_input(own: Shard, given: op.Input) -> None:
-    """It runs only for a state that the caller left out."""
-    own.floats(given.name).clear(own.sentences * given.size)
-
-
-_EMITTERS: Mapping[type, Callable[[Shard, Any], None]] = {
-    op.Input: _emit_input,
-    op.Lookup: words.emit_lookup,
-    op.Embed: layers.emit_embed,
-    op.Linear: layers.emit_linear,
-    op.Add: layers.emit_add,
-    op.Concat: layers.emit_concat,
-    op.Slice: layers.emit_slice,
-    op.Pointwise: layers.emit_pointwise,
-    op.Recurrent: layers.emit_recurrent,
-    op.Pool: layers.emit_pool,
-    op.Softmax: layers.emit_softmax,
-    op.Crf: layers.emit_crf,
-    op.Scope: words.emit_scope,
-}
 
 
 class Generated(NamedTuple):
@@ -62,18 +46,10 @@ class Generated(NamedTuple):
 def generate(program: Program, target: Target) -> Generated:
     module, functions = Module(target), []
     generated = Generated(module, [], {})
-    read = set().union(*program.arguments.values())
-    for operation in program.operations:
-        # Ids are worked out by whichever operation reads them.
-        is_given = isinstance(operation, op.Input) and operation.kind != "state"
-        if (width(program.values[operation.name]) and not is_given) or (
-            isinstance(operation, op.Lookup) and operation.name not in read
-        ):
-            with module.function("operation", Pointer, Pointer, Int, Int) as code:
-                own = Shard(module, code, program, generated.constants)
-                _EMITTERS[type(operation)](own, operation)
-            functions.append(code)
-            generated.scratch[operation.name] = own.scratch_size
+    for operation in with_code(program):
+        code, scratch = operation_function(module, program, operation, generated.constants)
+        functions.append(code)
+        generated.scratch[operation.name] = scratch
     with module.function("run", Pointer) as code:
         (table,) = code.arguments
         before = table.take_ticket(shard.WORKER) * table.integer(shard.WORKSPACE_SIZE)
@@ -150,13 +126,7 @@ class Function:
         self, compiled: CompiledProgram, inputs: Sequence[str], outputs: Sequence[str]
     ) -> None:
         program, scratch = compiled.program, compiled.native.scratch
-        values, operations = program.values, program.needed(outputs, inputs)
-        running = {operation.name for operation in operations}
-        absent = {o.name for o in operations if isinstance(o, op.Input)}
-        absent |= {name for name in outputs if not width(values[name])}
-        looked_up = [name for name in inputs if isinstance(program.operation(name), op.Lookup)]
-        if looked_up or not absent <= scratch.keys():
-            raise program.file.invalid(f"its program cannot give {outputs} for {inputs}")
+        values, operations = program.values, needed(program, inputs, outputs)
         self._compiled, self._run = compiled, compiled.native.run
         slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}
         self._inputs = [(_BINDERS[values[n].kind], slots[n], values[n]) for n in inputs]
@@ -164,18 +134,10 @@ class Function:
         self._lists_ids = not all(columns for _, columns, _ in self._outputs)
         self._widths = [sum(w for _, w, own in self._outputs if own == each) for each in (0, 1)]
 
-        # A row of the workspace has the values that the caller does not hold, and then scratch.
-        kept = [
-            round_up(width(value), LINE)
-            if program.operation(name).name in running and name not in outputs
-            else 0
-            for name, value in values.items()
-        ]
-        *offsets, row = accumulate(kept, initial=0)
-        needs = [size for name, size in scratch.items() if name in running]
-        self._row = row + round_up(max((size.per_row for size in needs), default=0), LINE)
-        self._fixed = round_up(max((size.fixed for size in needs), default=0), LINE)
-        self._schedule = array("q", [row, *offsets, *(name in running for name in scratch)])
+        layout = WorkspaceLayout.of(program, operations, outputs, scratch)
+        self._row, self._fixed = layout.per_row, layout.fixed
+        running = {operation.name for operation in operations}
+        self._schedule = array("q", [*layout.offsets, *(name in running for name in scratch)])
         self._table = array("q", [0] * (VALUES + SLOTS * len(values)))
         self._table[shard.SCHEDULE] = _start(self._schedule)
         self._table[shard.CONSTANTS] = _start(compiled.addresses)

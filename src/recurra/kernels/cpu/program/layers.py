@@ -3,27 +3,38 @@
 import math
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recurra.kernels.buffers import round_up
+from recurra.graph.nodes import Graph
+from recurra.kernels.buffers import Buffer, round_up
 from recurra.kernels.cpu import crf
 from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu.crf_decoder import decoding_function
 from recurra.kernels.cpu.dots import TILE_ROWS
-from recurra.kernels.cpu.emit import Code
+from recurra.kernels.cpu.emit import Code, Module
 from recurra.kernels.cpu.functions import exp, log, sigmoid
-from recurra.kernels.cpu.kernel import for_inference, pack_layer
-from recurra.kernels.cpu.memory import SHARD_ROWS, Floats
-from recurra.kernels.cpu.packing import packed_panels
-from recurra.kernels.cpu.products import Shape, panel_width, product_function
+from recurra.kernels.cpu.kernel import Kernel, for_inference, layer_weights, pack_layer
+from recurra.kernels.cpu.memory import Floats, Memory, shard_rows
+from recurra.kernels.cpu.packing import packed_panels, packed_weights
+from recurra.kernels.cpu.products import (
+    IN_PLACE,
+    SLICE,
+    Panels,
+    Shape,
+    panel_width,
+    product_function,
+)
 from recurra.kernels.cpu.program.shard import OVERFLOW, Shard
+from recurra.kernels.cpu.program.tensors import Tensor, as_int8
 from recurra.kernels.cpu.program.words import emit_ids
 from recurra.kernels.cpu.regions import OPERATIONS
 from recurra.kernels.cpu.rounding import rounded_stride, rounding_function
+from recurra.kernels.cpu.sweeps import embedded_sweep
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.values import LINE, Int, Pointer, Vector
+from recurra.kernels.plan import plan_inference
 from recurra.modelfile.quantisation import SHORTEST_ROW
 from recurra.program import (
     Add,
@@ -51,24 +62,20 @@ def _columns(code: Code, size: int) -> Iterator[tuple[Int, int]]:
 def emit_embed(shard: Shard, embed: Embed) -> None:
     code, value = shard.code, shard.program.values[embed.name]
     size, rows, output = value.size, shard.rows(embed.name), shard.floats(embed.name)
-    table = shard.tensor(embed.table)
+    table = Tensor(shard, embed.table)
     scales, columns = (
-        shard.tensor(name) if name else table for name in (embed.scales, embed.columns)
+        Tensor(shard, name) if name else table for name in (embed.scales, embed.columns)
     )
-    norms = shard.scratch(per_row=1)
+    addresses, norms = [each.address for each in (table, scales, columns)], shard.scratch(per_row=2)
 
     with shard.module.function("add_row", *[Pointer] * 5, Int) as add:
         total, norm, own_table, own_scales, own_columns, row = add.arguments
-        scale = (own_scales + row).load(1) if embed.scales else add.vector(1, 1)
+        scale = scales.floats(add, own_scales, row) if embed.scales else add.vector(1, 1)
         norm.store(norm.load(1) + (scale * scale if embed.norm == "l2" else 1))
         stored = shard.program.tensors[embed.table].shape[1]
         for column, lanes in add.chunks(stored, 1 if embed.columns else add.target.lanes):
-            entry = row * stored + column
-            if embed.dtype == "int8":
-                weights = own_table.load_int8(entry, lanes)
-            else:
-                weights = (own_table + entry).load(lanes)
-            place = total + (own_columns.unsigned(entry, 32) if embed.columns else column)
+            weights = table.floats(add, own_table, row, column, lanes)
+            place = total + (columns.integer(own_columns, row, column) if embed.columns else column)
             place.store(weights.fma(scale.spread(lanes), place.load(lanes)))
 
     output.clear(rows * size)
@@ -77,7 +84,7 @@ def emit_embed(shard: Shard, embed: Embed) -> None:
 
         def add_row(token: Int, row: Int, *_: Int) -> None:
             item = sentence if value.per_sentence else token
-            code.call(add, output + item * size, norms + item, table, scales, columns, row)
+            code.call(add, output + item * size, norms + item, *addresses, row)
 
         emit_ids(shard, embed.ids, first, stop, add_row)
 
@@ -91,7 +98,7 @@ def emit_embed(shard: Shard, embed: Embed) -> None:
                 place.store(place.load(lanes) / divisor.spread(lanes) + bias)
 
 
-def _linear_dtype(program: Program, linear: Linear) -> str:
+def linear_dtype(program: Program, linear: Linear) -> str:
     """int8 only where it gains, and where the file has the scale for each output that it needs."""
     depth, columns = linear.matrix(program).shape
     suits = linear.transposed and depth >= SHORTEST_ROW and depth * columns >= _LARGE_IN_INT8
@@ -99,25 +106,52 @@ def _linear_dtype(program: Program, linear: Linear) -> str:
 
 
 def _panels(program: Program, target: Target, linear: Linear) -> Floats:
-    own = target.with_dtype(_linear_dtype(program, linear))
+    own = target.with_dtype(linear_dtype(program, linear))
     return packed_panels(own, [linear.matrix(program).T], heads=1)
+
+
+def _unpacking_function(module: Module, program: Program, linear: Linear) -> Code | None:
+    """A product's `pack_slice`, for embedded float32 weights that can be stored as int8."""
+    target = module.target
+    rounded = target.embedded and target.per_word == 1 and as_int8(program.tensors[linear.weight])
+    if not rounded:
+        return None
+    integers, scales = (rounded[0].T, rounded[1].T) if linear.transposed else rounded
+    panels, by_row = Panels.of(target, *integers.shape), len(scales) > 1
+    padding = (0, 0), (0, -integers.shape[1] % panels.width)
+    integers, scales = np.pad(integers, padding), scales if by_row else np.pad(scales, padding)
+    with module.function("unpack_slice", Pointer, Pointer, Int, Int) as code:
+        packed, _, panel, start = code.arguments
+        numbers, factors = (code.address(module.data(each)) for each in (integers, scales))
+        with code.loop(start, (start + SLICE).at_most(panels.words)) as k:
+            for offset in range(0, panels.width, target.lanes):
+                column, lanes = panel * panels.width + offset, target.lanes
+                scale = (factors + k).broadcast(lanes) if by_row else (factors + column).load(lanes)
+                line = numbers.load_int8(k * integers.shape[1] + column, lanes) * scale
+                (packed + ((k - start) * panels.width + offset)).store(line)
+    return code
 
 
 def emit_linear(shard: Shard, linear: Linear) -> None:
     """Also notes an overflow: no check of a stored cell can tell what it will compute."""
     code, values, rows = shard.code, shard.program.values, shard.rows(linear.name)
-    module = shard.module.with_dtype(_linear_dtype(shard.program, linear))
+    module = shard.module.with_dtype(linear_dtype(shard.program, linear))
     depth, size = values[linear.x].size, values[linear.name].size
     stride = round_up(round_up(size, panel_width(code.target, size)), LINE)
     # A small product would take longer to compile for tall tiles than it ever saves with them.
     tallest = TILE_ROWS if depth * size >= _LARGE else 1 if values[linear.name].per_sentence else 5
-    product = product_function(module, Shape(depth, size, depth, stride), tallest=tallest)
+    if code.target.embedded:
+        tallest = 1 if values[linear.name].per_sentence else TILE_ROWS
+    unpack = _unpacking_function(module, shard.program, linear)
+    product = product_function(module, Shape(depth, size, depth, stride), unpack, tallest)
+    spare = shard.scratch(round_up(SLICE * panel_width(code.target, size), LINE) if unpack else 0)
     x, products = shard.floats(linear.x), shard.scratch(per_row=stride)
     if module.target.per_word > 1:
         x, exact = shard.scratch(per_row=rounded_stride(module.target, depth)), x
         code.call(rounding_function(module, depth, depth), x, exact, rows)
     with code.when(rows > 0):
-        code.call(product, products, x, shard.constant(_panels, linear), rows, 0, products, 0, 1)
+        weights, mode = (spare, IN_PLACE) if unpack else (shard.constant(_panels, linear), 0)
+        code.call(product, products, x, weights, rows, mode, spare, 0, 1)
     output = shard.floats(linear.name)
     faults = code.variable(code.vector(0, code.target.lanes))
     with code.loop(0, rows) as row:
@@ -247,10 +281,34 @@ def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int
     return np.array(addresses, np.int64), packed
 
 
+def _embedded_weights(program: Program, target: Target, layer: Recurrent, number: int) -> Floats:
+    graph = layer.graphs(program)[number]
+    plan, own = plan_inference(graph), target.with_dtype(program.dtype)
+    sides = layer_weights(graph, layer.weights(program), number, layer.directions)
+    return packed_weights(Memory(own, plan), plan.forward, sides)[0]
+
+
+class _EmbeddedKernel(NamedTuple):
+    sweep: Code
+    buffers: list[Buffer]
+    scratch_size: int
+
+
+def _embedded_kernel(module: Module, graph: Graph) -> _EmbeddedKernel:
+    plan = plan_inference(graph)
+    sweep, places = plan.forward, Memory(module.target, plan)
+    code = embedded_sweep(module, sweep, places)
+    return _EmbeddedKernel(code, places.callers(sweep), places.scratch(sweep).size)
+
+
 def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     code, graphs, directions = shard.code, layer.graphs(shard.program), layer.directions
-    kernels = [
-        for_inference(graph, code.target.with_dtype(shard.program.dtype)) for graph in graphs
+    module = shard.module.with_dtype(shard.program.dtype)
+    kernels: list[Kernel | _EmbeddedKernel] = [
+        module.once(_embedded_kernel, graph)
+        if code.target.embedded
+        else for_inference(graph, module.target)
+        for graph in graphs
     ]
     table = shard.scratch(round_up(2 * (field.BUFFERS + len(graphs[0].states) + 2), LINE))
     table.set_integer(field.SCRATCH, shard.scratch(max(k.scratch_size for k in kernels)))
@@ -260,7 +318,7 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     # A kernel takes each state as [directions, sentences, width], and updates it in place.
     count, widths = len(graphs) * directions, dict(graphs[0].states)
     *starts, state_size = accumulate((count * size for size in widths.values()), initial=0)
-    states = shard.scratch(round_up(SHARD_ROWS * state_size, LINE))
+    states = shard.scratch(round_up(shard_rows(code.target) * state_size, LINE))
 
     def copy_states(name: str, *, inwards: bool) -> None:
         rows = shard.floats(name)
@@ -287,11 +345,15 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
             buffers[f"state.{name}"] = states + shard.sentences * before
         for place, buffer in enumerate(kernel.buffers, field.BUFFERS):
             table.set_integer(place, buffers[buffer.name])
-        addresses = shard.constant(_cell_kernel, layer, number)
-        table.set_integer(field.WORK, 0)
-        table.set_integer(field.WORKER, 0)
-        table.set_integer(field.WEIGHTS, addresses.pointer(1))
-        code.call_address(addresses.integer(0), table)
+        if isinstance(kernel, _EmbeddedKernel):
+            table.set_integer(field.WEIGHTS, shard.constant(_embedded_weights, layer, number))
+            code.call(kernel.sweep, table)
+        else:
+            addresses = shard.constant(_cell_kernel, layer, number)
+            table.set_integer(field.WORK, 0)
+            table.set_integer(field.WORKER, 0)
+            table.set_integer(field.WEIGHTS, addresses.pointer(1))
+            code.call_address(addresses.integer(0), table)
         x = y
     if layer.final:
         copy_states(layer.final, inwards=False)
@@ -300,7 +362,10 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
 def _emit_packing(shard: Shard, table: Pointer) -> None:
     """Give a sweep the shard as a `Packing` of one shard."""
     code, size, tokens = shard.code, shard.sentences, shard.tokens
-    ends, sequences = shard.scratch(LINE), shard.scratch(2 * SHARD_ROWS)
+    ends, sequences = (
+        shard.scratch(LINE),
+        shard.scratch(round_up(2 * shard_rows(code.target), LINE)),
+    )
     first_token, rows = shard.scratch(LINE, per_row=LINE), shard.scratch(per_row=LINE)
 
     def length(sentence: Int) -> Int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from recurra.kernels.cpu.emit import Code, Module
+from recurra.kernels.cpu.emit import Code
 from recurra.kernels.cpu.values import Int, Pointer
 from recurra.program import Program, ValueType
 
@@ -56,10 +56,8 @@ def width(value: ValueType) -> int:
 class Shard:
     """The body of one operation's function. Tokens and sentences count from the shard's first."""
 
-    def __init__(
-        self, module: Module, code: Code, program: Program, constants: list[Constant]
-    ) -> None:
-        self.module, self.code, self.program = module, code, program
+    def __init__(self, code: Code, program: Program, constants: list[Constant]) -> None:
+        self.module, self.code, self.program = code.module, code, program
         self._constants = constants
         self._numbers = {name: number for number, name in enumerate(program.values)}
         self.table, self._workspace, self._first_sentence, stop = code.arguments
@@ -109,6 +107,9 @@ class Shard:
 
     def constant(self, make: Callable[..., Any], *arguments: Hashable) -> Pointer:
         """The address of something that each loaded model makes once from its tensors."""
+        if self.code.target.embedded:
+            made = make(self.program, self.code.target, *arguments)
+            return self.code.address(self.module.data(made))
         constant = Constant(make, arguments)
         if constant not in self._constants:
             self._constants.append(constant)

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from recurra.kernels.buffers import round_up
+from recurra.kernels.buffers import ceiling, round_up
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.memory import address
 from recurra.kernels.cpu.program.shard import Shard
+from recurra.kernels.cpu.program.tensors import Tensor, find
 from recurra.kernels.cpu.values import LINE, Condition, Int, Pointer, Vector
 from recurra.modelfile.hashing import EMPTY, step
-from recurra.program import Gazetteer, Lookup, Program, Scope, Template, WordKind
+from recurra.program import Gazetteer, Lookup, Scope, Template, WordKind
 from recurra.program.operations import FIRST, INNER, LAST, ONLY
 from recurra.program.words import NEW_BIGRAM, SAME_FIT, Field
 
@@ -83,36 +80,8 @@ def _hash_function(module: Module) -> Code:
     return code
 
 
-def _find_function(module: Module) -> Code:
-    """`find(key, index, stop)`: the last place before `stop` where the key stands, or -1."""
-    with module.function("find", Int, Pointer, Int, result=Int) as code:
-        key, index, stop = code.arguments
-        keys, bits, found = index.pointer(0), index.integer(1), code.variable(code.integer(-1))
-        bucket = index.after_integers(2 + key.top_bits(bits))
-        with code.loop(bucket.integer(0), bucket.integer(1).at_most(stop)) as place:
-            found.set(keys.integer(place).equals(key).select(place, found.get()))
-        code.result = found.get()
-    return code
-
-
-def _index(program: Program, _target: object, name: str) -> NDArray[np.int64]:
-    """The keys' address, a number of bits, and where the keys with each value of those top bits
-    begin. Such a bucket has about one key.
-    """
-    keys = program.tensors[name]
-    bits = max(len(keys).bit_length(), 1)
-    counts = np.bincount((keys >> 64 - bits).astype(np.intp), minlength=2**bits)
-    return np.concatenate([[address(keys), bits, 0], counts.cumsum()], dtype=np.int64)
-
-
-def _find(shard: Shard, name: str, key: Int, stop: Int | int = 2**62) -> Int:
-    return shard.code.call(
-        shard.module.once(_find_function), key, shard.constant(_index, name), stop
-    )
-
-
 def _contains(shard: Shard, name: str, key: Int) -> Condition:
-    return _find(shard, name, key) > -1
+    return find(shard, name, key) > -1
 
 
 def emit_ids(shard: Shard, name: str, first: Int, stop: Int, found: Found) -> None:
@@ -137,24 +106,15 @@ def emit_ids(shard: Shard, name: str, first: Int, stop: Int, found: Found) -> No
 
 
 def _once(shard: Shard, name: str, found: Found) -> Found:
-    """`found` for rows that are new to this sentence.
-
-    They are kept in a sparse set (Briggs and Torczon 1993), which needs no clearing.
-    """
-    code, floats = shard.code, round_up(2 * shard.program.values[name].size, LINE)
-    members, places, count = (
-        shard.scratch(floats),
-        shard.scratch(floats),
-        code.variable(code.integer(0)),
-    )
+    """`found` for rows that are new to this sentence. Each row has a bit."""
+    code, floats = shard.code, round_up(ceiling(shard.program.values[name].size, 32), LINE)
+    seen = shard.scratch(floats)
+    seen.clear(code.integer(floats))
 
     def if_new(token: Int, row: Int, first: Int, stop: Int) -> None:
-        place = places.integer(row)
-        possible = (place > -1) & (place < count.get())
-        with code.when(~(possible & members.integer(possible.select(place, 0)).equals(row))):
-            members.set_integer(count.get(), row)
-            places.set_integer(row, count.get())
-            count.set(count.get() + 1)
+        word, bit = seen.integer(row >> 6), code.integer(1) << (row & 63)
+        with code.when((word & bit).equals(0)):
+            seen.set_integer(row >> 6, word + bit)
             found(token, row, first, stop)
 
     return if_new
@@ -170,7 +130,7 @@ def _lookup(shard: Shard, lookup: Lookup, first: Int, stop: Int, found: Found) -
                 bit = template.kind_bit
                 with code.when((kind & bit).equals(bit) & (length > template.shortest - 1)):
                     # An unknown name's -1 leads to the row before the first key's.
-                    place = _find(shard, table.keys, words.name(template, token, first, stop))
+                    place = find(shard, table.keys, words.name(template, token, first, stop))
                     with code.when(place > -1 - table.unknown):
                         found(token, place + (first_row + table.unknown), token, token + 1)
     _matches(shard, lookup, first, stop, found)
@@ -194,21 +154,21 @@ def _gazetteer(
     shard: Shard, gazetteer: Gazetteer, words: _Words, first: Int, stop: Int, found: Found
 ) -> None:
     """Tries every run of words, since keys of entries' beginnings would give the entries away."""
-    code, lists = shard.code, shard.tensor(gazetteer.lists)
+    code, lists = shard.code, Tensor(shard, gazetteer.lists)
     with code.loop(first, stop) as start:
         before = code.variable(code.integer(EMPTY))
         with code.loop(start, (start + gazetteer.longest).at_most(stop)) as last:
             key = words.with_words(before.get(), last, last + 1)
             before.set(step(key, _SPACE))
-            entry = code.variable(_find(shard, gazetteer.keys, key))
+            entry = code.variable(find(shard, gazetteer.keys, key))
             with code.while_(lambda: entry.get() > -1):
-                first_row = lists.unsigned(entry.get(), 32) * 4
+                first_row = lists.integer(lists.address, entry.get()) * 4
                 with code.loop(start, last + 1) as token:
                     opening = token.equals(last).select(code.integer(ONLY), FIRST)
                     later = token.equals(last).select(code.integer(LAST), INNER)
                     place = token.equals(start).select(opening, later)
                     found(token, first_row + place, start, last + 1)
-                entry.set(_find(shard, gazetteer.keys, key, entry.get()))
+                entry.set(find(shard, gazetteer.keys, key, entry.get()))
 
 
 def emit_lookup(shard: Shard, lookup: Lookup) -> None:

@@ -1,0 +1,77 @@
+"""A program with its kernels and constants inside a module, for code that runs without Python."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from recurra.kernels.cpu.emit import Code, Module
+from recurra.kernels.cpu.processor import has_avx2
+from recurra.kernels.cpu.program import shard
+from recurra.kernels.cpu.program.operations import (
+    WorkspaceLayout,
+    needed,
+    operation_function,
+    with_code,
+)
+from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Scratch, width
+from recurra.kernels.cpu.values import Int, Pointer
+from recurra.program import Operation, Program
+
+
+class Entry(NamedTuple):
+    """`code(tokens, workspace, slots)` runs one sequence, and gives 0, or 1 for an overflow.
+
+    `slots` is int64, with `shard.SLOTS` entries for each input and then for each output. The
+    workspace starts on 64 bytes, may hold anything, and has `fixed_bytes + bytes_per_token *
+    max(tokens, 1)` bytes.
+    """
+
+    code: Code
+    fixed_bytes: int
+    bytes_per_token: int
+
+
+def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Entry:
+    """The part of a program that leads from these values to those. Parts share code and data."""
+    target = replace(module.target, embedded=True)
+    faster = [replace(target.faster, embedded=True)] if target.faster else []
+    operations = needed(program, inputs, outputs)
+    coded = [operation for operation in with_code(program) if operation in operations]
+    variants = [
+        {each.name: module.with_target(own).once(_function, program, each) for each in coded}
+        for own in (target, *faster)
+    ]
+    # The variants have one vector shape, and so one layout of the workspace and of the constants.
+    scratch = {name: size for name, (_, size) in variants[0].items()}
+    layout = WorkspaceLayout.of(program, operations, outputs, scratch)
+    places = [VALUES + SLOTS * list(program.values).index(name) for name in (*inputs, *outputs)]
+
+    with module.function("program", Int, Pointer, Pointer, result=Int) as code:
+        tokens, workspace, slots = code.arguments
+        table = code.array([0] * (VALUES + SLOTS * len(program.values)))
+        table.set_integer(shard.CAPACITY, tokens.at_least(1))
+        table.set_integer(shard.BOUNDS, code.array([0, tokens]))
+        offsets = module.data(np.array(layout.offsets, np.int64))
+        table.set_integer(shard.SCHEDULE, code.address(offsets))
+        for number, place in enumerate(places):
+            for entry in range(SLOTS):
+                table.set_integer(place + entry, slots.integer(SLOTS * number + entry))
+        variant = code.call(module.once(has_avx2)) if faster else code.integer(0)
+        with code.flushing_denormals():
+            for number in code.cases(variant, range(len(variants))):
+                for function, _ in variants[number].values():
+                    code.call(function, table, workspace, 0, 1)
+        for number, name in enumerate(outputs, len(inputs)):
+            if not width(program.values[name]):  # the count of a lookup's ids
+                slots.set_integer(SLOTS * number + 2, table.integer(places[number] + 2))
+        code.result = table.integer(shard.OVERFLOW)
+    code.function.attributes.add("noinline")
+    return Entry(code, 4 * layout.fixed, 4 * layout.per_row)
+
+
+def _function(module: Module, program: Program, operation: Operation) -> tuple[Code, Scratch]:
+    code, scratch = operation_function(module, program, operation, [])
+    code.function.attributes.add("noinline")  # as `flushing_denormals` needs
+    return code, scratch
