@@ -310,7 +310,7 @@ def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
         else for_inference(graph, module.target)
         for graph in graphs
     ]
-    table = shard.scratch(round_up(2 * (field.BUFFERS + len(graphs[0].states) + 2), LINE))
+    table = shard.scratch(round_up(2 * (field.BUFFERS + len(kernels[0].buffers)), LINE))
     table.set_integer(field.SCRATCH, shard.scratch(max(k.scratch_size for k in kernels)))
     table.set_integer(field.DIRECTIONS, directions)
     _emit_packing(shard, table)
