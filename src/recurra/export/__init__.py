@@ -1,12 +1,14 @@
 """Models for other runtimes, and smaller ones. Nothing here needs PyTorch."""
 
 import os
+import warnings
 from typing import Any
 
-from recurra.errors import ExportError, needing
+from recurra.errors import ExportError, ExportWarning, needing
 from recurra.export.int8 import to_int8
+from recurra.export.native import Written
 
-__all__ = ["ExportError", "to_int8", "to_onnx"]
+__all__ = ["ExportError", "to_int8", "to_native", "to_onnx"]
 
 
 def to_onnx(
@@ -25,3 +27,22 @@ def to_onnx(
         from recurra.export import onnx
 
     onnx.write(source, path, lengths=lengths, state=state)
+
+
+def to_native(
+    source: Any, path: str | os.PathLike[str], *, target: str | None = None, int8: bool = False
+) -> Written:
+    """Write a slot model, or a layer as a stream, to a WebAssembly module or a C library.
+
+    bot.wasm gets its loader bot.mjs and the types bot.d.mts beside it. libbot.so, .a, .dylib or
+    .dll gets the header bot.h. `target` is a triple such as `aarch64-linux-gnu`, or `native` for
+    this very processor. By default a library runs on any common processor of this architecture.
+
+    Wherever the export can be run, it must repeat the source's results before any file is written.
+    """
+    from recurra.export.native import writing
+
+    written = writing.write(source, path, target=target, int8=int8)
+    for difference in written.warnings:
+        warnings.warn(difference, ExportWarning, stacklevel=2)
+    return written

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import CDLL
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,8 +58,6 @@ class Job(ABC):
 
     node_probe: ClassVar[str]
     """A JavaScript function from what the loader's `load` gives, and `samples`, to JSON values."""
-    library_probe: ClassVar[Callable[[CDLL, str, Any], Any]]
-    """The same from the library, its prefix and `samples`. Another process imports it by name."""
 
     def __init__(self, output: Output) -> None:
         self.output = output
@@ -79,6 +77,11 @@ class Job(ABC):
     @abstractmethod
     def samples(self) -> Any:
         """The check's inputs, as JSON values."""
+
+    @staticmethod
+    @abstractmethod
+    def library_probe(library: CDLL, prefix: str, samples: Any) -> Any:
+        """What `node_probe` gives, but from a library. Another process imports this by name."""
 
     @abstractmethod
     def difference(self, results: Any) -> str | None:
