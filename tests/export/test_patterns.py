@@ -11,6 +11,7 @@ from recurra.export.native.python.patterns import translated
 from recurra.tasks.slots import features, negation, tokenizer, typos
 from recurra.text import tokens
 from support.awkward_text import awkward_texts
+from support.compiled import as_json, run_compiled
 
 REAL = {
     f"{module.__name__.rpartition('.')[2]}.{name}": value
@@ -100,6 +101,12 @@ def random_source(rng, depth=2):
 @pytest.mark.parametrize("name", REAL)
 def test_a_pattern_of_the_predictor_gives_the_results_of_its_library(name):
     assert_same(REAL[name], texts_for(REAL[name], 30))
+
+
+def test_compiled_code_gives_the_results_of_the_libraries():
+    own = [(p, *case) for p in REAL.values() for case in cases(p, texts_for(p, 20, seed=1))]
+    found = run_compiled(results, [(translated(pattern), *case) for pattern, *case in own])
+    assert found == as_json([results(*case) for case in own])
 
 
 def test_graphemes_are_those_of_the_library():

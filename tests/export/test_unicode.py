@@ -7,6 +7,7 @@ import pytest
 from recurra.export.native.python import unicode
 from recurra.export.native.python.code_points import HAN_START, HAN_STOP, every_character
 from support.awkward_text import awkward_texts
+from support.compiled import run_compiled
 
 PREDICATES = ["isalpha", "isalnum", "isdigit", "isspace", "isupper", "istitle"]
 METHODS = [*PREDICATES, "lower", "upper", "casefold"]
@@ -28,6 +29,16 @@ def test_a_method_gives_what_python_gives(name):
 def test_a_normal_form_is_what_python_gives(form):
     for text in TEXTS:
         assert unicode.normalize(form, text) == unicodedata.normalize(form, text), ascii(text)
+
+
+def everything(text):
+    classes = text.isalpha(), text.isalnum(), text.isdigit(), text.isspace()
+    cases = text.isupper(), text.istitle(), text.lower(), text.upper(), text.casefold()
+    return [*classes, *cases, *(unicodedata.normalize(form, text) for form in FORMS)]
+
+
+def test_compiled_code_gives_what_python_gives():
+    assert run_compiled(everything, [(text,) for text in TEXTS]) == list(map(everything, TEXTS))
 
 
 def test_spaces_are_those_of_python():

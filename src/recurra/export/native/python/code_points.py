@@ -73,7 +73,7 @@ def contains(members: Table, code_point: int) -> int:
     if code_point < 128:
         return members[code_point >> 4] >> (code_point & 15) & 1
     flags = members[_FLAGS]
-    if code_point >= HAN_START and code_point < HAN_STOP:
+    if HAN_START <= code_point < HAN_STOP:
         if not flags >> _HAN_EXCEPTIONS:
             return flags >> _HAN_CATEGORY
         flags >>= _HAN_CATEGORY

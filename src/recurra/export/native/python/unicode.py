@@ -108,7 +108,7 @@ def _all_in(members: Table, text: str) -> bool:
 @machine
 def _is_plain(code_point: int) -> bool:
     """Whether it is ASCII or Chinese, which no table here mentions but for the case of letters."""
-    return code_point < 128 or (code_point >= HAN_START and code_point < HAN_STOP)
+    return code_point < 128 or HAN_START <= code_point < HAN_STOP
 
 
 @machine
@@ -116,7 +116,7 @@ def _plain_length(text: str, letter_a: int) -> int:
     """The number of plain characters before any other, or any of the alphabet from `letter_a`."""
     for place in range(len(text)):
         code_point = ord(text[place])
-        if not _is_plain(code_point) or (code_point >= letter_a and code_point < letter_a + 26):
+        if not _is_plain(code_point) or letter_a <= code_point < letter_a + 26:
             return place
     return len(text)
 
@@ -138,7 +138,7 @@ def _recased(text: str, changes: PackedMapping, letter_a: int, final_sigma: bool
     for place in range(len(text)):
         code_point = ord(text[place])
         if _is_plain(code_point):
-            changed = code_point >= letter_a and code_point < letter_a + 26
+            changed = letter_a <= code_point < letter_a + 26
             result.append(code_point ^ 32 if changed else code_point)
         elif final_sigma and code_point == _SIGMA and _ends_word(text, place):
             result.append(_FINAL_SIGMA)
@@ -154,7 +154,7 @@ def _ends_word(text: str, place: int) -> bool:
 @machine
 def _meets_cased(text: str, place: int, step: int) -> bool:
     place += step
-    while place >= 0 and place < len(text):
+    while 0 <= place < len(text):
         if not contains(_where(_is_case_ignorable), ord(text[place])):
             return contains(_where(_is_cased), ord(text[place])) == 1
         place += step
@@ -182,7 +182,7 @@ def _decompose(code_point: int, compatible: PackedMapping | None, result: list[i
     syllable = code_point - _SYLLABLE
     if _is_plain(code_point):
         result.append(code_point)
-    elif syllable >= 0 and syllable < _SYLLABLES:
+    elif 0 <= syllable < _SYLLABLES:
         result.append(_LEAD + syllable // (_VOWELS * _TRAILS))
         result.append(_VOWEL + syllable // _TRAILS % _VOWELS)
         if syllable % _TRAILS:
@@ -223,10 +223,10 @@ def _composite(first: int, second: int) -> int:
     if _is_plain(second):
         return 0
     lead, vowel, syllable = first - _LEAD, second - _VOWEL, first - _SYLLABLE
-    if lead >= 0 and lead < _LEADS and vowel >= 0 and vowel < _VOWELS:
+    if 0 <= lead < _LEADS and 0 <= vowel < _VOWELS:
         return _SYLLABLE + (lead * _VOWELS + vowel) * _TRAILS
-    if syllable >= 0 and syllable < _SYLLABLES and syllable % _TRAILS == 0:
-        return first + second - _TRAIL if second > _TRAIL and second < _TRAIL + _TRAILS else 0
+    if 0 <= syllable < _SYLLABLES and syllable % _TRAILS == 0:
+        return first + second - _TRAIL if _TRAIL < second < _TRAIL + _TRAILS else 0
     numbers, composites = _compositions()
     number = look_up(numbers, second, [])
     return number and look_up(composites, number << 21 | first, [])
