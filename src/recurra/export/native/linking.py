@@ -55,7 +55,15 @@ def _archive(target: Target, _exports: Collection[str], _file: str) -> list[str]
 
 def _mach_o(target: Target, _exports: Collection[str], file: str) -> list[str]:
     system = f"{target.triple.partition('-')[0]}-macos.11.0"
-    options = ["-target", system, "-fno-compiler-rt", "-fstrip", "-install_name", f"@rpath/{file}"]
+    options = [
+        "-target",
+        system,
+        "-fno-compiler-rt",
+        "-fno-ubsan-rt",
+        "-fstrip",
+        "-install_name",
+        f"@rpath/{file}",
+    ]
     return ["build-lib", "-dynamic", *options, "-femit-bin=output"]
 
 

@@ -12,13 +12,11 @@ NATIVE = "native"
 
 # What Safari 16.4, the first with SIMD, can run.
 _WASM_FEATURES = "+simd128,+bulk-memory,+sign-ext,+nontrapping-fptoint,+mutable-globals"
-# Only what `kernels.cpu.processor` asks for.
-_AVX2_FEATURES = "+avx2,+fma,-bmi,-bmi2,-f16c,-lzcnt,-movbe"
 
 # The oldest processors in common use. Each triple here is only an architecture.
 _PROCESSORS = {
     "wasm32": Target("wasm32", "mvp", _WASM_FEATURES, lanes=4, registers=16),
-    "x86_64": Target("x86_64", "x86-64", "", lanes=8, registers=16),
+    "x86_64": Target("x86_64", "x86-64", "", lanes=8, registers=16, dispatches=True),
     "aarch64": Target("aarch64", "generic", "+neon", lanes=4, registers=32),
     "riscv64": Target("riscv64", "generic-rv64", "+m,+a,+f,+d,+c", lanes=4, registers=8),
 }
@@ -74,11 +72,9 @@ def resolve(suffix: str, target: str | None = None) -> Target:
         )
     processor = host() if target == NATIVE else _PROCESSORS[architecture]
     found = replace(processor, triple=f"{architecture}-{system.ending}", embedded=True)
-    if target == NATIVE:
-        return found
-    if found.is_x86:
-        return replace(found, faster=replace(found, cpu="x86-64-v3", features=_AVX2_FEATURES))
-    return replace(found, cpu="apple-m1", features="+dotprod") if system.name == "macOS" else found
+    if found.is_arm and system.name == "macOS" and target != NATIVE:
+        return replace(found, cpu="apple-m1", features="+dotprod")
+    return found
 
 
 def _parse(triple: str) -> tuple[str, _System]:

@@ -38,8 +38,8 @@ def panel_width(target: Target, columns: int) -> int:
 def tile_rows(target: Target) -> int:
     """The tallest tile whose sums stay in registers."""
     rows = dot_for(target).rows
-    # A target that stands in for a faster one needs two registers for each of that one's vectors.
-    return rows // 3 if target.faster else rows
+    # This one has the vectors of its AVX2 variant, and needs two registers for each.
+    return rows // 3 if target.dispatches else rows
 
 
 class Panels(NamedTuple):

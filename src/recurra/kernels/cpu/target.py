@@ -18,8 +18,7 @@ class Target:
     to which both factors of every matrix product are rounded. All else stays in float32.
 
     Code for an `embedded` target holds its own constants, calls no library, and takes one sequence
-    on one thread. It uses the `faster` target, which has the same vector shape, where the processor
-    turns out to be one.
+    on one thread. If it `dispatches`, it also has variants for newer processors, and picks one.
     """
 
     triple: str
@@ -29,7 +28,7 @@ class Target:
     registers: int
     dtype: str = "float32"
     embedded: bool = False
-    faster: "Target | None" = None
+    dispatches: bool = False
 
     def with_lanes(self, lanes: int) -> "Target":
         """This processor, running the plan of a NEON (4), AVX2 (8) or AVX-512 (16) one."""

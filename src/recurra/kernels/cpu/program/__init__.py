@@ -4,7 +4,6 @@ from array import array
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain
-from math import prod
 from operator import sub
 from typing import Any, NamedTuple, NoReturn
 
@@ -21,6 +20,7 @@ from recurra.kernels.cpu.memory import Floats
 from recurra.kernels.cpu.program import shard
 from recurra.kernels.cpu.program.operations import (
     WorkspaceLayout,
+    multiplications,
     needed,
     operation_function,
     with_code,
@@ -141,7 +141,7 @@ class Function:
         self._table = array("q", [0] * (VALUES + SLOTS * len(values)))
         self._table[shard.SCHEDULE] = _start(self._schedule)
         self._table[shard.CONSTANTS] = _start(compiled.addresses)
-        self._work = sum(_multiplications(program, operation) for operation in operations)
+        self._work = sum(multiplications(program, operation) for operation in operations)
 
     def __call__(self, lengths: Sequence[int], *inputs: Any) -> list[NDArray[Any]]:
         table, workers, outputs, _alive = self._table_for(lengths, inputs)
@@ -275,13 +275,3 @@ _BINDERS = {"words": _bind_words, "ids": _bind_ids, "id": _bind_id, "floats": _b
 
 def _misfit(value: ValueType, rows: int) -> ValueError:
     return ValueError(f"expected {rows} rows of {value}")
-
-
-def _multiplications(program: Program, operation: op.Operation) -> int:
-    """For each token."""
-    if isinstance(operation, op.Recurrent):
-        shapes = (s for graph in operation.graphs(program) for s in graph.weights.values())
-        return operation.directions * sum(map(prod, shapes))
-    if isinstance(operation, op.Linear) and not program.values[operation.name].per_sentence:
-        return program.tensors[operation.weight].size
-    return 0

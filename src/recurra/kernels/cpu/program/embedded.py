@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recurra.kernels.cpu import processor
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.processor import has_avx2
 from recurra.kernels.cpu.program import shard
 from recurra.kernels.cpu.program.operations import (
     WorkspaceLayout,
+    multiplications,
     needed,
     operation_function,
     with_code,
@@ -18,6 +19,9 @@ from recurra.kernels.cpu.program.operations import (
 from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Scratch, width
 from recurra.kernels.cpu.values import Int, Pointer
 from recurra.program import Operation, Program
+
+# A variant with other vectors needs its own copy of the packed weights, so they must be few.
+_FEW_WEIGHTS = 2**16
 
 
 class Entry(NamedTuple):
@@ -35,17 +39,19 @@ class Entry(NamedTuple):
 
 def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Entry:
     """The part of a program that leads from these values to those. Parts share code and data."""
-    target = replace(module.target, embedded=True)
-    faster = [replace(target.faster, embedded=True)] if target.faster else []
     operations = needed(program, inputs, outputs)
     coded = [operation for operation in with_code(program) if operation in operations]
+    targets = processor.variants(replace(module.target, embedded=True))
+    if sum(multiplications(program, operation) for operation in program.operations) > _FEW_WEIGHTS:
+        targets = [target for target in targets if target.lanes == module.target.lanes]
     variants = [
-        {each.name: module.with_target(own).once(_function, program, each) for each in coded}
-        for own in (target, *faster)
+        {each.name: module.with_target(target).once(_function, program, each) for each in coded}
+        for target in targets
     ]
-    # The variants have one vector shape, and so one layout of the workspace and of the constants.
-    scratch = {name: size for name, (_, size) in variants[0].items()}
-    layout = WorkspaceLayout.of(program, operations, outputs, scratch)
+    layouts = [
+        WorkspaceLayout.of(program, operations, outputs, {n: size for n, (_, size) in own.items()})
+        for own in variants
+    ]
     places = [VALUES + SLOTS * list(program.values).index(name) for name in (*inputs, *outputs)]
 
     with module.function("program", Int, Pointer, Pointer, result=Int) as code:
@@ -53,12 +59,14 @@ def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequ
         table = code.array([0] * (VALUES + SLOTS * len(program.values)))
         table.set_integer(shard.CAPACITY, tokens.at_least(1))
         table.set_integer(shard.BOUNDS, code.array([0, tokens]))
-        offsets = module.data(np.array(layout.offsets, np.int64))
+        offsets = module.data(np.array(layouts[0].offsets, np.int64))  # the same in all
         table.set_integer(shard.SCHEDULE, code.address(offsets))
         for number, place in enumerate(places):
             for entry in range(SLOTS):
                 table.set_integer(place + entry, slots.integer(SLOTS * number + entry))
-        variant = code.call(module.once(has_avx2)) if faster else code.integer(0)
+        variant = code.integer(0)
+        if module.target.dispatches:
+            variant = code.call(module.once(processor.best_variant)).at_most(len(variants) - 1)
         with code.flushing_denormals():
             for number in code.cases(variant, range(len(variants))):
                 for function, _ in variants[number].values():
@@ -68,7 +76,9 @@ def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequ
                 slots.set_integer(SLOTS * number + 2, table.integer(places[number] + 2))
         code.result = table.integer(shard.OVERFLOW)
     code.function.attributes.add("noinline")
-    return Entry(code, 4 * layout.fixed, 4 * layout.per_row)
+    return Entry(
+        code, 4 * max(own.fixed for own in layouts), 4 * max(own.per_row for own in layouts)
+    )
 
 
 def _function(module: Module, program: Program, operation: Operation) -> tuple[Code, Scratch]:

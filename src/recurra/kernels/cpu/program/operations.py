@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
+from math import prod
 from typing import Any, NamedTuple
 
 from recurra import program as op
@@ -79,6 +80,16 @@ def _is_rounded_later(program: Program, operation: op.Operation) -> bool:
         for name in program.arguments[each.name]
     ]
     return operation in program.needed(rounded)
+
+
+def multiplications(program: Program, operation: op.Operation) -> int:
+    """For each token."""
+    if isinstance(operation, op.Recurrent):
+        shapes = (s for graph in operation.graphs(program) for s in graph.weights.values())
+        return operation.directions * sum(map(prod, shapes))
+    if isinstance(operation, op.Linear) and not program.values[operation.name].per_sentence:
+        return program.tensors[operation.weight].size
+    return 0
 
 
 class WorkspaceLayout(NamedTuple):

@@ -176,7 +176,8 @@ def emit_lookup(shard: Shard, lookup: Lookup) -> None:
     code, slots = shard.code, shard.slots(lookup.name)
 
     def note(token: Int, row: Int, first: Int, stop: Int) -> None:
-        number = slots.take_ticket(2)
+        number = slots.integer(2)  # One thread lists all.
+        slots.set_integer(2, number + 1)
         with code.when(number < slots.integer(1)):
             entry = slots.pointer(0).after_integers(number * 4)
             before = shard.first_token
