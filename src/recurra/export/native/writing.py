@@ -13,6 +13,7 @@ from recurra.errors import ExportError
 from recurra.export.native import SUFFIXES, Written, linking, targets
 from recurra.export.native.check import check
 from recurra.export.native.job import BANNER, Job, Output
+from recurra.export.native.stream import stream_job
 from recurra.kernels.cpu.emit import Code, Module, Size
 from recurra.modelfile.atomic import StrPath
 
@@ -48,6 +49,8 @@ def write(source: Any, path: StrPath, *, target: str | None, int8: bool) -> Writ
 
 
 def _job(source: Any, output: Output, int8: bool) -> Job:
+    if job := stream_job(source, output, int8):
+        return job
     raise ExportError(
         "Expected a slot model from recurra.load, a layer of recurra.nn or a NumpyLayer, but "
         f"got {type(source).__module__}.{type(source).__name__}."

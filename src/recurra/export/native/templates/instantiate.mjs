@@ -1,4 +1,4 @@
-const decoder = new TextDecoder();
+const decoder = globalThis.TextDecoder && new TextDecoder();
 
 // The module's exports, and the object that its `about` gives.
 async function instantiate(source = new URL("@url@", import.meta.url)) {
@@ -14,7 +14,9 @@ async function instantiate(source = new URL("@url@", import.meta.url)) {
   if (!isOurs) throw new Error(`Cannot load ${name}: Recurra did not export it.`);
   const { exports } = await WebAssembly.instantiate(module);
   const text = new Uint8Array(exports.memory.buffer, exports.recurra_about());
-  const about = JSON.parse(decoder.decode(text.subarray(0, text.indexOf(0))));
+  // It is ASCII, since an AudioWorklet has no TextDecoder.
+  const letters = Array.from(text.subarray(0, text.indexOf(0)), (c) => String.fromCharCode(c));
+  const about = JSON.parse(letters.join(""));
   if (about.interface !== "@interface@") {
     throw new Error(
       `Cannot load ${name}: it has the interface "${about.interface}", and this loader needs ` +
@@ -25,7 +27,7 @@ async function instantiate(source = new URL("@url@", import.meta.url)) {
 }
 
 function isAddress(source) {
-  return typeof source === "string" || source instanceof URL;
+  return typeof source === "string" || source?.[Symbol.toStringTag] === "URL";
 }
 
 // Not `compileStreaming`, which refuses a file that a server sends under another MIME type.
