@@ -7,6 +7,7 @@ import pytest
 import regex
 
 from recurra.errors import ExportError
+from recurra.export.native.python.machine import Status
 from recurra.export.native.python.patterns import translated
 from recurra.tasks.slots import features, negation, tokenizer, typos
 from recurra.text import tokens
@@ -65,9 +66,11 @@ def cases(pattern, texts):
         yield text, pos, endpos, groups, isinstance(pattern, regex.Pattern)
 
 
-def assert_same(pattern, texts):
-    for case in cases(pattern, texts):
-        assert results(translated(pattern), *case) == results(pattern, *case), (pattern, case)
+def differences(trials):
+    """The cases in which compiled code and the library disagree, for patterns with their texts."""
+    own = [(pattern, *case) for pattern, texts in trials for case in cases(pattern, texts)]
+    found = run_compiled(results, [(translated(pattern), *case) for pattern, *case in own])
+    return [case for case, each in zip(own, found, strict=True) if each != as_json(results(*case))]
 
 
 def texts_for(pattern, count, seed=0):
@@ -98,39 +101,30 @@ def random_source(rng, depth=2):
     return "|".join(options)
 
 
-@pytest.mark.parametrize("name", REAL)
-def test_a_pattern_of_the_predictor_gives_the_results_of_its_library(name):
-    assert_same(REAL[name], texts_for(REAL[name], 30))
-
-
-def test_compiled_code_gives_the_results_of_the_libraries():
-    own = [(p, *case) for p in REAL.values() for case in cases(p, texts_for(p, 20, seed=1))]
-    found = run_compiled(results, [(translated(pattern), *case) for pattern, *case in own])
-    assert found == as_json([results(*case) for case in own])
-
-
-def test_graphemes_are_those_of_the_library():
-    joining = "क\u094d\u200d👩🇺\u0600\u1100\u1161\u11a8가각\r\n\u0301"
-    pattern = regex.compile(r"\X")
-    for text in awkward_texts(400, joining):
-        assert translated(pattern).findall(text) == pattern.findall(text), ascii(text)
-
-
-def test_random_patterns_give_the_results_of_the_library():
+def test_the_results_are_those_of_the_libraries():
     rng = random.Random(0)
+    trials = [(pattern, texts_for(pattern, 60)) for pattern in REAL.values()]
+    joining = "क\u094d\u200d👩🇺\u0600\u1100\u1161\u11a8가각\r\n\u0301"
+    trials.append((regex.compile(r"\X"), awkward_texts(400, joining)))
     for _ in range(60):
         texts = ["".join(rng.choices("aab \n", k=rng.randint(0, 6))) for _ in range(5)]
-        assert_same(regex.compile(random_source(rng)), texts)
+        trials.append((regex.compile(random_source(rng)), texts))
+    assert differences(trials) == []
+
+
+def matched_length(text):
+    return re.compile("(?:ab?)+$").match(text).end()
+
+
+def test_a_long_text_takes_only_the_workspace():
+    found = run_compiled(matched_length, [("a" * 20_000,), ("a" * 50_000,)], workspace_bytes=10**6)
+    assert found == [20_000, Status.WORKSPACE_TOO_SMALL]
 
 
 def test_a_possessive_repeat_of_re_is_refused():
     # `re` also forbids going back from one round into the round before it.
     with pytest.raises(ExportError, match="a possessive repeat"):
         translated(re.compile("(?:aa?){2}+"))
-
-
-def test_a_long_text_needs_no_recursion():
-    assert translated(re.compile("(?:ab?)+$")).match("a" * 5000).end() == 5000
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,10 @@ from functools import cache, cached_property
 from typing import Any
 
 _PACKAGE = __name__.rpartition(".")[0]
-_RUN_TIME = {f"{_PACKAGE}.{name}" for name in ("machine", "objects", "library", "json")}
+_RUN_TIME = {
+    f"{_PACKAGE}.{name}"
+    for name in ("patterns", "unicode", "machine", "objects", "library", "json")
+}
 
 
 class Unsupported(Exception):

@@ -10,18 +10,6 @@ from functools import reduce
 from itertools import count
 from operator import or_
 
-import numpy as np
-
-from recurra.export.native.python.code_points import (
-    ASCII,
-    CODE_POINTS,
-    EVERYTHING,
-    HAN,
-    Members,
-    Table,
-    set_table,
-    table,
-)
 from recurra.export.native.python.pattern_syntax import (
     Alternation,
     Atomic,
@@ -36,6 +24,15 @@ from recurra.export.native.python.pattern_syntax import (
     WordBoundary,
     parsed,
     refuse,
+)
+from recurra.export.native.python.unicode_tables import (
+    ASCII,
+    CODE_POINTS,
+    EVERYTHING,
+    HAN,
+    Members,
+    halves,
+    set_table,
 )
 
 STEP = 0  # set: take the next character
@@ -60,7 +57,7 @@ NO_LIMIT = 0xFFFF
 """As a set, it allows any character and the text's end. As a count, it allows any."""
 
 _ANY_OR_END = EVERYTHING | 1 << CODE_POINTS
-_LARGEST_GUARD = 40
+_LARGEST_GUARD = 80
 
 
 class Assembly:
@@ -77,12 +74,12 @@ class Assembly:
         self._numbers: dict[Members, int] = {}
         tree = parsed(pattern)
         self.first = self._guard(tree, backward=False)
-        self._emit(tree, backward=False)
+        self._emit(Group(tree, 0), backward=False)
         self._words += ACCEPT, 0
         if len(self._words) > NO_LIMIT:
             refuse(pattern, "too many parts")
-        self.code = table(self._words, np.uint16)
-        self.sets: list[Table] = list(map(set_table, self._numbers))
+        self.code = halves(self._words)
+        self.sets = list(map(set_table, self._numbers))
 
     def _emit(self, node: Node, backward: bool) -> None:
         match node:
@@ -105,6 +102,8 @@ class Assembly:
                 refuse(self._pattern, "too many repeats")
             case Repeat(Character(members), least, most, lazy=False) if not backward:
                 self._words += RUN, self._set(members), least, NO_LIMIT if most is None else most
+            case Repeat(Backreference() as body, least, most) if least == most:
+                self._emit(Concatenation([body] * least), backward)
             case Repeat():
                 self._repeat(node, backward)
             case Group(body, number):

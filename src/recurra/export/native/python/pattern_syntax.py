@@ -12,7 +12,7 @@ from typing import NoReturn
 import regex
 
 from recurra.errors import ExportError
-from recurra.export.native.python.code_points import (
+from recurra.export.native.python.unicode_tables import (
     EVERYTHING,
     Members,
     every_character,

@@ -1,15 +1,25 @@
 """Regular expressions for compiled code, with the results of `re` and `regex`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from recurra.export.native.python import pattern_code as op
-from recurra.export.native.python.code_points import Table, contains
-from recurra.export.native.python.machine import machine
+from recurra.export.native.python.machine import (
+    UINT32,
+    Status,
+    Word,
+    constants,
+    fail,
+    load,
+    machine,
+    store,
+)
+from recurra.export.native.python.objects import address, new, part, size
 from recurra.export.native.python.pattern_code import NO_LIMIT, Assembly
 from recurra.export.native.python.pattern_syntax import LibraryPattern
+from recurra.export.native.python.unicode import characters, contains, free_start, free_stop
 
 _FAR = 1 << 40
 
@@ -27,16 +37,16 @@ class Match:
     """`log` has a tag and then a number, many times. A capture is two positions with its tag."""
 
     string: str
-    log: list[int]
+    log: Sequence[int]
     names: dict[str, int]
 
-    def __getitem__(self, group: int | str) -> str | None:
+    def __getitem__(self, group: int | str) -> Word:
         return _captured(self.string, self.log, self._number(group))
 
-    def start(self, group: int | str = 0) -> int:
+    def start(self, group: int | str = 0) -> Word:
         return _edge(self.log, self._number(group), False)
 
-    def end(self, group: int | str = 0) -> int:
+    def end(self, group: int | str = 0) -> Word:
         return _edge(self.log, self._number(group), True)
 
     def span(self, group: int | str = 0) -> tuple[int, int]:
@@ -56,8 +66,8 @@ class Match:
 class Pattern:
     """`pos` must not be negative, nor past `endpos`, where the two libraries disagree."""
 
-    code: Table
-    sets: list[Table]
+    code: bytes
+    sets: list[bytes]
     first: int
     groups: int
     names: dict[str, int]
@@ -72,10 +82,8 @@ class Pattern:
         return self._first_match(text, pos, pos, endpos, endpos)
 
     def finditer(self, text: str) -> Iterator[Match]:
-        log: list[int] = []
-        stack: list[int] = []
-        while self._advance(text, log, stack):
-            yield Match(text, log[:], self.names)
+        for log in self._logs(text):
+            yield Match(text, log, self.names)
 
     def findall(self, text: str) -> list[Any]:
         if self.groups < 2:
@@ -84,18 +92,14 @@ class Pattern:
         return [tuple([match[group] or "" for group in groups]) for match in self.finditer(text)]
 
     @machine
-    def split(self, text: str) -> list[str | None]:
-        parts: list[str | None] = []
-        log: list[int] = []
-        stack: list[int] = []
-        done = 0
-        while self._advance(text, log, stack):
-            parts.append(text[done : log[1]])
-            for group in range(1, self.groups + 1):
-                parts.append(_captured(text, log, group))
-            done = log[len(log) - 1]
-        parts.append(text[done:])
-        return parts
+    def split(self, text: str) -> Iterator[str | None]:
+        groups, done = self.groups, 0
+        for log in self._logs(text):
+            yield part(text, done, _edge(log, 0, False))
+            for group in range(groups):
+                yield _captured(text, log, group + 1)
+            done = _edge(log, 0, True)
+        yield text[done:]
 
     def sub(self, replacement: str, text: str) -> str:
         r"""The only escapes in `replacement` are `\1` to `\9`."""
@@ -113,192 +117,201 @@ class Pattern:
 
     @machine
     def _first_match(self, text: str, start: int, last: int, least: int, end: int) -> Match | None:
-        end = end if end < len(text) else len(text)
-        last = last if last < end else end
-        start = self._candidate(text, start if start < end else end, last, end)
-        if start > last:
-            return None
-        log: list[int] = []
-        found = self._run(text, start, last, least if least < end else end, end, log, [])
-        return Match(text, log, self.names) if found else None
+        end = _clipped(end, len(text))
+        start, last, least = _clipped(start, end), _clipped(last, end), _clipped(least, end)
+        log = _run(self.code, self.sets, self.first, text, start, last, least, end)
+        return None if log is None else Match(text, log, self.names)
 
     @machine
-    def _advance(self, text: str, log: list[int], stack: list[int]) -> bool:
-        """Replace the match in `log`, if there is one, with the next."""
-        start = least = 0
-        if log:
-            start = log[len(log) - 1]
-            least = start + 1 if start == log[1] else start
-        start = self._candidate(text, start, len(text), len(text))
-        return self._run(text, start, len(text), least, len(text), log, stack)
-
-    @machine
-    def _candidate(self, text: str, start: int, last: int, end: int) -> int:
-        """The first place from `start` to `last` where a match may start, or one past `last`."""
-        if self.first != NO_LIMIT:
-            first = self.sets[self.first]
-            while start <= last and (start == end or not contains(first, ord(text[start]))):
-                start += 1
-        return start
-
-    @machine
-    def _run(
-        self,
-        text: str,
-        start: int,
-        last: int,
-        least: int,
-        end: int,
-        log: list[int],
-        stack: list[int],
-    ) -> bool:
-        """Log the first match that starts from `start` to `last` and ends from `least` to `end`."""
-        if start > last:
-            return False
-        code, sets = self.code, self.sets
-        _shorten(stack, 0)
-        _shorten(log, 0)
-        _note(log, 0, start)
-        address, at = 0, start
-        while True:
-            kind, operand = code[address], code[address + 1]
-            address += 2
-            if kind == op.STEP:
-                if at < end and contains(sets[operand], ord(text[at])):
-                    at += 1
-                    continue
-            elif kind == op.FORK:
-                if operand == NO_LIMIT or (at < end and contains(sets[operand], ord(text[at]))):
-                    _choice(stack, code[address], len(log), at, at)
-                    address += 1
-                else:
-                    address = code[address]
-                continue
-            elif kind == op.JUMP:
-                address = operand
-                continue
-            elif kind == op.RUN:
-                members, lowest, most = sets[operand], at + code[address], code[address + 1]
-                stop = end if most == NO_LIMIT or at + most > end else at + most
-                while at < stop and contains(members, ord(text[at])):
-                    at += 1
-                address += 2
-                if at > lowest:
-                    _choice(stack, address, len(log), lowest, at - 1)
-                if at >= lowest:
-                    continue
-            elif kind == op.NOTE:
-                _note(log, operand, at)
-                continue
-            elif kind == op.ACCEPT:
-                if at >= least:
-                    _note(log, 0, at)
-                    return True
-            elif kind == op.AHEAD:
-                address += 1
-                if (contains(sets[operand], ord(text[at])) if at < end else 0) == code[address - 1]:
-                    continue
-            elif kind == op.BEHIND:
-                address += 1
-                if (contains(sets[operand], ord(text[at - 1])) if at else 0) == code[address - 1]:
-                    continue
-            elif kind == op.BOUNDARY:
-                before = contains(sets[operand], ord(text[at - 1])) if at else 0
-                if before != (contains(sets[operand], ord(text[at])) if at < end else 0):
-                    continue
-            elif kind == op.STEP_BACK:
-                if at and contains(sets[operand], ord(text[at - 1])):
-                    at -= 1
-                    continue
-            elif kind == op.ENTER:
-                _note(log, operand, len(stack))
-                continue
-            elif kind == op.CUT:
-                _shorten(stack, log[_latest(log, operand, len(log))])
-                continue
-            elif kind == op.RETURN:
-                at = log[_latest(log, operand, len(log))]
-                continue
-            elif kind == op.RESET:
-                _note(log, operand, 0)
-                continue
-            elif kind == op.COUNT:
-                count, most = log[_latest(log, operand, len(log))], code[address]
-                if count < most or most == NO_LIMIT:
-                    _note(log, operand, count + 1)
-                    address += 1
-                    continue
-            elif kind == op.COUNTED:
-                address += 1
-                if log[_latest(log, operand, len(log))] >= code[address - 1]:
-                    continue
-            else:
-                place, stop = _edge(log, operand, False), _edge(log, operand, True)
-                while place < stop and at < end and ord(text[place]) == ord(text[at]):
-                    place, at = place + 1, at + 1
-                if place == stop and stop >= 0:
-                    continue
-
-            # The instruction failed, so take the latest choice, or else the next start.
-            height = len(stack)
-            if height:
-                address, at = stack[height - 4], stack[height - 1]
-                _shorten(log, stack[height - 3])
-                if at > stack[height - 2]:
-                    stack[height - 1] = at - 1
-                else:
-                    _shorten(stack, height - 4)
-            else:
-                address, at = 0, self._candidate(text, log[1] + 1, last, end)
-                if at > last:
-                    return False
-                _shorten(log, 2)
-                log[1] = at
+    def _logs(self, text: str) -> Iterator[Word]:
+        """Those of all the matches. One that follows an empty match must end further on."""
+        code, sets, first, end, start, least = self.code, self.sets, self.first, len(text), 0, 0
+        while (log := _run(code, sets, first, text, start, end, least, end)) is not None:
+            yield log
+            start = _edge(log, 0, True)
+            least = start + 1 if start == _edge(log, 0, False) else start
 
 
 @machine
-def _choice(stack: list[int], address: int, logged: int, lowest: int, highest: int) -> None:
-    """Remember to try an address at each position from the highest down to the lowest."""
-    stack.append(address)
-    stack.append(logged)
-    stack.append(lowest)
-    stack.append(highest)
-
-
-@machine
-def _note(log: list[int], tag: int, number: int) -> None:
-    log.append(tag)
-    log.append(number)
-
-
-@machine
-def _shorten(numbers: list[int], length: int) -> None:
-    while len(numbers) > length:
-        numbers.pop()
-
-
-@machine
-def _latest(log: list[int], tag: int, stop: int) -> int:
-    """Where the last number with this tag stands before `stop`, or a negative number."""
-    while stop > 0 and log[stop - 2] != tag:
-        stop -= 2
-    return stop - 1
-
-
-@machine
-def _edge(log: list[int], group: int, is_end: bool) -> int:
-    """The start or the end of a group's last capture, or -1."""
-    place = _latest(log, group, len(log))
+def _clipped(place: int, end: int) -> int:
     if place < 0:
-        return -1
-    one, other = log[place], log[_latest(log, group, place - 1)]
-    # A look-behind meets the end first.
-    if one > other:
-        return one if is_end else other
-    return other if is_end else one
+        fail()
+    return place if place < end else end
 
 
 @machine
-def _captured(text: str, log: list[int], group: int) -> str | None:
+def _run(
+    code: bytes, sets: Word, first: int, text: str, start: int, last: int, least: int, end: int
+) -> Word:
+    """The log of the first match that starts from `start` to `last` and ends from `least` to `end`.
+
+    The log grows up from the start of the free memory, and the stack down from its end. A choice
+    there has an instruction, the log's length, and the lowest and highest position to try it at.
+    """
+    points, tables, base = characters(text), address(sets), constants()
+    program, log_start, stack_start = address(code), free_start(), free_stop() & -4
+    first_set = 0 if first == NO_LIMIT else _set(base, tables, first)
+    start, log, stack = start - 1, log_start, stack_start
+    while True:
+        # Take the latest choice, or else the next start.
+        if stack < stack_start:
+            here, log, at = (
+                program + load(stack, 4),
+                log_start + load(stack + 4, 4),
+                load(stack + 12, 4),
+            )
+            if at > load(stack + 8, 4):
+                store(stack + 12, 4, at - 1)
+            else:
+                stack += 16
+        else:
+            start += 1
+            while first_set != 0 and start <= last and _next_in(first_set, points, start, end) == 0:
+                start += 1
+            if start > last:
+                return None
+            here, log, at = program, log_start, start
+
+        # Follow instructions until one fails.
+        while True:
+            if stack - log < 16:
+                fail(Status.WORKSPACE_TOO_SMALL)
+            kind, operand = load(here, 2), load(here + 2, 2)
+            here += 4
+            if kind == op.STEP:
+                if _next_in(_set(base, tables, operand), points, at, end) == 0:
+                    break
+                at += 1
+            elif kind == op.FORK:
+                other = 2 * load(here, 2)
+                if (
+                    operand == NO_LIMIT
+                    or _next_in(_set(base, tables, operand), points, at, end) > 0
+                ):
+                    here, stack = here + 2, _choice(stack, other, log - log_start, at, at)
+                else:
+                    here = program + other
+            elif kind == op.JUMP:
+                here = program + 2 * operand
+            elif kind == op.RUN:
+                members, lowest, most = (
+                    _set(base, tables, operand),
+                    at + load(here, 2),
+                    load(here + 2, 2),
+                )
+                stop = end if most == NO_LIMIT or at + most > end else at + most
+                while _next_in(members, points, at, stop) > 0:
+                    at += 1
+                here += 4
+                if at < lowest:
+                    break
+                if at > lowest:
+                    stack = _choice(stack, here - program, log - log_start, lowest, at - 1)
+            elif kind == op.NOTE:
+                log = _note(log, operand, at)
+            elif kind == op.ACCEPT:
+                if at < least:
+                    break
+                return new(UINT32, log - log_start >> 2)
+            elif kind == op.AHEAD:
+                if _next_in(_set(base, tables, operand), points, at, end) != load(here, 2):
+                    break
+                here += 2
+            elif kind == op.BEHIND:
+                if _last_in(_set(base, tables, operand), points, at) != load(here, 2):
+                    break
+                here += 2
+            elif kind == op.BOUNDARY:
+                members = _set(base, tables, operand)
+                if _last_in(members, points, at) == _next_in(members, points, at, end):
+                    break
+            elif kind == op.STEP_BACK:
+                if _last_in(_set(base, tables, operand), points, at) == 0:
+                    break
+                at -= 1
+            elif kind == op.ENTER:
+                log = _note(log, operand, stack_start - stack)
+            elif kind == op.RESET:
+                log = _note(log, operand, 0)
+            elif kind == op.SAME:
+                place, stop = (
+                    _logged(log_start, log, operand, 1),
+                    _logged(log_start, log, operand, 0),
+                )
+                if place > stop:
+                    place, stop = stop, place
+                while 0 <= place < stop and at < end:
+                    if load(points + 4 * place, 4) != load(points + 4 * at, 4):
+                        break
+                    place, at = place + 1, at + 1
+                if not 0 <= place == stop:
+                    break
+            else:
+                number = _logged(log_start, log, operand, 0)
+                if kind == op.CUT:
+                    stack = stack_start - number
+                elif kind == op.RETURN:
+                    at = number
+                elif kind == op.COUNT:
+                    if number >= load(here, 2) != NO_LIMIT:
+                        break
+                    here, log = here + 2, _note(log, operand, number + 1)
+                else:
+                    if number < load(here, 2):
+                        break
+                    here += 2
+
+
+@machine
+def _set(base: int, tables: int, number: int) -> Word:
+    """The address of a set, whose word has its offset among the constants."""
+    return base + load(tables + 8 * number, 4)
+
+
+@machine
+def _next_in(members: int, points: int, at: int, end: int) -> Word:
+    return contains(members, load(points + 4 * at, 4)) if at < end else 0
+
+
+@machine
+def _last_in(members: int, points: int, at: int) -> Word:
+    return contains(members, load(points + 4 * at - 4, 4)) if at > 0 else 0
+
+
+@machine
+def _choice(stack: int, instruction: int, logged: int, lowest: int, highest: int) -> int:
+    store(stack - 16, 4, instruction)
+    store(stack - 12, 4, logged)
+    store(stack - 8, 4, lowest)
+    store(stack - 4, 4, highest)
+    return stack - 16
+
+
+@machine
+def _note(log: int, tag: int, number: int) -> int:
+    store(log, 4, tag)
+    store(log + 4, 4, number)
+    return log + 8
+
+
+@machine
+def _logged(start: int, stop: int, tag: int, skipped: int) -> Word:
+    """The last number with this tag but so many, or -1."""
+    while (stop := stop - 8) >= start:
+        if load(stop, 4) == tag and (skipped := skipped - 1) < 0:
+            return load(stop + 4, 4)
+    return -1
+
+
+@machine
+def _edge(log: Word, group: int, is_end: bool) -> Word:
+    """The start or the end of a group's last capture, or -1. A look-behind meets the end first."""
+    start, stop = address(log), address(log) + 4 * size(log)
+    one, other = _logged(start, stop, group, 0), _logged(start, stop, group, 1)
+    return one if (one > other) == is_end else other
+
+
+@machine
+def _captured(text: str, log: Word, group: int) -> Word:
     start = _edge(log, group, False)
-    return None if start < 0 else text[start : _edge(log, group, True)]
+    return None if start < 0 else part(text, start, _edge(log, group, True))
