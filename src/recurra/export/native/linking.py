@@ -23,7 +23,7 @@ def link(module: Module, exports: Mapping[str, Code], suffix: str, name: str) ->
     _expect_linker()
     file = Path(name.removesuffix(suffix) + suffix).name
     command = _COMMANDS[suffix](module.target, exports, file)
-    return _zig([*command, "recurra.o"], {"recurra.o": object_file(module, exports)}, "output")
+    return _zig([*command, "recurra.o"], {"recurra.o": object_file(module, exports)})
 
 
 def import_library(target: Target, exports: Collection[str], name: str) -> bytes:
@@ -32,7 +32,7 @@ def import_library(target: Target, exports: Collection[str], name: str) -> bytes
     definition = "\n".join([f'LIBRARY "{name}"', "EXPORTS", *exports]).encode()
     machine = "i386:x86-64" if target.is_x86 else "arm64"
     command = ["dlltool", "-m", machine, "-d", "recurra.def", "-l", "output"]
-    return _zig(command, {"recurra.def": definition}, "output")
+    return _zig(command, {"recurra.def": definition})
 
 
 def _wasm(_target: Target, exports: Collection[str], _file: str) -> list[str]:
@@ -86,8 +86,8 @@ def _expect_linker() -> None:
         import ziglang  # noqa: F401
 
 
-def _zig(arguments: list[str], inputs: Mapping[str, bytes], output: str) -> bytes:
-    """Zig runs in a temporary folder, and is given no path that could end up in its output."""
+def _zig(arguments: list[str], inputs: Mapping[str, bytes]) -> bytes:
+    """The file `output`. Zig runs in a temporary folder, and gets no path that it could store."""
     with TemporaryDirectory() as folder:
         for name, content in inputs.items():
             Path(folder, name).write_bytes(content)
@@ -103,4 +103,4 @@ def _zig(arguments: list[str], inputs: Mapping[str, bytes], output: str) -> byte
         )
         if result.returncode:
             raise ExportError(f"The linker failed: {result.stderr.strip()}")
-        return Path(folder, output).read_bytes()
+        return Path(folder, "output").read_bytes()

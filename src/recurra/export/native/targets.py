@@ -19,8 +19,12 @@ _PROCESSORS = {
     "x86_64": Target("x86_64", "x86-64", "", lanes=8, registers=16, dispatches=True),
     "aarch64": Target("aarch64", "generic", "+neon", lanes=4, registers=32),
     "riscv64": Target("riscv64", "generic-rv64", "+m,+a,+f,+d,+c", lanes=4, registers=8),
+    "armv7": Target("armv7", "generic", "+neon", lanes=4, registers=16),
+    "thumbv7em": Target("thumbv7em", "cortex-m4", "", lanes=4, registers=8),
+    "thumbv8m.main": Target("thumbv8m.main", "cortex-m33", "-dsp", lanes=4, registers=8),
 }
 _OTHER_NAMES = {"amd64": "x86_64", "arm64": "aarch64", "riscv64gc": "riscv64"}
+_OTHER_NAMES |= dict.fromkeys(("armv7a", "armv7l", "thumbv7neon"), "armv7")
 
 
 class _System(NamedTuple):
@@ -45,6 +49,16 @@ _SYSTEMS = (
     _System("iOS", "ios", "apple-ios14.0", (".a",), ("aarch64",)),
     _System("the iOS simulator", "ios-sim(ulator)?", "apple-ios14.0-simulator", (".a",)),
     _System("Windows", "windows(-gnu|-msvc)?|mingw", "pc-windows-gnu", (".dll", ".a")),
+    # 32-bit Arm divides with routines of the compiler's, which only the user's own link can add.
+    _System(
+        "32-bit Linux", "linux-(gnu|musl)eabihf", "unknown-linux-gnueabihf", (".a",), ("armv7",)
+    ),
+    _System(
+        "32-bit Android", "linux-androideabi", "unknown-linux-androideabi", (".a",), ("armv7",)
+    ),
+    _System(
+        "Cortex-M", "none-eabihf", "unknown-none-eabihf", (".a",), ("thumbv7em", "thumbv8m.main")
+    ),
     _System("WebAssembly", "(unknown|freestanding)?", "unknown-unknown", (".wasm",), ("wasm32",)),
 )
 _VENDOR = re.compile("^(unknown|pc|apple|w64|redhat|suse|conda|alpine)-")
@@ -87,5 +101,7 @@ def _parse(triple: str) -> tuple[str, _System]:
     raise ExportError(
         f"Recurra cannot build for the target {triple!r}. Expected {NATIVE}, or a triple such as "
         "aarch64-linux-gnu, aarch64-linux-android, aarch64-apple-darwin, aarch64-apple-ios or "
-        "x86_64-windows-msvc, with x86_64 or aarch64, or for Linux riscv64."
+        "x86_64-windows-msvc. Besides x86_64 and aarch64, it builds for riscv64-linux-gnu, "
+        "armv7-linux-gnueabihf, armv7-linux-androideabi, thumbv7em-none-eabihf and "
+        "thumbv8m.main-none-eabihf."
     )

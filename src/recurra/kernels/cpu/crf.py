@@ -64,7 +64,8 @@ class CrfLayout:
     @classmethod
     def of(cls, tags: int, target: Target) -> "CrfLayout":
         vectors = ceiling(tags, target.lanes)
-        panels = ceiling(vectors, target.registers - _SPARE_REGISTERS)
+        # In WebAssembly each sum's operand waits in a register too.
+        panels = ceiling(vectors, (target.registers - _SPARE_REGISTERS) // (1 + target.is_wasm))
         panel = ceiling(vectors, panels) * target.lanes
         return cls(tags, target.lanes, panel, panels * panel)
 

@@ -15,6 +15,8 @@ from recurra.kernels.cpu.values import I8, I16, I32, Int, Vector, intrinsic
 
 # Six rows of two vectors fill AVX2's 16 registers (12 sums and 3 operands); of four, the 32 others.
 TILE_ROWS = 6
+# Two FMA units of latency four need this many independent sums to be busy.
+BUSY_SUMS = 8
 
 
 class Dot(NamedTuple):
@@ -26,6 +28,7 @@ class Dot(NamedTuple):
     lanes: tuple[int, ...] = (4, 8, 16)
     rows: int = TILE_ROWS  # the tallest tile that leaves it enough registers
     offset: int = 0  # added to each int8 on the left, for an instruction that takes them unsigned
+    sums: int = BUSY_SUMS  # the fewest that a low tile should have
 
 
 class _BFloat(ir.Type):  # type: ignore[misc]
@@ -103,12 +106,23 @@ def _int8_avx2(sums: Vector, left: Vector, right: Vector) -> Vector:
     return (total + fours).bits_as_float()
 
 
+def _int8_wasm(sums: Vector, left: Vector, right: Vector) -> Vector:
+    """The portable form, in which LLVM does not see this instruction."""
+    total = sums.bits()
+    for shift in (8, 0):
+        a, b = (each.bits(I16) << shift >> 8 for each in (left, right))
+        total += _call("llvm.wasm.dot", total.value, a, b)
+    return total.bits_as_float()
+
+
 def _int8_arm(sums: Vector, left: Vector, right: Vector) -> Vector:
     name, total = "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.bits()
     return _call(name, total.value, total, right.bits(I8), left.bits(I8)).bits_as_float()
 
 
 DOTS = (
+    # V8 loads all of a tile's operands before it multiplies, and on x86 has 15 registers for them.
+    Dot("float32", _float32, "simd128", lanes=(4,), rows=4, sums=6),
     Dot("float32", _float32),
     Dot("bfloat16", _bfloat16_x86, "avx512bf16"),
     Dot("bfloat16", _bfloat16_arm, "bf16", lanes=(4,)),
@@ -117,6 +131,7 @@ DOTS = (
     Dot("int8", _int8_vnni, "avxvnni", lanes=(4, 8), offset=128),
     Dot("int8", _int8_avx2, "avx2", lanes=(8,), rows=5),
     Dot("int8", _int8_arm, "dotprod", lanes=(4,)),
+    Dot("int8", _int8_wasm, "simd128", lanes=(4,), rows=4, sums=6),
     Dot("int8", _int8, rows=4),
 )
 """The fastest of each type first, and the portable one last."""
@@ -124,8 +139,10 @@ DOTS = (
 
 def dot_for(target: Target) -> Dot:
     usable = {None, *target.extensions}
-    return next(
+    found = next(
         dot
         for dot in DOTS
         if dot.dtype == target.dtype and dot.extension in usable and target.lanes in dot.lanes
     )
+    # A target that dispatches has the vectors of its AVX2 variant, each in two registers.
+    return found._replace(rows=found.rows // 3, sums=4) if target.dispatches else found

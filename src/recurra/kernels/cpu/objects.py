@@ -34,7 +34,7 @@ def object_file(module: Module, exports: Mapping[str, Code]) -> bytes:
         machine = llvm.Target.from_triple(target.triple).create_target_machine(
             cpu=target.cpu,
             features=target.features,
-            reloc="static" if target.is_wasm else "pic",
+            reloc="static" if target.is_wasm or "-none-" in target.triple else "pic",
             codemodel="default",
             abiname="lp64d" if target.triple.startswith("riscv64") else "",
         )

@@ -15,8 +15,6 @@ from recurra.kernels.cpu.rounding import rounded_stride
 from recurra.kernels.cpu.target import Target
 from recurra.kernels.cpu.values import LINE, Int, Pointer, Vector
 
-# Two FMA units of latency four need this many independent sums to be busy.
-BUSY_SUMS = 8
 WIDEST_PANEL = 64
 SLICE = 64
 """The words of a panel's depth that are packed at a time. They fit the first-level cache."""
@@ -33,13 +31,6 @@ def panel_width(target: Target, columns: int) -> int:
         return target.lanes * min(vectors, most)
     # Three vectors are a little slower than four, so they must save some padding.
     return target.lanes * (3 if 1.03 * round_up(vectors, 3) < round_up(vectors, 4) else 4)
-
-
-def tile_rows(target: Target) -> int:
-    """The tallest tile whose sums stay in registers."""
-    rows = dot_for(target).rows
-    # This one has the vectors of its AVX2 variant, and needs two registers for each.
-    return rows // 3 if target.dispatches else rows
 
 
 class Panels(NamedTuple):
@@ -107,7 +98,7 @@ def product_function(
     """
     parameters = Pointer, Pointer, Pointer, Int, Int, Pointer, Int, Int
     with module.function("product", *parameters) as code:
-        _Product(code, shape, pack_slice).emit(min(tallest, tile_rows(module.target)))
+        _Product(code, shape, pack_slice).emit(min(tallest, dot_for(module.target).rows))
     return code
 
 
@@ -128,7 +119,8 @@ class _Product:
         zero, whole_depth = code.integer(0), code.integer(panels.words)
 
         # Few rows would leave the FMA units waiting, so their tiles span several panels.
-        spans = {h: ceiling(BUSY_SUMS * code.target.lanes, h * panels.width) for h in heights}
+        busy = dot_for(code.target).sums * code.target.lanes
+        spans = {h: ceiling(busy, h * panels.width) for h in heights}
         spans = {height: span for height, span in spans.items() if 1 < span <= panels.number}
         done = code.variable(zero)
         for height in code.cases(self.in_place.select(0, rows), list(spans)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from recurra.kernels.cpu import processor
 from recurra.kernels.cpu.emit import Code, Module
+from recurra.kernels.cpu.memory import Block
 from recurra.kernels.cpu.program import shard
 from recurra.kernels.cpu.program.operations import (
     WorkspaceLayout,
@@ -48,11 +49,18 @@ def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequ
         {each.name: module.with_target(target).once(_function, program, each) for each in coded}
         for target in targets
     ]
+    # A value of the whole sequence needs only one row, which comes first in the workspace.
+    single = Block.of(
+        (name, width(value))
+        for name, value in program.values.items()
+        if value.per_sentence and program.operation(name) in coded and name not in outputs
+    )
+    held = [*outputs, *single.starts]
     layouts = [
-        WorkspaceLayout.of(program, operations, outputs, {n: size for n, (_, size) in own.items()})
+        WorkspaceLayout.of(program, operations, held, {n: size for n, (_, size) in own.items()})
         for own in variants
     ]
-    places = [VALUES + SLOTS * list(program.values).index(name) for name in (*inputs, *outputs)]
+    places = {name: VALUES + SLOTS * number for number, name in enumerate(program.values)}
 
     with module.function("program", Int, Pointer, Pointer, result=Int) as code:
         tokens, workspace, slots = code.arguments
@@ -61,24 +69,25 @@ def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequ
         table.set_integer(shard.BOUNDS, code.array([0, tokens]))
         offsets = module.data(np.array(layouts[0].offsets, np.int64))  # the same in all
         table.set_integer(shard.SCHEDULE, code.address(offsets))
-        for number, place in enumerate(places):
+        for name, start in single.starts.items():
+            table.set_integer(places[name], workspace + start)
+        for number, name in enumerate((*inputs, *outputs)):
             for entry in range(SLOTS):
-                table.set_integer(place + entry, slots.integer(SLOTS * number + entry))
+                table.set_integer(places[name] + entry, slots.integer(SLOTS * number + entry))
         variant = code.integer(0)
         if module.target.dispatches:
             variant = code.call(module.once(processor.best_variant)).at_most(len(variants) - 1)
         with code.flushing_denormals():
             for number in code.cases(variant, range(len(variants))):
                 for function, _ in variants[number].values():
-                    code.call(function, table, workspace, 0, 1)
+                    code.call(function, table, workspace + single.size, 0, 1)
         for number, name in enumerate(outputs, len(inputs)):
             if not width(program.values[name]):  # the count of a lookup's ids
-                slots.set_integer(SLOTS * number + 2, table.integer(places[number] + 2))
+                slots.set_integer(SLOTS * number + 2, table.integer(places[name] + 2))
         code.result = table.integer(shard.OVERFLOW)
     code.function.attributes.add("noinline")
-    return Entry(
-        code, 4 * max(own.fixed for own in layouts), 4 * max(own.per_row for own in layouts)
-    )
+    fixed, per_row = max(own.fixed for own in layouts), max(own.per_row for own in layouts)
+    return Entry(code, 4 * (single.size + fixed), 4 * per_row)
 
 
 def _function(module: Module, program: Program, operation: Operation) -> tuple[Code, Scratch]:
