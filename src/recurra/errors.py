@@ -26,6 +26,10 @@ class ExportError(RecurraError):
     """A model cannot be exported in this way, or its export failed the check."""
 
 
+class UnknownSlotError(RecurraError):
+    """A caller names a slot that the model does not have."""
+
+
 class DataError(RecurraError):
     """A mistake in a user's data. The message starts with its file and line."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from recurra import modelfile, tasks
-from recurra.errors import RecurraError
+from recurra.errors import ExportError, RecurraError
 from recurra.graph import Cell
 from recurra.modelfile import ModelFile
 from recurra.tasks.options import ENCODING, Option, OptionTable, setting
@@ -121,6 +121,26 @@ def check_dropout(share: float | None) -> None:
         raise RecurraError(f"dropout must be from 0 to below 1, but is {share!r}.")
 
 
+@dataclass(frozen=True)
+class Standalone:
+    """What a WebAssembly module or a C library of a model does.
+
+    Attributes:
+        answer: From a text and the names that were asked for to a JSON object. It is compiled with
+            all that it calls, so that must keep to the subset in docs/architecture.md.
+        askable: The names that may be asked for.
+        warnings: Where `answer` differs from `predict`, and how its result shows that.
+        samples: Texts and names on which an export is checked.
+        answer_bytes: The JSON has at most the first number, and the second for each byte of text.
+    """
+
+    answer: Callable[[str, list[str]], dict[str, Any]]
+    askable: list[str]
+    warnings: list[str]
+    samples: list[tuple[str, list[str]]]
+    answer_bytes: tuple[int, int]
+
+
 class Model:
     """A predictor made from the contents of one file, which a subclass checks as it reads them.
 
@@ -145,6 +165,13 @@ class Model:
     def export_warnings(self) -> list[str]:
         """Where an export of this very model will answer otherwise than `predict`."""
         return []
+
+    def standalone(self) -> Standalone:
+        """The model as it runs without Python. Raises `ExportError` if it cannot."""
+        raise ExportError(
+            f"Only slot models export to WebAssembly and C, but {self.file.source} is for "
+            f"{self.task}."
+        )
 
     @property
     def task(self) -> str:

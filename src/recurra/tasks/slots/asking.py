@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from recurra.errors import RecurraError
+from recurra.errors import UnknownSlotError
 from recurra.program import WordKind
 from recurra.program.operations import FIRST, INNER, LAST, ONLY
 from recurra.tasks.slots.features import DISCOURSE_MARKERS, HESITATIONS, word_kind
@@ -96,7 +96,7 @@ class Questions:
         for name in names:
             if not isinstance(name, str) or name not in self.numbers:
                 own = sorted(self.numbers)
-                raise RecurraError(
+                raise UnknownSlotError(
                     f"Expected one of the model's slots, but got {quote(name)}. It has "
                     + (", ".join(own[:30]) or "none")
                     + (f" and {len(own) - 30:,} more." if len(own) > 30 else ".")

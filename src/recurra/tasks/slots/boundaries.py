@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from recurra.modelfile.hashing import KeySet
 from recurra.program import Scope
 from recurra.program.words import TokenSpan, frame
+from recurra.tasks.slots.entries import Id
 from recurra.tasks.slots.features import DISCOURSE_MARKERS, EDITING_TERMS, HESITATIONS
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.lists import Lists
@@ -46,10 +47,12 @@ class Frames:
         has_pair: Whether a frame has these two items, joined by a space.
         has_word: Whether one has this word.
         is_everyday: Whether the scope's stock of sentences has this word or pair.
+        exact_only: Whether it must do without fuzzy matching and the grammar of values.
     """
 
     def __init__(self, model: "SlotModel") -> None:
         self.labels, self.kinds = model.labels, model.file.settings["kinds"]
+        self.exact_only = bool(model.lists and model.lists.exact_only)
         self.numbers = {label: number for number, label in enumerate(model.labels)}
         self.of_slot: dict[str, list[int]] = {}
         for number, label in enumerate(model.labels):
@@ -62,15 +65,28 @@ class Frames:
             lru_cache(_CACHED)(each.__contains__) for each in (*sets, model.vocabulary)
         )
 
+    def lacks_value(self, text: str, kind: str) -> bool:
+        """Whether a text is known to have no value of this kind."""
+        if self.exact_only:
+            return False
+        from recurra.values.search import find  # Only now, since it loads the grammar.
+
+        return not any(find(text, kind))
+
 
 class Sentence:
-    """A sentence with the slots of its first reading."""
+    """A sentence with the slots of its first reading.
+
+    Attributes:
+        is_approximate: Whether it has had to do without something that `exact_only` leaves out.
+    """
 
     def __init__(
         self, reading: "Reading", slots: Sequence[Slot], lists: Lists, frames: Frames
     ) -> None:
         self._reading, self._lists, self._frames = reading, lists, frames
         self._words, starts, ends = reading.tokens
+        self.is_approximate = False
         self._spans = [
             TokenSpan(
                 frames.numbers[Label(slot.slot, slot.role, slot.group)],
@@ -122,7 +138,7 @@ class Sentence:
         labels: dict[tuple[int, int], tuple[int, ...]] = {}
         for first, stop, own in islice(found, _MOST_SEARCHES):
             slot = frames.labels[own[0]].slot
-            values = lists.values(slot, self._text(first, stop))
+            values = self._values(slot, first, stop)
             # `Oslo a` is no mistake for a name if `Oslo` can stand there by itself.
             parts = [(first + 1, stop), (first, stop - 1)] if stop - first > 1 else []
             if len(values) == 1 and not any(
@@ -217,10 +233,9 @@ class Sentence:
     def _is_doubtful(self, span: TokenSpan) -> bool:
         """Whether a slot's own list or kind has no value for its text."""
         if kind := self._frames.kinds.get(self._slot(span)):
-            from recurra.values.search import find  # Only now, since it loads the grammar.
-
             is_new = not all(map(self._frames.knows, self._words[span.first : span.stop]))
-            return is_new and not any(find(self._text(*span[1:]), kind))
+            self.is_approximate |= is_new and self._frames.exact_only
+            return is_new and self._frames.lacks_value(self._text(*span[1:]), kind)
         return self._is_closed(span) and not self._has_value(span)
 
     def _is_usual(self, first: int, stop: int, met: Sequence[TokenSpan]) -> bool:
@@ -265,9 +280,14 @@ class Sentence:
         if span not in self._valued:
             slot = self._slot(span)
             self._valued[span] = span in self._settled or (
-                slot in self._lists.closed and bool(self._lists.values(slot, self._text(*span[1:])))
+                slot in self._lists.closed and bool(self._values(slot, *span[1:]))
             )
         return self._valued[span]
+
+    def _values(self, slot: str, first: int, stop: int) -> set[Id]:
+        values = self._lists.values(slot, self._text(first, stop))
+        self.is_approximate |= not values and self._frames.exact_only
+        return values
 
     def _is_closed(self, span: TokenSpan) -> bool:
         return self._slot(span) in self._lists.closed

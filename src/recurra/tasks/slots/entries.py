@@ -66,6 +66,10 @@ class Entries:
         vars(entries).update(_by_ending=by_ending, _sounds=(sounds, by_sound))
         return entries
 
+    def texts(self) -> list[Id]:
+        """Every name and every id."""
+        return [*self._names, *self._ids]
+
     def exactly(self, key: str) -> list[Entry]:
         return self._entries(_places(self._keys, key))
 

@@ -82,18 +82,26 @@ def _is_mashed(word: str) -> bool:
     return along > 1 or (along == 1 and len(word) < 7) or bool(_UNSPEAKABLE.search(word))
 
 
+def _kind(word: str) -> int:
+    if word.isdigit():
+        kind = WordKind.DIGITS
+    elif is_unspaced(word):
+        kind = WordKind.UNSPACED
+    else:
+        kind = WordKind.LETTERS if word[0].isalpha() else WordKind.SYMBOL
+    kind |= WordKind.STARTS_ALPHABETIC * word[0].isalpha()
+    kind |= WordKind.STARTS_ALPHANUMERIC * word[0].isalnum()
+    kind |= WordKind.PUNCTUATION * is_punctuation(word)
+    return kind | WordKind.MASHED * _is_mashed(word)
+
+
 class _Kinds(dict[str, int]):
+    """A cache that, unlike those of `functools`, keeps no long words."""
+
+    __wrapped__ = staticmethod(_kind)
+
     def __missing__(self, word: str) -> int:
-        if word.isdigit():
-            kind = WordKind.DIGITS
-        elif is_unspaced(word):
-            kind = WordKind.UNSPACED
-        else:
-            kind = WordKind.LETTERS if word[0].isalpha() else WordKind.SYMBOL
-        kind |= WordKind.STARTS_ALPHABETIC * word[0].isalpha()
-        kind |= WordKind.STARTS_ALPHANUMERIC * word[0].isalnum()
-        kind |= WordKind.PUNCTUATION * is_punctuation(word)
-        kind |= WordKind.MASHED * _is_mashed(word)
+        kind = _kind(word)
         if len(self) < _CACHED_WORDS and len(word) <= _LONGEST_CACHED_WORD:
             self[word] = kind
         return kind
@@ -110,7 +118,12 @@ def with_kinds(words: Sequence[str]) -> Words:
 def readable(tokens: Tokens, knows: Callable[[str], bool]) -> Tokens:
     """The tokens less any punctuation that training never saw, and so says nothing of."""
     kept = [not word_kind(word) & WordKind.PUNCTUATION or knows(word) for word in tokens.words]
-    return tokens if all(kept) else Tokens._make(list(compress(each, kept)) for each in tokens)
+    if all(kept):
+        return tokens
+    words, starts, ends = tokens
+    return Tokens(
+        list(compress(words, kept)), list(compress(starts, kept)), list(compress(ends, kept))
+    )
 
 
 def terms(words: Sequence[str]) -> list[str]:

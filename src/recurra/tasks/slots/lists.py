@@ -39,7 +39,11 @@ class Lists:
         by_slot: The lists of each slot that has any, with those that a caller gave first.
         closed: The slots whose values must be on one.
         entities: The slots of each entity, which share their lists.
+        given: The lists that a caller gave, by slot.
+        exact_only: Whether only a name as it is listed has a value, as in WebAssembly and C.
     """
+
+    exact_only = False
 
     def __init__(
         self,
@@ -51,7 +55,7 @@ class Lists:
     ) -> None:
         self.by_slot = {slot: [entries] for slot, entries in closed.items()}
         self.closed, self.entities = frozenset(closed), entities
-        self._given: dict[str, list[Entries]] = {}
+        self.given: dict[str, list[Entries]] = {}
         self._places, self._simplify, self.synonym = places, tokenizer.simplify, synonyms.value
 
     @classmethod
@@ -107,7 +111,7 @@ class Lists:
                 f'{{"contact": ["Mum"]}}, but got {type(lookups).__name__}.'
             )
         twin = copy(self)
-        twin.by_slot, twin._given = dict(self.by_slot), dict(self._given)
+        twin.by_slot, twin.given = dict(self.by_slot), dict(self.given)
         for name, given in lookups.items():
             sharing = (own for own in self.entities.values() if name in own)
             served = next(sharing, [name]) if name in slots else self.entities.get(name)
@@ -119,7 +123,7 @@ class Lists:
             entries = Entries.of(_checked(name, given), self._simplify)
             for slot in served:
                 twin.by_slot[slot] = [entries, *twin.by_slot.get(slot, ())]
-                twin._given[slot] = [entries, *twin._given.get(slot, ())]
+                twin.given[slot] = [entries, *twin.given.get(slot, ())]
         return twin
 
     def found_in(self, text: str, tokens: Tokens) -> Found:
@@ -128,7 +132,7 @@ class Lists:
 
     def given_in(self, text: str, tokens: Tokens) -> Found:
         """The same for callers' lists alone."""
-        return self._found(text, tokens, self._given)
+        return self._found(text, tokens, self.given)
 
     def _found(self, text: str, tokens: Tokens, by_slot: Mapping[str, list[Entries]]) -> Found:
         found: Found = {}
@@ -193,6 +197,8 @@ class Lists:
 
     def _nearly(self, slot: str, text: str) -> set[Id]:
         """The values that a text which is not listed may be a mistake for."""
+        if self.exact_only:
+            return set()
         key, lists = self.key(text), self.by_slot[slot]
         is_real, is_chinese = key in self._places, typos.has_han(key)
         if not 2 <= len(key) <= _LONGEST_TYPO or (is_real and is_chinese):
@@ -242,7 +248,7 @@ class Lists:
             return name
         found = (entry for own in self.by_slot[slot] for entry in own.exactly(self.key(value)))
         ids = {entry.id for entry in found if entry.id is not None}
-        return ids.pop() if len(ids) == 1 else value
+        return next(iter(ids)) if len(ids) == 1 else value
 
 
 def _checked(slot: str, given: Any) -> Iterator[tuple[str, Id]]:

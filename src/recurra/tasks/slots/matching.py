@@ -1,7 +1,6 @@
 """Slots that need no examples, because a regex, a list or a kind finds them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from recurra.program import ProgramBuilder
 from recurra.tasks.slots.asking import is_short_answer
 from recurra.tasks.slots.lists import Lists
 from recurra.tasks.slots.negation import blanked
-from recurra.tasks.slots.prediction import Prediction, Slot
+from recurra.tasks.slots.prediction import OUT_OF_SCOPE, Prediction, Slot
 from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.tasks.slots.tokenizer import Tokenizer, private_parts
 from recurra.text.tokens import Tokens, split
@@ -55,6 +54,7 @@ class Matcher:
     ) -> None:
         self.rules, self._keys, self._simplify = dict(rules), frozenset(keys), tokenizer.simplify
         self.regexes = Patterns({slot: r.regexes for slot, r in rules.items() if r.regexes})
+        self.kinds = {slot: rule.kind for slot, rule in rules.items() if rule.kind}
 
     @classmethod
     def of(
@@ -129,7 +129,7 @@ class Matcher:
         matches = self._matches(text, lists)
         taken, learnt = [False] * len(text), _by_character(found.slots)
         for match in sorted(matches, key=lambda m: (m.start - m.end, m.by_kind, m.start)):
-            met = {id(s): s for n in range(match.start, match.end) if (s := learnt.get(n))}
+            met = {s.start: s for n in range(match.start, match.end) if (s := learnt.get(n))}
             if not any(taken[match.start : match.end]) and not any(
                 self._yields(match, slot, is_sure) for slot in met.values()
             ):
@@ -141,14 +141,15 @@ class Matcher:
         others = [slot for slot in displaced if slot.slot not in self.rules]
         if kept and (others or not found.in_scope):
             rest = read(blanked(text, [match[1:3] for match in kept]))
-            if not found.in_scope and found.intent != "out_of_scope":
+            if not found.in_scope and found.intent != OUT_OF_SCOPE:
                 found.in_scope = rest.in_scope or is_short_answer(split(text), kept)
             for slot in rest.slots:
                 stop = next((n for n in range(slot.start, slot.end) if taken[n]), slot.end)
                 said = text[slot.start : stop].rstrip()
                 value, end = lists.synonym(slot.slot, said), slot.start + len(said)
                 if any(old.start <= slot.start and end <= old.end for old in others):
-                    slots.append(replace(slot, end=end, text=said, value=value))
+                    slot.end, slot.text, slot.value = end, said, value
+                    slots.append(slot)
         for name, start, end, _ in kept:
             same = next((s for n in range(start, end) if (s := learnt.get(n))), None)
             role, group = (same.role, same.group) if same and same.slot == name else (None, None)
@@ -165,21 +166,21 @@ class Matcher:
         )
 
     def _matches(self, text: str, lists: Lists) -> Iterator[Match]:
-        slots = list(self.regexes.sources)
-        for number, start, end in self.regexes.spans(text, self._simplify(text)):
-            if said := text[start:end].strip():
-                start = text.index(said, start)
-                yield Match(slots[number], start, start + len(said))
+        if slots := tuple(self.regexes.sources):
+            for number, start, end in self.regexes.spans(text, self._simplify(text)):
+                if said := text[start:end].strip():
+                    start = text.index(said, start)
+                    yield Match(slots[number], start, start + len(said))
         if listed := {slot for slot, rule in self.rules.items() if rule.longest}:
             _, starts, ends = tokens = split(text)
             for (first, stop), names in lists.found_in(text, tokens).items():
                 yield from (Match(s, starts[first], ends[stop - 1]) for s in sorted(names & listed))
             yield from self._hashed(text, tokens, lists, sorted(listed - lists.closed))
-        for slot, rule in self.rules.items():
-            if rule.kind:
-                from recurra.values.search import find  # Only now, since it loads the grammar.
+        if self.kinds:
+            from recurra.values.search import find  # Only now, since it loads the grammar.
 
-                yield from (Match(slot, *span, True) for span in find(text, rule.kind))
+            for slot, kind in self.kinds.items():
+                yield from (Match(slot, *span, True) for span in find(text, kind))
 
     def _hashed(self, text: str, tokens: Tokens, lists: Lists, slots: list[str]) -> Iterator[Match]:
         longest = max((self.rules[slot].longest for slot in slots), default=0)

@@ -15,7 +15,7 @@ from recurra.kernels.cpu.program import CompiledProgram, Function
 from recurra.modelfile import ModelFile
 from recurra.modelfile.hashing import KeySet
 from recurra.program import Program, ValueType
-from recurra.tasks.base import Model
+from recurra.tasks.base import Model, Standalone
 from recurra.tasks.batching import filled_batches
 from recurra.tasks.slots.asking import (
     LONGEST_ANSWER,
@@ -29,7 +29,7 @@ from recurra.tasks.slots.asking import (
 from recurra.tasks.slots.features import readable, with_kinds
 from recurra.tasks.slots.labels import Label, tag_count
 from recurra.tasks.slots.negation import CUE_WORDS, Negation, blanked
-from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot, TokenScores
+from recurra.tasks.slots.prediction import OUT_OF_SCOPE, Prediction, RankedIntent, Slot, TokenScores
 from recurra.tasks.slots.regexes import PatternError, Patterns
 from recurra.tasks.slots.settings import check_threshold
 from recurra.tasks.slots.synonyms import Synonyms
@@ -42,10 +42,9 @@ from recurra.text.vectors.table import MAX_WORD, Vectors
 if TYPE_CHECKING:
     from recurra.tasks.slots.lists import Lists, Lookups
     from recurra.tasks.slots.matching import Matcher
-    from recurra.tasks.slots.spotting import Results, Spotter
+    from recurra.tasks.slots.spotting import Spotter
 
 TASK = "slots"
-OUT_OF_SCOPE = "out_of_scope"
 
 # How sure the rest of a sentence must be of its intent to stand beside a refusal.
 _STANDS_ALONE = 0.8
@@ -104,7 +103,7 @@ class SlotModel(Model):
         self.listed = KeySet(file.keys(_LISTED)) if _LISTED in file.tensors else None
         self._knows_mark = lru_cache(256)(self.vocabulary.__contains__)
         self.vectors = Vectors.restore(file)
-        self._synonyms = Synonyms.restore(file, self.tokenizer)
+        self.synonyms = Synonyms.restore(file, self.tokenizer)
         self.lists = self._own_lists if file.settings.keys() & {"closed", "matched"} else None
         self.matcher: Matcher | None = None
         if "matched" in file.settings:
@@ -144,8 +143,8 @@ class SlotModel(Model):
         tags = ValueType("floats", tag_count(len(self.labels)))
         self.program.expect(inputs | results | {"scores": tags, "marginals": tags})
         self.exported = [name for name in ("intents", "slots") if name in results] + ["scores"]
-        self._compiled, self.inputs = CompiledProgram(self.program), list(inputs)
-        self._results = list(results)
+        self.inputs, self._results = tuple(inputs), tuple(results)
+        self._function = lru_cache(None)(CompiledProgram(self.program).function)
         self._answer = self.function(self._results)
 
     def __repr__(self) -> str:
@@ -227,9 +226,13 @@ class SlotModel(Model):
             marks = self.regexes.marks(text, self.tokenizer.simplify(text), tokens)
         return Reading(text, not every.words, tokens, marks, asked)
 
-    def function(self, outputs: Sequence[str]) -> Function:
-        """The native function from `arguments` to these values of the program."""
-        return self._compiled.function(self.inputs, outputs)
+    def function(self, outputs: Sequence[str], given: Sequence[str] = ()) -> Function:
+        """The native function from `arguments`, and any `given` values, to these of the program."""
+        return self._function((*self.inputs, *given), tuple(outputs))
+
+    def results(self, with_tokens: bool) -> tuple[str, ...]:
+        """The values of the program that a prediction is made from."""
+        return (*self._results, "marginals") if with_tokens else self._results
 
     def arguments(self, readings: Sequence[Reading]) -> list[Any]:
         """The sentences' lengths, and then the program's inputs."""
@@ -277,25 +280,26 @@ class SlotModel(Model):
             if slots
         ]
 
+    def standalone(self) -> Standalone:
+        from recurra.tasks.slots.standalone import standalone
+
+        return standalone(self)
+
     def _marks(self, reading: Reading) -> Sequence[tuple[int, ...]]:
         marks = reading.marks or [()] * len(reading.tokens.words)
         return with_question(marks, reading.asked, self._first_asked) if self.knows_asked else marks
 
     @cached_property
-    def _answer_with_marginals(self) -> Function:
-        return self.function([*self._results, "marginals"])
-
-    @cached_property
     def _own_lists(self) -> "Lists":
         from recurra.tasks.slots.lists import Lists  # Most models never wait for this import.
 
-        return Lists.restore(self.file, self.tokenizer, self._synonyms)
+        return Lists.restore(self.file, self.tokenizer, self.synonyms)
 
     @cached_property
     def _spotter(self) -> "Spotter":
         from recurra.tasks.slots.spotting import Spotter
 
-        return Spotter(self, self._compiled, self._own_lists)
+        return Spotter(self, self._own_lists)
 
     def _predict(
         self, readings: Sequence[Reading], with_tokens: bool, now: datetime | None
@@ -316,9 +320,8 @@ class SlotModel(Model):
     def _literally(self, readings: Sequence[Reading], with_tokens: bool) -> list[Prediction]:
         """What the program, the lists and the rules make of the sentences."""
         if not (lists := self.lists):
-            return self._decoded(with_tokens, readings)
-        decode = partial(self._decoded, with_tokens)
-        predictions = self._spotter.predict(readings, lists, decode)
+            return self.decoded(with_tokens, readings)
+        predictions = self._spotter.predict(readings, lists, with_tokens)
         if self.matcher:
             for reading, found in zip(readings, predictions, strict=True):
                 self.matcher.add(found, lists, partial(self._alone, reading.asked), self._is_sure)
@@ -326,20 +329,23 @@ class SlotModel(Model):
 
     def _alone(self, asked: tuple[int, ...], text: str) -> Prediction:
         """What the program alone makes of a text."""
-        return self._decoded(False, [self.read(text, asked)])[0]
+        return self.decoded(False, [self.read(text, asked)])[0]
 
     def _is_sure(self, slot: Slot) -> bool:
         """Whether a slot's text is one of the values that the model knows for that slot."""
         is_trained = self._spotter.knows(slot.slot, self.read(slot.text).tokens.words)
         return is_trained or bool(self.lists and self.lists.has(slot))
 
-    def _decoded(
-        self, with_tokens: bool, readings: Sequence[Reading], changed: "Results | None" = None
+    def decoded(
+        self,
+        with_tokens: bool,
+        readings: Sequence[Reading],
+        changed: list[NDArray[Any]] | None = None,
     ) -> list[Prediction]:
-        """What the program makes of the sentences, perhaps after a change to its values."""
-        answer = self._answer_with_marginals if with_tokens else self._answer
+        """What the program makes of the sentences, or what these `changed` results say."""
+        answer = self.function(self.results(True)) if with_tokens else self._answer
         if changed:
-            results = changed([*self._results, *["marginals"] * with_tokens])
+            results = changed
         elif self.knows_asked or not any(reading.asked for reading in readings):
             results = answer(*self.arguments(readings))
         else:
@@ -364,13 +370,12 @@ class SlotModel(Model):
     def _favouring_asked(self, readings: Sequence[Reading], with_tokens: bool) -> list[Any]:
         """The results of a network that does not take `asked`, after a change to its scores."""
         arguments, first = self.arguments(readings), 0
-        (scores,) = self.function(["scores"])(*arguments)
+        (scores,) = self.function(("scores",))(*arguments)
         for reading in readings:
-            if reading.tokens.words:
-                scores[first, [2 * label + 1 for label in reading.asked]] += _ASKED_SCORE
+            for label in reading.asked if reading.tokens.words else ():
+                scores[first][2 * label + 1] += _ASKED_SCORE
             first += len(reading.tokens.words)
-        outputs = [*self._results, "marginals"] if with_tokens else self._results
-        return self._compiled.function([*self.inputs, "scores"], outputs)(*arguments, scores)
+        return self.function(self.results(with_tokens), given=("scores",))(*arguments, scores)
 
     def _negated(
         self, negation: Negation, found: Prediction, asked: tuple[int, ...], with_tokens: bool
@@ -380,6 +385,7 @@ class SlotModel(Model):
         for corrections in negation.corrections(simplify(text), found.slots):
             rest = blanked(text, [each for own in corrections for each in own.stretches])
             (again,) = self._literally([self.read(rest, asked)], with_tokens)
+            found.approximate = again.approximate = found.approximate or again.approximate
             kept = [slot for slot in found.slots if rest[slot.start] != " "]
             needed = {own.replaced for own in corrections} - {None}
             if not rest.strip():  # All that was said is what is not meant.
@@ -397,6 +403,7 @@ class SlotModel(Model):
                 parts = blanked(text, clauses), " ".join(text[start:end] for start, end in clauses)
                 rest_alone, refused = self._literally(list(map(self.read, parts)), False)
                 found.in_scope = _stands(rest_alone, refused, found.intent)
+                found.approximate |= rest_alone.approximate or refused.approximate
         return found
 
     def _sentence(
@@ -417,7 +424,7 @@ class SlotModel(Model):
                 name, role, group = self.labels[int(label)]
                 start, end = starts[first], ends[first + int(length) - 1]
                 text = reading.text[start:end]
-                value = self._synonyms.value(name, text)
+                value = self.synonyms.value(name, text)
                 slots.append(Slot(name, start, end, text, value, confidence, role, group))
         return slots
 

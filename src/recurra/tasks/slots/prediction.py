@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+OUT_OF_SCOPE = "out_of_scope"
+"""The name of an intent whose sentences are never in scope."""
+
 
 @dataclass(slots=True)
 class Slot:
@@ -77,6 +80,8 @@ class Prediction:
         in_scope: False for a text that is empty or unlike the training data, and when an intent
             named `out_of_scope` wins.
         tokens: The tokens that the model read, if they were asked for.
+        approximate: Only in WebAssembly and C: fuzzy matching or the grammar of values, which they
+            lack, might have given other slots.
     """
 
     text: str
@@ -86,6 +91,7 @@ class Prediction:
     slots: list[Slot]
     ranking: list[RankedIntent]
     tokens: list[TokenScores] | None = None
+    approximate: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """The object that `recurra predict --json` prints, which is also a labelled example."""
@@ -103,4 +109,6 @@ class Prediction:
                 {"text": t.text, "start": t.start, "end": t.end, "slots": t.slots}
                 for t in self.tokens
             ]
+        if self.approximate:
+            record["approximate"] = True
         return record

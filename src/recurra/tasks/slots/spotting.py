@@ -5,15 +5,13 @@ finds a name that was overlooked or cut, the sentence is read again with that sp
 network chooses among its labels.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from recurra.kernels.cpu.program import CompiledProgram
 from recurra.program import Words
 from recurra.program.operations import FIRST, INNER, LAST, ONLY, Lookup
 from recurra.tasks.slots.boundaries import Fixed, Frames, Sentence
@@ -28,36 +26,37 @@ if TYPE_CHECKING:
 # More than any difference between two tags' scores.
 _CERTAIN = 60.0
 
-Results = Callable[[Sequence[str]], list[NDArray[Any]]]
-"""Gives the program's values of these names for some sentences."""
-Decode = Callable[[Sequence["Reading"], Results | None], list[Prediction]]
-"""Makes predictions from those results, or else from the program as it is."""
-
 
 class Spotter:
     """What a model knows of its lists' places in sentences. Threads may share it."""
 
-    def __init__(self, model: "SlotModel", compiled: CompiledProgram, lists: Lists) -> None:
+    def __init__(self, model: "SlotModel", lists: Lists) -> None:
         self._model, self._entities = model, lists.entities
-        self._function = cache(compiled.function)
 
     def predict(
-        self, readings: Sequence["Reading"], lists: Lists, decode: Decode
+        self, readings: Sequence["Reading"], lists: Lists, with_tokens: bool
     ) -> list[Prediction]:
         """The predictions for these sentences, with the help of the lists."""
-        rows = [self._listed_rows(reading.text, reading.tokens, lists) for reading in readings]
-        change = partial(self._results, readings, rows, [()] * len(readings))
-        predictions = decode(readings, change if any(rows) else None)
-        fixed = {
-            number: own
-            for number, (reading, found) in enumerate(zip(readings, predictions, strict=True))
-            if (own := Sentence(reading, found.slots, lists, self._frames).to_fix())
-        }
+        decode = partial(self._model.decoded, with_tokens)
+        rows = (
+            [self._listed_rows(r.text, r.tokens, lists) for r in readings] if lists.given else None
+        )
+        changes = rows and any(rows)
+        predictions = decode(
+            readings, self._results(readings, rows, [], with_tokens) if changes else None
+        )
+        sentences = [
+            Sentence(reading, found.slots, lists, self._frames)
+            for reading, found in zip(readings, predictions, strict=True)
+        ]
+        fixed = {n: own for n, sentence in enumerate(sentences) if (own := sentence.to_fix())}
         if fixed:
-            again = [readings[number] for number in fixed]
-            change = partial(self._results, again, [rows[n] for n in fixed], list(fixed.values()))
-            for number, prediction in zip(fixed, decode(again, change), strict=True):
+            again, own_rows = [readings[n] for n in fixed], rows and [rows[n] for n in fixed]
+            results = self._results(again, own_rows, list(fixed.values()), with_tokens)
+            for number, prediction in zip(fixed, decode(again, results), strict=True):
                 predictions[number] = prediction
+        for prediction, sentence in zip(predictions, sentences, strict=True):
+            prediction.approximate = sentence.is_approximate
         return predictions
 
     def _lists_with(self, words: Sequence[str]) -> set[int]:
@@ -73,49 +72,42 @@ class Spotter:
     def _results(
         self,
         readings: Sequence["Reading"],
-        rows: Sequence[Sequence[tuple[int, int]]],
+        rows: Sequence[Sequence[tuple[int, int]]] | None,
         fixed: Sequence[Sequence[Fixed]],
-        outputs: Sequence[str],
+        with_tokens: bool,
     ) -> list[NDArray[Any]]:
-        """The program's outputs, with more `rows` for some tokens and with some spans fixed."""
-        model, given = self._model, dict[str, Any]()
+        """The program's results, with more `rows` for some tokens and with some spans fixed."""
+        model, outputs = self._model, self._model.results(with_tokens)
         lengths, shown, *others = model.arguments(readings)
-        words, kinds, firsts = (
-            list(shown.words),
-            list(shown.kinds),
-            list(accumulate(lengths, initial=0)),
-        )
+        hidden = Words(words := list(shown.words), kinds := list(shown.kinds))
+        firsts = list(accumulate(lengths, initial=0))
         spans = [
             (n + a, n + b, own)
             for n, each in zip(firsts, fixed, strict=False)
             for a, b, own in each
         ]
         for first, stop, _ in spans:  # The words of `Cancel Bay` must not speak for an intent.
-            words[first:stop], kinds[first:stop] = (
-                [HIDDEN_WORD] * (stop - first),
-                [0] * (stop - first),
-            )
-
-        def run(read: Words, names: Sequence[str]) -> list[NDArray[Any]]:
-            function = self._function((*model.inputs, *given), tuple(names))
-            return function(lengths, read, *others, *given.values())
+            words[first:stop] = [HIDDEN_WORD] * (stop - first)
+            kinds[first:stop] = [0] * (stop - first)
 
         # The network sees the words themselves, since their listing is among its features.
-        (given["embedded"],) = run(shown, ["embedded"])
-        for before, own_rows in zip(firsts, rows, strict=False):
-            for token, row in own_rows:
-                given["embedded"][before + token] += model.file.tensors["table"][row]
-                kinds[before + token] = 0  # A listed word is not strange, however new.
-        if spans:
-            (scores,) = run(Words(words, kinds), ["scores"])
-            for first, stop, labels in spans:
-                begins = np.array(labels) * 2 + 1
-                scores[first, begins] += _CERTAIN
-                scores[first + 1 : stop, begins + 1] += _CERTAIN
-                if stop < len(scores):  # No sentence begins inside a slot, so this harms none.
-                    scores[stop, 2::2] -= _CERTAIN
-            given["scores"] = scores
-        return run(Words(words, kinds), outputs)
+        (embedded,) = model.function(("embedded",))(lengths, shown, *others)
+        if rows:
+            for before, own_rows in zip(firsts, rows, strict=False):
+                for token, row in own_rows:
+                    embedded[before + token] += model.file.tensors["table"][row]
+                    kinds[before + token] = 0  # A listed word is not strange, however new.
+        arguments: tuple[Any, ...] = lengths, hidden, *others, embedded
+        (scores,) = model.function(("scores",), given=("embedded",))(*arguments)
+        for first, stop, labels in spans:
+            for label in labels:
+                scores[first][2 * label + 1] += _CERTAIN
+                for token in range(first + 1, stop):
+                    scores[token][2 * label + 2] += _CERTAIN
+            if stop < len(scores):  # No sentence begins inside a slot, so this harms none.
+                for inside in range(2, len(scores[stop]), 2):
+                    scores[stop][inside] += -_CERTAIN
+        return model.function(outputs, given=("embedded", "scores"))(*arguments, scores)
 
     def _listed_rows(self, text: str, tokens: Tokens, lists: Lists) -> list[tuple[int, int]]:
         """Each token and table row that a caller's names would add, had they been trained with."""

@@ -77,6 +77,10 @@ class Synonyms:
         keys = file.tensor("synonyms.keys", (len(values),), np.uint64)
         return cls(dict(zip(keys.tolist(), values, strict=True)), tokenizer)
 
+    def texts(self) -> list[str]:
+        """The canonical forms that the model holds as text."""
+        return [value for value in self._values.values() if isinstance(value, str)]
+
     def value(self, slot: str, text: str) -> str:
         """The canonical form of `text` in this slot, or the text itself."""
         if not self._values:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from recurra.modelfile import ModelFile
@@ -18,6 +19,7 @@ CONTINUATION = "##"
 MAX_WORD = 100
 """Longer words have no vector, as in BERT. It bounds the search for pieces."""
 
+_ACCENT = regex.compile(r"\p{Mn}")
 _CACHED_WORDS = 16_384
 _CONTINUING = key_of(CONTINUATION)
 
@@ -119,4 +121,4 @@ class Vectors:
 
 
 def _unaccented(word: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFD", word) if unicodedata.category(c) != "Mn")
+    return _ACCENT.sub("", unicodedata.normalize("NFD", word))

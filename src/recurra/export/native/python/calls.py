@@ -76,6 +76,8 @@ class Caller(Frame):
             return self.dispatch("call", function.name, arguments)
         if isinstance(function, type):
             return self._instance(function, arguments)
+        if not (callable(function) or isinstance(function, Definition)):
+            raise Misfit(f"a {type(function).__name__} cannot be called")
         definition = function if isinstance(function, Definition) else definition_of(function)
         values = self._bound(definition.signature, arguments)
         return self.compiler.call(self, definition, values)

@@ -79,6 +79,8 @@ class Compiler:
     def call(self, caller: Frame, definition: Definition, values: Sequence[Value]) -> Value:
         """Call the version of a function that is specialised on some of these values."""
         known = _specialised(values, flags=not definition.is_machine)
+        if definition.module == objects.__name__:  # To these, any value is a word.
+            known = (None,) * len(values)
         words = [value for value, own in zip(values, known, strict=True) if not own]
         key = definition, known
         if key not in self._functions:
@@ -126,7 +128,9 @@ class Compiler:
                 dispatcher.switch.add_case(I64(number), block)
                 try:
                     result = write()
-                except Misfit:  # Another class's method of the same name.
+                except Misfit as error:  # Another class's method of the same name.
+                    if hasattr(error, "__notes__"):  # It arose within the method.
+                        raise
                     result = frame.emit_fail()
                 frame.builder.ret(frame.word(result))
         return first < len(kinds)

@@ -10,15 +10,17 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
+from recurra.errors import ExportError
+
 _PACKAGE = __name__.rpartition(".")[0]
 _RUN_TIME = {
     f"{_PACKAGE}.{name}"
-    for name in ("patterns", "unicode", "machine", "objects", "library", "json")
+    for name in ("machine", "objects", "library", "json", "programs", "patterns", "unicode")
 }
 
 
-class Unsupported(Exception):
-    """Python that is not in the subset."""
+class Unsupported(ExportError):
+    """Python that is not in the subset. Its notes say where."""
 
 
 @dataclass(frozen=True, eq=False)

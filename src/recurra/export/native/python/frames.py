@@ -135,6 +135,9 @@ class Frame:
     def emit_workspace(self) -> Value:
         return self.workspace
 
+    def emit_address_size(self) -> Value:
+        return Static(self.code.target.pointer_bits // 8)
+
     def emit_constants(self) -> Value:
         return self.builder.call(self.constants.start, [])
 

@@ -21,6 +21,15 @@ _DIGITS = 9
 
 
 @machine
+def characters(start: int, count: int) -> int:
+    """How many there are in so many bytes, if those are UTF-8."""
+    total = count
+    for place in range(count):
+        total -= 1 if load(start + place, 1) >> 6 == 2 else 0
+    return total
+
+
+@machine
 def decoded(start: int, count: int) -> Word:
     """The text of so many bytes at an address. It is as strict as Python's decoder."""
     text, length, place = objects.new(STR, count), 0, 0

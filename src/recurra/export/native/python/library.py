@@ -28,6 +28,7 @@ from recurra.modelfile import hashing
 REPLACEMENTS: dict[object, Callable[..., Any]] = {
     len: objects.length,
     bool: objects.truth,
+    iter: objects.view,
     unicodedata.normalize: unicode.normalize,
 }
 """What is compiled in place of each function that is not written in the subset."""
@@ -145,8 +146,8 @@ def _all(values: Word) -> bool:
 
 
 @replaces(next)
-def _next(values: Word, default: Word) -> Word:
-    return values[0] if values else default
+def _next(values: Word, default: Word = _MISSING) -> Word:
+    return values[0] if values or default is _MISSING else default
 
 
 @replaces(sum)

@@ -67,6 +67,11 @@ def workspace() -> int:
     raise NotImplementedError
 
 
+def address_size() -> int:
+    """The bytes of C's pointers and of its `size_t`."""
+    raise NotImplementedError
+
+
 def constants() -> int:
     raise NotImplementedError
 

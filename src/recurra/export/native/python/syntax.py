@@ -81,9 +81,9 @@ class Body(Caller):
             try:
                 if self._statement(node):
                     return True
-            except Unsupported as error:
-                place = f"{self._definition.module}, line {node.lineno}"
-                raise ExportError(f"Recurra cannot compile {place}: {error}.") from None
+            except ExportError as error:
+                error.add_note(f"  in {self._definition.module}, line {node.lineno}")
+                raise
         return False
 
     def _statement(self, node: ast.stmt) -> bool:
@@ -154,14 +154,17 @@ class Body(Caller):
                 self.run(objects.set_slice, *map(self._value, (owner, start, stop)), value)
             case ast.Subscript(owner, index):
                 self._inline(objects.set_item, self._value(owner), self._value(index), value)
-            case ast.Tuple([*targets, ast.Starred(rest)]):
-                value, cut, none = self._whole(value), Static(len(targets)), Static(None)
-                self._assign(
-                    ast.Tuple(targets), self.run(objects.get_slice, value, none, cut, none)
-                )
-                self._assign(
-                    rest, self.run(list, self.run(objects.get_slice, value, cut, none, none))
-                )
+            case ast.Tuple(targets) if ast.Starred in map(type, targets):
+                value, star = self._whole(value), list(map(type, targets)).index(ast.Starred)
+                for place, own in enumerate(targets):
+                    if isinstance(own, ast.Starred):
+                        ends = map(Static, (star, star + 1 - len(targets) or None, None))
+                        self._assign(
+                            own.value, self.run(list, self.run(objects.get_slice, value, *ends))
+                        )
+                    else:
+                        position = Static(place if place < star else place - len(targets))
+                        self._assign(own, self.run(objects.get_item, value, position))
             case ast.Tuple(targets):
                 parts = value if isinstance(value, list) else self.unpacked(value, len(targets))
                 for own, part in zip(targets, parts, strict=True):

@@ -127,6 +127,7 @@ class Function:
     ) -> None:
         program, scratch = compiled.program, compiled.native.scratch
         values, operations = program.values, needed(program, inputs, outputs)
+        self.program, self.inputs, self.outputs = program, inputs, outputs
         self._compiled, self._run = compiled, compiled.native.run
         slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}
         self._inputs = [(_BINDERS[values[n].kind], slots[n], values[n]) for n in inputs]
