@@ -1,4 +1,9 @@
-"""Regular expressions for compiled code, with the results of `re` and `regex`."""
+"""Regular expressions for compiled code, with the results of `re` and `regex`.
+
+`translated` runs at export. The methods of its result read memory by address, so they only run
+compiled. Unlike `regex`, the matcher does not remember where a repeat has failed, so a pattern
+that can match one text in very many ways takes exponential time, as it would in `re`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
