@@ -47,8 +47,11 @@ class Arena:
         for name, table in calls:
             library.function(name)(table.ctypes.data)
 
-    def emulate(self, module, calls, cpu):
-        """The same under `qemu -cpu`. Without that or binutils, the test is skipped."""
+    def emulate(self, module, calls, cpu, archive=None):
+        """The same under `qemu -cpu`. Without that or binutils, the test is skipped.
+
+        An `archive` that was linked from the module takes the place of its object code.
+        """
         machine = module.target.triple.partition("-")[0]
         qemu, *tools = f"qemu-{machine}", f"{machine}-linux-gnu-as", f"{machine}-linux-gnu-ld"
         if not all(map(shutil.which, [qemu, *tools])):
@@ -62,7 +65,7 @@ class Arena:
             ".global sched_yield; sched_yield: ret\n",
         ]
         start, code, program = map(self.path.with_name, ("start.o", "code.o", "program"))
-        code.write_bytes(jit.object_code(module))
+        code.write_bytes(archive or jit.object_code(module))
         subprocess.run([assembler, "-o", start], input="\n".join(lines), text=True, check=True)
         subprocess.run([linker, "-static", start, code, "-o", program], check=True)
         with self.path.open("r+b") as memory:
