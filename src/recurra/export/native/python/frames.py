@@ -31,6 +31,9 @@ class Frame:
         self.workspace, *self.parameters = code.function.args
         self.is_machine, self.can_fail = is_machine, False
         self._failed: ir.Block | None = None
+        if not is_machine:  # Most of the code, and little of the time.
+            code.function.attributes.add("minsize")
+            code.function.attributes.add("optsize")
 
     def word(self, value: Value) -> ir.Value:
         if not isinstance(value, Static):

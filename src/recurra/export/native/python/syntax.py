@@ -153,7 +153,7 @@ class Body(Caller):
             case ast.Subscript(owner, ast.Slice(start, stop, None)):
                 self.run(objects.set_slice, *map(self._value, (owner, start, stop)), value)
             case ast.Subscript(owner, index):
-                self._inline(objects.set_item, self._value(owner), self._value(index), value)
+                self.run(objects.set_item, self._value(owner), self._value(index), value)
             case ast.Tuple(targets) if ast.Starred in map(type, targets):
                 value, star = self._whole(value), list(map(type, targets)).index(ast.Starred)
                 for place, own in enumerate(targets):
@@ -217,8 +217,8 @@ class Body(Caller):
                 counts, items = zip(*map(self._items, columns), strict=True)
                 least = reduce(lambda x, y: b.select(b.icmp_signed("<", x, y), x, y), counts)
                 return least, lambda index: [item(index) for item in items]
-        view = self._inline(objects.view, self._value(node))
-        return self.run(objects.size, view), partial(self._inline, objects.item, view)
+        view = self.run(objects.view, self._value(node))
+        return self.run(objects.size, view), partial(self.run, objects.item, view)
 
     def _each(self, clauses: Sequence[ast.comprehension], body: Callable[[], object]) -> None:
         """Write `body` inside a comprehension's loops and conditions."""
@@ -280,7 +280,7 @@ class Body(Caller):
                 return self.run(objects.get_slice, *map(self._value, (owner, start, stop, step)))
             case ast.Subscript(owner, index):
                 values = self._value(owner), self._value(index)
-                return _known(operator.getitem, *values) or self._inline(objects.get_item, *values)
+                return _known(operator.getitem, *values) or self.run(objects.get_item, *values)
             case ast.BinOp(left, sign, right):
                 return self._arithmetic(sign, self._value(left), self._value(right))
             case ast.UnaryOp(ast.USub(), value):
@@ -379,10 +379,6 @@ class Body(Caller):
         self._branch(truth, *(lambda c=choice: self.put(result, c()) for choice in choices))
         return self.get(result)
 
-    def _inline(self, function: object, *values: Value) -> Value:
-        """A call that hot loops cannot afford."""
-        return self.run(function, *values)
-
     def _arithmetic(self, sign: ast.operator, left: Value, right: Value) -> Value:
         at_export, instruction, function = _ARITHMETIC[type(sign)]
         if known := _known(at_export, left, right):
@@ -398,7 +394,7 @@ class Body(Caller):
     def _truth(self, value: Value) -> Truth:
         if isinstance(value, Static):
             return bool(value.value)
-        return self.builder.trunc(self._inline(objects.truth, value), BIT)
+        return self.builder.trunc(self.run(objects.truth, value), BIT)
 
     def _test(self, node: ast.expr) -> Truth:
         match node:
