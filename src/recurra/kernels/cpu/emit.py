@@ -76,8 +76,7 @@ class Code:
         self._slots = ir.IRBuilder(function.append_basic_block())
         self._body = function.append_basic_block()
         self.builder = Builder(self._body)
-        # Rounding to int8 would turn a difference in a last bit into one of a whole step.
-        self.builder.fuses = module.fuses and module.target.dtype != "int8"
+        self.builder.fuses = module.target.fuses
         self.arguments: list[Any] = [
             Pointer(self.builder, argument) if argument.type == POINTER else self._widened(argument)
             for argument in function.args
@@ -257,7 +256,7 @@ class Module:
     """Functions that are compiled together."""
 
     def __init__(self, target: Target) -> None:
-        self.target, self.fuses = target, True
+        self.target = target
         self._features = target.features
         self.ir = ir.Module()
         self.ir.triple = target.triple
@@ -279,26 +278,16 @@ class Module:
 
     def once(self, write: Callable[..., T], *arguments: Hashable) -> T:
         """The function that `write(module, *arguments)` adds when it is first asked for."""
-        key = write, arguments, self.target, self.fuses
+        key = write, arguments, self.target
         if key not in self._written:
             self._written[key] = write(self, *arguments)
         written: T = self._written[key]
         return written
 
-    def with_dtype(self, dtype: str) -> "Module":
-        """This same module, for adding functions whose products have another type."""
-        return self.with_target(self.target.with_dtype(dtype))
-
     def with_target(self, target: Target) -> "Module":
-        """This same module, for adding functions for another processor of its architecture."""
+        """This same module, for adding functions for another target of its architecture."""
         other = copy(self)
         other.target = target
-        return other
-
-    def unfused(self) -> "Module":
-        """This same module, for adding functions that round each product before they add it."""
-        other = copy(self)
-        other.fuses = False
         return other
 
     def machine_code(self, name: str, signature: ir.FunctionType, digits: str) -> ir.Function:

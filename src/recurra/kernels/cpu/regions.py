@@ -58,8 +58,8 @@ def emit_reduction(code: Code, reduction: Reduction, rows: Mapping[View, Pointer
             _maximum(code, rows[reduction.operand], reduction.operand.width)
         )
         return
-    # Sums that are rounded to int8 are taken in the same order on every processor.
-    width, lanes = reduction.operand.width, code.target.lanes if code.builder.fuses else LINE
+    # For the same bits on every processor, the order must not depend on its vectors.
+    width, lanes = reduction.operand.width, code.target.lanes if code.target.fuses else LINE
     whole = width - width % lanes
     partial = code.variable(code.vector(0, lanes))
     with code.loop(0, whole, lanes) as column:

@@ -16,6 +16,7 @@ class Target:
 
     LLVM splits or widens vectors to fit, so any `lanes` runs on any processor. So does any `dtype`,
     to which both factors of every matrix product are rounded. All else stays in float32.
+    Unless it `fuses` products with sums, its arithmetic has the same bits on every processor.
 
     Code for an `embedded` target holds its own constants, calls no library, and takes one sequence
     on one thread. If it `dispatches`, it also has variants for newer processors, and picks one.
@@ -27,6 +28,7 @@ class Target:
     lanes: int
     registers: int
     dtype: str = "float32"
+    fuses: bool = True
     embedded: bool = False
     dispatches: bool = False
 

@@ -25,7 +25,7 @@ def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.
 
 
 class Builder(ir.IRBuilder):  # type: ignore[misc]
-    """Unless it `fuses` products with sums, its arithmetic has the same bits on every processor."""
+    """One that tells its values whether their target `fuses`."""
 
     fuses = True
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -98,6 +99,11 @@ def emit_embed(shard: Shard, embed: Embed) -> None:
                 place.store(place.load(lanes) / divisor.spread(lanes) + bias)
 
 
+def _with_products(target: Target, dtype: str) -> Target:
+    """Rounding to int8 would turn a difference in a last bit into one of a whole step."""
+    return replace(target, dtype=dtype, fuses=target.fuses and dtype != "int8")
+
+
 def linear_dtype(program: Program, linear: Linear) -> str:
     """int8 only where it gains, and where the file has the scale for each output that it needs."""
     depth, columns = linear.matrix(program).shape
@@ -106,7 +112,7 @@ def linear_dtype(program: Program, linear: Linear) -> str:
 
 
 def _panels(program: Program, target: Target, linear: Linear) -> Floats:
-    own = target.with_dtype(linear_dtype(program, linear))
+    own = _with_products(target, linear_dtype(program, linear))
     return packed_panels(own, [linear.matrix(program).T], heads=1)
 
 
@@ -135,7 +141,9 @@ def _unpacking_function(module: Module, program: Program, linear: Linear) -> Cod
 def emit_linear(shard: Shard, linear: Linear) -> None:
     """Also notes an overflow: no check of a stored cell can tell what it will compute."""
     code, values, rows = shard.code, shard.program.values, shard.rows(linear.name)
-    module = shard.module.with_dtype(linear_dtype(shard.program, linear))
+    module = shard.module.with_target(
+        _with_products(code.target, linear_dtype(shard.program, linear))
+    )
     depth, size = values[linear.x].size, values[linear.name].size
     stride = round_up(round_up(size, panel_width(code.target, size)), LINE)
     # A small product would take longer to compile for tall tiles than it ever saves with them.
@@ -275,7 +283,7 @@ def emit_softmax(shard: Shard, softmax: Softmax) -> None:
 def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int) -> Any:
     """The addresses of a layer's `sweep` and of its packed weights, and what keeps them valid."""
     graph = layer.graphs(program)[number]
-    kernel = for_inference(graph, target.with_dtype(program.dtype))
+    kernel = for_inference(graph, _with_products(target, program.dtype))
     packed = pack_layer(kernel, graph, layer.weights(program), number, layer.directions)
     addresses = [kernel.sweep.address, packed.address]  # type: ignore[attr-defined]
     return np.array(addresses, np.int64), packed
@@ -283,7 +291,7 @@ def _cell_kernel(program: Program, target: Target, layer: Recurrent, number: int
 
 def _embedded_weights(program: Program, target: Target, layer: Recurrent, number: int) -> Floats:
     graph = layer.graphs(program)[number]
-    plan, own = plan_inference(graph), target.with_dtype(program.dtype)
+    plan, own = plan_inference(graph), _with_products(target, program.dtype)
     sides = layer_weights(graph, layer.weights(program), number, layer.directions)
     return packed_weights(Memory(own, plan), plan.forward, sides)[0]
 
@@ -303,7 +311,7 @@ def _embedded_kernel(module: Module, graph: Graph) -> _EmbeddedKernel:
 
 def emit_recurrent(shard: Shard, layer: Recurrent) -> None:
     code, graphs, directions = shard.code, layer.graphs(shard.program), layer.directions
-    module = shard.module.with_dtype(shard.program.dtype)
+    module = shard.module.with_target(_with_products(code.target, shard.program.dtype))
     kernels: list[Kernel | _EmbeddedKernel] = [
         module.once(_embedded_kernel, graph)
         if code.target.embedded

@@ -1,6 +1,7 @@
 """Each operation of a program as a function, and the workspace that some of them need together."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
@@ -64,7 +65,7 @@ def operation_function(
 ) -> tuple[Code, Scratch]:
     """`operation(table, workspace, first sentence, stop)`, which adds to `constants`."""
     if _is_rounded_later(program, operation):
-        module = module.unfused()
+        module = module.with_target(replace(module.target, fuses=False))
     with module.function(type(operation).__name__.lower(), Pointer, Pointer, Int, Int) as code:
         own = Shard(code, program, constants)
         _EMITTERS[type(operation)](own, operation)
