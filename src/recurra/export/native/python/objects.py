@@ -533,7 +533,9 @@ def compare(a: Word, b: Word) -> Word:
         a, b = unboxed(a) ^ _SIGN, unboxed(b) ^ _SIGN
     elif family == DICT:
         fail()
-    return -1 if _whole(a) < _whole(b) else 1 if _whole(a) > _whole(b) else 0
+    else:
+        a, b = _whole(a), _whole(b)
+    return -1 if a < b else 1 if a > b else 0
 
 
 @machine
