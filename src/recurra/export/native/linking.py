@@ -23,7 +23,7 @@ def link(module: Module, exports: Mapping[str, Code], suffix: str, name: str) ->
     _expect_linker()
     file = Path(name.removesuffix(suffix) + suffix).name
     command = _COMMANDS[suffix](module.target, exports, file)
-    return _zig([*command, "recurra.o"], {"recurra.o": object_file(module, exports)})
+    return _zig([*command, "recurra.o"], {"recurra.o": object_file(module, exports)}, file)
 
 
 def import_library(target: Target, exports: Collection[str], name: str) -> bytes:
@@ -31,26 +31,26 @@ def import_library(target: Target, exports: Collection[str], name: str) -> bytes
     _expect_linker()
     definition = "\n".join([f'LIBRARY "{name}"', "EXPORTS", *exports]).encode()
     machine = "i386:x86-64" if target.is_x86 else "arm64"
-    command = ["dlltool", "-m", machine, "-d", "recurra.def", "-l", "output"]
-    return _zig(command, {"recurra.def": definition})
+    command = ["dlltool", "-m", machine, "-d", "recurra.def", "-l", "recurra.lib"]
+    return _zig(command, {"recurra.def": definition}, "recurra.lib")
 
 
-def _wasm(_target: Target, exports: Collection[str], _file: str) -> list[str]:
+def _wasm(_target: Target, exports: Collection[str], file: str) -> list[str]:
     # With the stack first, one that overflows traps and does not overwrite the constants.
     options = ["--no-entry", "--stack-first", "-z", f"stack-size={_WASM_STACK}", "--strip-all"]
     names = (f"--export={name}" for name in (*exports, "__heap_base"))
-    return ["wasm-ld", *options, "--compress-relocations", *names, "-o", "output"]
+    return ["wasm-ld", *options, "--compress-relocations", *names, "-o", f"./{file}"]
 
 
 def _elf(_target: Target, _exports: Collection[str], file: str) -> list[str]:
     # Android and some Arm systems have pages of 16 or 64 kB.
     options = ["-z", "defs", "-z", "noexecstack", "-z", "now", "-z", "max-page-size=65536"]
     options += ["-Bsymbolic", "--hash-style=both", "--eh-frame-hdr", "--build-id"]
-    return ["ld.lld", "-shared", f"--soname={file}", *options, "-o", "output"]
+    return ["ld.lld", "-shared", f"--soname={file}", *options, "-o", f"./{file}"]
 
 
-def _archive(target: Target, _exports: Collection[str], _file: str) -> list[str]:
-    return ["ar", f"--format={'darwin' if target.is_apple else 'gnu'}", "rcsD", "output"]
+def _archive(target: Target, _exports: Collection[str], file: str) -> list[str]:
+    return ["ar", f"--format={'darwin' if target.is_apple else 'gnu'}", "rcsD", f"./{file}"]
 
 
 def _mach_o(target: Target, _exports: Collection[str], file: str) -> list[str]:
@@ -64,12 +64,12 @@ def _mach_o(target: Target, _exports: Collection[str], file: str) -> list[str]:
         "-install_name",
         f"@rpath/{file}",
     ]
-    return ["build-lib", "-dynamic", *options, "-femit-bin=output"]
+    return ["build-lib", "-dynamic", *options, f"-femit-bin={file}"]
 
 
 def _dll(_target: Target, exports: Collection[str], file: str) -> list[str]:
     options = ["-dll", "-noentry", "-nodefaultlib", "-noimplib", "-Brepro"]
-    return ["lld-link", *options, *(f"-export:{name}" for name in exports), "-out:output"]
+    return ["lld-link", *options, *(f"-export:{name}" for name in exports), f"-out:{file}"]
 
 
 _COMMANDS: Mapping[str, Callable[[Target, Collection[str], str], list[str]]] = {
@@ -86,8 +86,8 @@ def _expect_linker() -> None:
         import ziglang  # noqa: F401
 
 
-def _zig(arguments: list[str], inputs: Mapping[str, bytes]) -> bytes:
-    """The file `output`. Zig runs in a temporary folder, and gets no path that it could store."""
+def _zig(arguments: list[str], inputs: Mapping[str, bytes], output: str) -> bytes:
+    """Zig runs in a temporary folder, and gets no path that it could store."""
     with TemporaryDirectory() as folder:
         for name, content in inputs.items():
             Path(folder, name).write_bytes(content)
@@ -103,4 +103,4 @@ def _zig(arguments: list[str], inputs: Mapping[str, bytes]) -> bytes:
         )
         if result.returncode:
             raise ExportError(f"The linker failed: {result.stderr.strip()}")
-        return Path(folder, "output").read_bytes()
+        return Path(folder, output).read_bytes()

@@ -36,9 +36,6 @@ class Target:
         """This processor, running the plan of a NEON (4), AVX2 (8) or AVX-512 (16) one."""
         return replace(self, lanes=lanes, registers=16 if lanes == 8 else 32)
 
-    def with_dtype(self, dtype: str) -> "Target":
-        return replace(self, dtype=dtype)
-
     @cached_property
     def extensions(self) -> frozenset[str]:
         """The optional instruction sets that it has, by LLVM's names."""
