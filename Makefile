@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := build/oldest
+# With `BYTECODE=`, Python compiles only the modules that are imported, which is a small part.
+BYTECODE ?= --compile-bytecode
 PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
 	--excludes - --requirements pyproject.toml
@@ -8,6 +10,7 @@ TEST_OLDEST := PYTHONPATH="$(CURDIR)/src" $(OLDEST)/bin/python -m pytest --quiet
 	--disable-plugin-autoload -W ignore::DeprecationWarning
 # Between them, these call every library.
 OLDEST_TESTS := $(addprefix tests/,cli/test_data_commands.py export/test_command.py \
+	export/native/test_writing.py \
 	modelfile/test_storage.py released/test_options.py serve/test_routes.py serve/test_server.py \
 	slots/data/test_workbook.py values/test_reader.py text/test_files.py text/test_tokens.py \
 	text/test_vectors_models.py transcribe/test_audio.py transcribe/test_images.py \
@@ -32,7 +35,7 @@ lint: .venv/.dev
 # borrowed SciPy, which warns of the old NumPy.
 test-oldest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
-	printf 'torch\ntransformers\n' | $(INSTALL_OLDEST) --extra all
+	printf 'torch\ntransformers\n' | $(INSTALL_OLDEST) --extra all --extra native
 	$(BIN)/python $(PACKAGES) > "$$($(OLDEST)/bin/python $(PACKAGES))/borrowed.pth"
 	$(TEST_OLDEST) $(OLDEST_TESTS)
 	echo torch | $(INSTALL_OLDEST) --extra teacher
@@ -50,6 +53,8 @@ test-gpu: .venv/.dev
 	touch $@
 
 # Triton's interpreter tests the GPU kernels without a GPU.
-.venv/.dev: .venv/.train
-	$(BIN)/pip install --quiet --editable ".[dev,gpu]"
-	touch $@
+.venv/.dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 "uv>=0.14,<1"
+	$(BIN)/uv pip install --quiet --python .venv $(BYTECODE) --editable ".[dev,gpu]"
+	touch .venv/.train $@

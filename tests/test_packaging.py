@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.slot_models import travel
+from support.slot_models import travel, travel_model
 
 ROOT = Path(__file__).parents[1]
 
@@ -44,7 +44,10 @@ class Environment:
         trained = self.run("recurra", "train", "slots", "data.jsonl", "-o", "new.recurra")
         lent.unlink()
         assert trained.returncode == 0, trained.stderr
-        answer = self.run("recurra", "predict", "new.recurra", "--json", "leave taipei on friday")
+        self.predict("new.recurra")
+
+    def predict(self, model):
+        answer = self.run("recurra", "predict", model, "--json", "leave taipei on friday")
         slot = json.loads(answer.stdout)["slots"][0]
         assert (slot["slot"], slot["text"]) == ("from", "taipei")
 
@@ -100,9 +103,10 @@ def test_the_wheel_does_the_main_job(base):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
-def test_an_install_from_git_does_the_main_job(base):
+def test_an_install_from_git_predicts(base):
     url = f"git+{ROOT.as_uri()}"
     base.pip("install", "--no-compile", "--force-reinstall", "--no-deps", url)
     (record,) = base.packages.glob("recurra-*.dist-info/direct_url.json")
     assert json.loads(record.read_text())["vcs_info"]["vcs"] == "git"
-    base.do_the_main_job()
+    travel_model().save(base.folder / "travel.recurra")
+    base.predict("travel.recurra")

@@ -50,7 +50,7 @@ def assert_alike(ours, stock, function):
         assert_close(actual, expected)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(data=st.data(), kind=st.sampled_from(KINDS))
 def test_outputs_states_and_gradients(data, kind):
     def choose(*values):

@@ -7,6 +7,7 @@ import pytest
 
 import recurra
 from recurra import modelfile
+from recurra.kernels.cpu.jit import Library
 from recurra.modelfile import ModelFileError
 from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.regexes import PatternError, Patterns
@@ -68,7 +69,9 @@ def test_every_tensor_is_checked():
             SlotModel(replace(file, tensors={k: v for k, v in file.tensors.items() if k != name}))
 
 
-def test_any_wrong_setting_gives_a_plain_error_or_a_working_model():
+def test_any_wrong_setting_gives_a_plain_error_or_a_working_model(monkeypatch):
+    # Over a hundred programs are compiled, and each runs only once.
+    monkeypatch.setattr("recurra.kernels.cpu.program.Library", lambda code, level: Library(code, 0))
     refused = 0
     values = [None, True, -1, 10**12, 10**400, 1e300, "", "x", [], [""], [{}], [1], {}, {"a": [""]}]
     for path in leaves(travel_model().file.settings):
