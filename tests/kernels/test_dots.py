@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from recurra.export.native.targets import resolve
 from recurra.graph import cell
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
@@ -70,7 +71,9 @@ def test_an_arm_host_is_asked_for_its_dot_products(tmp_path):
 
 
 def test_every_form_is_listed():
-    assert {dot_for(target) for _, target, _ in FORMS} == set(DOTS)
+    # WebAssembly's run in tests/program/test_embedded.py.
+    in_node = [replace(resolve(".wasm"), dtype=dtype) for dtype in ("float32", "int8")]
+    assert set(map(dot_for, [*(target for _, target, _ in FORMS), *in_node])) == set(DOTS)
 
 
 @pytest.mark.parametrize(("instruction", "target", "emulated"), FORMS, ids=[f[0] for f in FORMS])

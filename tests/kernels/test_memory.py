@@ -8,7 +8,7 @@ import pytest
 from recurra.graph.layouts import Layout
 from recurra.kernels import batches
 from recurra.kernels.buffers import Kind
-from recurra.kernels.cpu import kernel, memory
+from recurra.kernels.cpu import kernel, memory, packing
 from recurra.kernels.cpu.target import host
 from support.allocation import Fenced
 from support.cells import graphs
@@ -22,7 +22,8 @@ def buffers_for(compiled, batch, make):
 @pytest.fixture
 def fenced(monkeypatch):
     fenced = Fenced()
-    monkeypatch.setattr(memory, "allocate", fenced.allocate)
+    for module in (memory, packing):
+        monkeypatch.setattr(module, "allocate", fenced.allocate)
     monkeypatch.setattr(memory, "borrow", lambda _, floats: fenced.allocate(floats))
     yield fenced
     assert fenced.are_intact()

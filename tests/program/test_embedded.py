@@ -87,6 +87,7 @@ class Trial:
             self.arena.emulate(self.module, [("run", self.table)], cpu, self.linked)
         elif self.suffix == ".so":
             ctypes.CDLL(str(file)).run(ctypes.c_void_p(self.arena.address))
+            assert np.float32(1e-20) * np.float32(1e-20) > 0  # Denormals count again.
         elif shutil.which("node"):
             subprocess.run(["node", "-e", NODE, file, self.arena.path, "0"], check=True)
         else:

@@ -34,7 +34,7 @@ def library(suffix, target=None, prefix="bot", answer=7):
         frame.clear(size + 1)
         arguments = to.value, source.value, size.value, ir.IntType(1)(0)
         intrinsic(code.builder, "llvm.memmove.p0.p0.i64", ir.VoidType(), *arguments)
-        constant = code.address(module.data(bytes([answer] * 256)))
+        constant = code.address(module.data(bytes([answer, *range(255)])))
         frame.set_byte(to.unsigned(0, 8) + 1, code.integer(0))
         code.result = constant.unsigned(frame.unsigned(size, 8), 8)
     return link(module, {f"{prefix}_move": code}, suffix, f"lib{prefix}{suffix}")
