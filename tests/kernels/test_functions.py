@@ -60,5 +60,10 @@ def test_absolute_error_of_bounded_functions(name, truth):
     assert (abs(generated(name, np.geomspace(1e8, 3e38, 1000))) <= 1).all()
 
 
+def test_a_sigmoid_saturates_exactly_and_never_passes_one():
+    assert generated("sigmoid", np.array([-100, 0, 20])).tolist() == [0, 0.5, 1]
+    assert generated("sigmoid", np.linspace(5, 90, 200_001)).max() == 1
+
+
 def test_tanh_never_leaves_its_range():
     assert np.abs(generated("tanh", np.linspace(-20, 20, 200_001))).max() == 1

@@ -43,26 +43,32 @@ def _power_of_two(exponent: Int) -> Vector:
     return ((exponent + 127) << 23).bits_as_float()
 
 
-def _split_exp(x: Vector) -> tuple[Vector, Int]:
-    """exp(x) as a factor near one and a power of two, the latter in an integer's low bits."""
-    shifted = x.fma(1 / math.log(2), ROUNDER)
-    whole = shifted - ROUNDER
-    rest = whole.fma(-_LN2_LOW, whole.fma(-_LN2_HIGH, x))
-    return _polynomial(rest, _EXP), shifted.bits()
+def _reduced(x: Vector, sign: int) -> tuple[Vector, Int]:
+    """`x - n ln 2` for the nearest whole n, and `sign * n` in an integer's low bits.
+
+    The integer has float32's bias of 127 added, which costs nothing here.
+    """
+    shifted = x.fma(sign / math.log(2), ROUNDER + 127)
+    whole = shifted - (ROUNDER + 127)
+    return whole.fma(-sign * _LN2_LOW, whole.fma(-sign * _LN2_HIGH, x)), shifted.bits()
 
 
 def exp(x: Vector) -> Vector:
-    factor, bits = _split_exp(x.at_least(-105).at_most(89))
-    exponent = bits - x.filled(ROUNDER).bits()
+    rest, bits = _reduced(x.at_least(-105).at_most(89), 1)
+    exponent = bits - x.filled(ROUNDER + 127).bits()
     # In two halves, because 2^128 overflows although some of its multiples do not.
     half = exponent >> 1
-    return factor * _power_of_two(half) * _power_of_two(exponent - half)
+    return _polynomial(rest, _EXP) * _power_of_two(half) * _power_of_two(exponent - half)
 
 
 def sigmoid(x: Vector) -> Vector:
-    # Through exp rather than tanh: it costs the same, and small results keep their precision.
-    factor, bits = _split_exp((-x).at_least(-88).at_most(89))
-    return 1 / factor.fma(_power_of_two(bits), 1)
+    # Through exp rather than tanh, so that small results keep their precision. Padé's quotient for
+    # it is shorter than a polynomial, and shares the division that a sigmoid needs anyway.
+    rest, bits = _reduced(x.at_least(-89).at_most(88), -1)
+    square = rest * rest
+    even, odd = square.fma(1 / 10, 1), square.fma(1 / 120, 1 / 2) * rest
+    above, below = even + odd, even - odd
+    return above / below.fma((bits << 23).bits_as_float(), above)
 
 
 def tanh(x: Vector) -> Vector:

@@ -49,7 +49,12 @@ def object_file(module: Module, exports: Mapping[str, Code]) -> bytes:
         tuning.loop_vectorization = tuning.slp_vectorization = False
         passes = llvm.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(parsed, passes)
-        return bytes(machine.emit_object(parsed))
+        # Strength reduction would lose the offsets that WebAssembly's loads can add for nothing.
+        llvm.set_option("", f"-disable-lsr={int(target.is_wasm)}")
+        try:
+            return bytes(machine.emit_object(parsed))
+        finally:
+            llvm.set_option("", "-disable-lsr=0")
 
 
 def _parsed(module: Module, machine: llvm.TargetMachine) -> llvm.ModuleRef:

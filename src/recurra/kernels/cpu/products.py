@@ -120,8 +120,8 @@ class _Product:
 
         # Few rows would leave the FMA units waiting, so their tiles span several panels.
         busy = dot_for(code.target).sums * code.target.lanes
-        spans = {h: ceiling(busy, h * panels.width) for h in heights}
-        spans = {height: span for height, span in spans.items() if 1 < span <= panels.number}
+        spans = {h: min(ceiling(busy, h * panels.width), panels.number) for h in heights}
+        spans = {height: span for height, span in spans.items() if span > 1}
         done = code.variable(zero)
         for height in code.cases(self.in_place.select(0, rows), list(spans)):
             done.set(count - count % spans[height])

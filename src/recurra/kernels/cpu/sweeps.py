@@ -19,6 +19,9 @@ from recurra.kernels.cpu.rounding import rounding_function
 from recurra.kernels.cpu.table import Parameters
 from recurra.kernels.cpu.values import Condition, Int, Pointer
 
+# So many stay in the first-level cache, in whichever order their panels are read.
+_CACHED_WEIGHTS = 2**13
+
 
 def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool, kept: bool) -> None:
     """`sweep(table)`, which any number of threads may run together.
@@ -228,6 +231,8 @@ class _Shard:
         if not self.kept:
             pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
             mode = self.is_in_place(product).select(mode + IN_PLACE, mode)
+        elif code.target.embedded and shape.depth * shape.columns <= _CACHED_WEIGHTS:
+            mode = code.integer(0)
         arguments: list[Pointer | Int] = [target, operand, weights, rows.count, mode]
         if code.target.embedded:
             tallest = 1 if product in self.sweep.step else TILE_ROWS

@@ -296,7 +296,10 @@ class Pointer(Value):
 
     def _element(self, index: Int | int, kind: ir.Type) -> ir.Value:
         offset = index.value if isinstance(index, Int) else I64(index)
-        return self.builder.gep(self.value, [offset], source_etype=kind)
+        # A load of WebAssembly's has room for an offset, but only for one that cannot wrap around.
+        is_wasm = self.builder.module.triple.startswith("wasm")
+        is_inside = is_wasm and isinstance(index, int) and index >= 0
+        return self.builder.gep(self.value, [offset], is_inside, source_etype=kind)
 
     def load(self, lanes: int) -> Vector:
         # Left to itself, LLVM would assume that the address is aligned to the whole vector.
