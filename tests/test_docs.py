@@ -1,8 +1,8 @@
 """The examples of the README and the manual run as written, a page at a time and in order.
 
 A command that reads a file of the reader's own, or the network, is checked against the command's
-options instead. Any other path must exist, or be written earlier on its page.
-Except in the README, slot models are trained for two epochs.
+options instead, as is a native export. Any other path must exist, or be written earlier on its
+page. Except in the README, slot models are trained for two epochs.
 """
 
 import re
@@ -17,6 +17,7 @@ import typer.main
 from recurra import api
 from recurra.cli import main
 from recurra.cli.app import build
+from recurra.export.native import SUFFIXES
 from support.slot_models import booking_model
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +34,7 @@ READERS_OWN = """
     shakespeare.train.txt sanguo.train.txt multi30k.train.tsv multi30k.valid.tsv multi30k.test.tsv
     sst.train.txt sst.valid.txt sst.test.txt
 """.split()  # noqa: SIM905
-WRITES = ("-o", "--output", "--chart", ">")
+WRITES = ("-o", "--output", "--chart", ">", "examples/web/pack.py")
 NO_PATH_FOLLOWS = ("--vectors", "--teacher", "--timezone", "curl")
 
 
@@ -72,7 +73,9 @@ def can_run(arguments):
     is_local = arguments[0] != "serve" and not {"--vectors", "--teacher", "--device"} & set(
         arguments
     )
-    return is_local and all(Path(file).exists() for file in inputs(arguments))
+    # These take seconds each, and tests/export/native makes its own.
+    is_native = arguments[0] == "export" and any(word.endswith(SUFFIXES) for word in arguments)
+    return is_local and not is_native and all(Path(file).exists() for file in inputs(arguments))
 
 
 def parse(arguments):

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,7 +10,7 @@ import recurra
 from recurra import modelfile
 from recurra.cli import main
 from support.exports import checked_session
-from support.slot_models import travel_model
+from support.slot_models import ROOT, travel_model
 
 
 @pytest.fixture
@@ -46,16 +47,21 @@ def test_each_export_may_replace_an_earlier_one(export, tmp_path):
         ("m.recurra -o link.onnx", "would replace m.recurra, its source"),
         ("m.recurra -o other.recurra --int8", "is not an earlier export"),
         ("m.recurra -o notes.recurra --int8", "is not an earlier export"),
-        ("m.recurra -o data.csv --int8", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
-        ("m.recurra -o m.tflite --int8", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
+        ("m.recurra -o data.csv --int8", "FILE.onnx, or SMALL.recurra with --int8"),
+        ("m.recurra -o m.tflite --int8", "FILE.onnx, or SMALL.recurra with --int8"),
         ("m.recurra -o theirs.onnx", "is not an earlier export"),
-        ("m.recurra -o new.recurra", "Expected -o FILE.onnx, or -o SMALL.recurra with --int8"),
+        ("m.recurra -o new.recurra", "FILE.onnx, or SMALL.recurra with --int8"),
         ("m.recurra -o absent/m.onnx", "there is no folder"),
         ("small.recurra -o new.recurra --int8", "small.recurra is in int8 already"),
         (
             "other.recurra -o m.onnx",
             "Only slot and language models export to ONNX, but other.recurra is for tree",
         ),
+        ("other.recurra -o m.wasm", "Only slot models export to WebAssembly or C, but other"),
+        ("m.recurra -o m.onnx --target native", "--target is for a C library"),
+        ("m.recurra -o libm.so --target vax-dec-vms", "cannot build for the target"),
+        ("m.recurra -o link.wasm", "would replace m.recurra, its source"),
+        ("regexes.recurra -o m.wasm --int8", "regexes.recurra has regexes, for"),
         ("data.csv -o m.onnx", "is not a Recurra model"),
     ],
 )
@@ -66,6 +72,8 @@ def test_a_mistake_changes_no_file(export, tmp_path, arguments, message):
     (tmp_path / "notes.recurra").write_text("not a model\n")
     (tmp_path / "theirs.onnx").write_bytes(b"\x08\x08\x12\x07pytorch")
     (tmp_path / "link.onnx").symlink_to("m.recurra")
+    (tmp_path / "link.wasm").symlink_to("m.recurra")
+    shutil.copy(ROOT / "tests/released/models/slots-full.format-1.recurra", "regexes.recurra")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     status, said = export(*arguments.split())
     assert status == 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pytest
 
 # Without these Chromium calls its makers' hosts as it starts.
-_QUIET = [
+QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
@@ -53,7 +53,7 @@ def chromium():
     if not program:
         pytest.skip("needs chromium on PATH")
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=_QUIET)
+        browser = driver.chromium.launch(executable_path=program, args=QUIET)
         yield browser
         browser.close()
 

@@ -17,6 +17,7 @@ from recurra.text.terminal import plain, table
 
 if TYPE_CHECKING:
     from recurra.graph import Cell
+    from recurra.tasks.base import Model
 
 
 def explain(
@@ -111,22 +112,35 @@ def export(
             "--output",
             "-o",
             metavar="FILE",
-            help="FILE.onnx, or with --int8 SMALL.recurra for a model of any task.",
+            help="FILE.wasm; libNAME.so, .a, .dylib or .dll; FILE.onnx; or with --int8 "
+            "SMALL.recurra for a model of any task.",
         ),
     ],
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TRIPLE",
+            help="A library's machine, such as aarch64-linux-gnu, or `native` for this processor.",
+        ),
+    ] = None,
     int8: Annotated[bool, typer.Option("--int8", help="Round the weights to eight bits.")] = False,
 ) -> None:
-    """Write a slot or language model as ONNX, or any model in a smaller file."""
+    """Write a model as WebAssembly, a C library or ONNX, or in a smaller file."""
     from recurra import api, modelfile
     from recurra.export import to_int8, to_onnx
     from recurra.export.int8 import rounded
+    from recurra.export.native import SUFFIXES
 
-    as_onnx = output.suffix.lower() == ".onnx"
+    suffix = output.suffix.lower()
+    as_onnx, as_native = suffix == ".onnx", suffix in SUFFIXES
     # With a name such as m.tflite, a file of Recurra's would pass for another format.
-    if not (as_onnx or (int8 and output.suffix.lower() in (".recurra", model.suffix.lower()))):
+    if not (as_onnx or as_native or (int8 and suffix in (".recurra", model.suffix.lower()))):
         raise RecurraError(
-            f"Expected -o FILE.onnx, or -o SMALL.recurra with --int8, but got -o {output}."
+            "Expected -o FILE.wasm, a library (libNAME.so, .a, .dylib or .dll), FILE.onnx, or "
+            f"SMALL.recurra with --int8, but got -o {output}."
         )
+    if target is not None and not as_native:
+        raise RecurraError(f"--target is for a C library, but {output} runs on any machine.")
     file = modelfile.read(model)
     # Each exporter goes on to refuse a file that is not an earlier export of its own.
     modelfile.check_replaceable(output, sources=[model], is_own=lambda _: True, kind="an export")
@@ -136,7 +150,16 @@ def export(
             f"Only {able} models export to ONNX, but {model} is for {file.task}. Run it with "
             "recurra.load or `recurra predict`, or make it smaller with -o SMALL.recurra --int8."
         )
+    if as_native and not api.task_of(file).can_stand_alone:
+        able = " and ".join(task.noun for task in tasks.every() if task.can_stand_alone)
+        raise RecurraError(
+            f"Only {able} models export to WebAssembly or C, but {model} is for {file.task}. "
+            "Run it with recurra.load or `recurra predict`."
+        )
     loaded = api.from_file(file)
+    if as_native:
+        _export_native(loaded, output, target, int8)
+        return
     if as_onnx:
         with warnings.catch_warnings(action="ignore", category=ExportWarning):
             to_onnx(rounded(loaded) if int8 else loaded, output)
@@ -147,6 +170,20 @@ def export(
         to_int8(loaded, output)
         note = f"{model.stat().st_size / output.stat().st_size:.1f} times smaller"
     print(f"{written(output)}: {note}.", file=sys.stderr)
+
+
+def _export_native(model: "Model", output: Path, target: str | None, int8: bool) -> None:
+    from recurra.export import to_native
+
+    with warnings.catch_warnings(action="ignore", category=ExportWarning):
+        done = to_native(model, output, target=target, int8=int8)
+    companions = " and ".join(path.name for path in done.files[1:])
+    note = "it repeats the predictor's answers"
+    if done.unchecked:
+        note = f"it was not checked, since {done.unchecked}"
+    functions = f" Its functions start with {done.prefix}_." * (done.files[1].suffix == ".h")
+    for line in [*done.warnings, f"{written(output)}, with {companions}: {note}.{functions}"]:
+        print(plain(line), file=sys.stderr)
 
 
 def cells(

@@ -241,6 +241,8 @@ class Task(ABC, Generic[M]):
     """Whether it has `explain`."""
     can_export: ClassVar[bool] = False
     """Whether its models export to ONNX. Any model can be rounded to eight bits."""
+    can_stand_alone: ClassVar[bool] = False
+    """Whether its models have `standalone`, and so export to WebAssembly and C."""
     can_generate: ClassVar[bool] = False
     """Whether its models have `generate`."""
     can_serve: ClassVar[bool] = False

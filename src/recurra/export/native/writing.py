@@ -13,9 +13,11 @@ from recurra.errors import ExportError
 from recurra.export.native import SUFFIXES, Written, linking, targets
 from recurra.export.native.check import check
 from recurra.export.native.job import BANNER, Job, Output
+from recurra.export.native.model import ModelJob
 from recurra.export.native.stream import stream_job
 from recurra.kernels.cpu.emit import Code, Module, Size
 from recurra.modelfile.atomic import StrPath
+from recurra.tasks.base import Model
 
 _KIND = "an earlier export of this kind"
 
@@ -49,6 +51,8 @@ def write(source: Any, path: StrPath, *, target: str | None, int8: bool) -> Writ
 
 
 def _job(source: Any, output: Output, int8: bool) -> Job:
+    if isinstance(source, Model):
+        return ModelJob(output, source, int8)
     if job := stream_job(source, output, int8):
         return job
     raise ExportError(

@@ -119,6 +119,7 @@ class SlotTask(Task["SlotModel"]):
 
     can_convert = True
     can_compare = can_cross_validate = can_explain = can_export = can_serve = has_intents = True
+    can_stand_alone = True
     least_characters = 25
     sample_text = "leave Taipei on November 2nd"
 
