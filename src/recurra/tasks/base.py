@@ -132,6 +132,8 @@ class Standalone:
         warnings: Where `answer` differs from `predict`, and how its result shows that.
         samples: Texts and names on which an export is checked.
         answer_bytes: The JSON has at most the first number, and the second for each byte of text.
+        working_bytes: The most that `answer` allocates for a byte of text, besides the program.
+        passes: The most times that `answer` runs the program on a text.
     """
 
     answer: Callable[[str, list[str]], dict[str, Any]]
@@ -139,6 +141,8 @@ class Standalone:
     warnings: list[str]
     samples: list[tuple[str, list[str]]]
     answer_bytes: tuple[int, int]
+    working_bytes: int
+    passes: int
 
 
 class Model:

@@ -29,9 +29,10 @@ from recurra.tasks.base import Model
 
 __all__ = ["Emitted", "Status", "emit"]
 
-# Compiled Python's own needs, at twice the most that the fuzzer has found.
-_FIXED_BYTES, _BYTES_PER_BYTE = 2**15, 2**11
-_READINGS = 5
+# For the objects of an empty text's answer, and for a row's place in a growing list.
+_FIXED_BYTES, _ROW_BYTES = 2**14, 32
+# Sorting a row of results takes several lists of words for each of its floats.
+_RANKING_FACTOR = 24
 
 
 class Emitted(NamedTuple):
@@ -45,37 +46,36 @@ class Emitted(NamedTuple):
 
 def emit(module: Module, model: Model, prefix: str) -> Emitted:
     """Add `PREFIX_predict` and `PREFIX_workspace_size`, which the header describes."""
-    standalone, parts = model.standalone(), dict[Function, tuple[object, Code, programs.Part]]()
+    standalone = model.standalone()
+    embedded_parts: dict[Function, tuple[object, Code, programs.Part]] = {}
 
     def embedded(function: Function) -> Sequence[object]:
-        if function not in parts:
-            parts[function] = programs.run, *_embedded(module, function)
-        return parts[function]
+        if function not in embedded_parts:
+            embedded_parts[function] = programs.run, *_embedded(module, function)
+        return embedded_parts[function]
 
     compiler = Compiler(module, {UnknownSlotError: Status.UNKNOWN_SLOT}, {Function: embedded})
     longest = model.max_characters
     respond = compiler.compile(_respond, standalone.answer, longest, words=9)
-    # A text has no more tokens than bytes, and parts run one at a time.
-    fixed = _FIXED_BYTES + max(
-        part.fixed_bytes + part.bytes_per_token for *_, part in parts.values()
+    # A text has no more tokens than characters. Parts run one at a time, but their results stay.
+    parts, passes = [part for *_, part in embedded_parts.values()], standalone.passes
+    outputs = [sum(_ROW_BYTES + 4 * port.size for port in part.outputs) for part in parts]
+    per_token = max(part.bytes_per_token for part in parts)
+    per_token += passes * max(
+        sum(_ROW_BYTES + 4 * port.size for port in part.outputs if not port.per_sentence)
+        for part in parts
     )
-    per_token = max(part.bytes_per_token for *_, part in parts.values())
-    per_token += sum(
-        _READINGS * 4 * port.size
-        for *_, part in parts.values()
-        for port in part.outputs
-        if not port.per_sentence
-    )
+    fixed = max(part.fixed_bytes for part in parts) + per_token + _FIXED_BYTES
+    fixed += _RANKING_FACTOR * passes * max(outputs)
 
     with module.function("workspace_size", Size, result=Size) as size:
         (text_bytes,) = size.arguments
+        needed = text_bytes.at_most(longest) * per_token + text_bytes * standalone.working_bytes
         fits = (text_bytes > -1) & (text_bytes < 4 * longest + 1)
-        size.result = fits.select(
-            text_bytes.at_most(longest) * per_token + text_bytes * _BYTES_PER_BYTE + fixed, 0
-        )
+        size.result = fits.select((needed + fixed).at_most(HEAP), 0)
     exports = {f"{prefix}_workspace_size": size, f"{prefix}_predict": _predict(module, respond)}
     return Emitted(
-        exports, (fixed, per_token + _BYTES_PER_BYTE), standalone.answer_bytes, 4 * longest
+        exports, (fixed, per_token + standalone.working_bytes), standalone.answer_bytes, 4 * longest
     )
 
 

@@ -8,7 +8,7 @@ between the same two words, and it takes in any neighbours that look like more o
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice, pairwise, takewhile
+from itertools import chain, pairwise, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from recurra.modelfile.hashing import KeySet
@@ -123,20 +123,20 @@ class Sentence:
         new = [n for n in range(len(words)) if lists.closed and self._is_unexplained(n)]
         stretches = dict.fromkeys(
             (first, stop)
-            for token in islice(new, _MOST_SEARCHES)
+            for token in new[:_MOST_SEARCHES]
             for first in range(max(token + 1 - _LONGEST_NAME, 0), token + 1)
             if words[first].isalnum() and self._may_open(first)
             for stop in range(token + 1, min(first + _LONGEST_NAME, len(words)) + 1)
             if words[stop - 1].isalnum() and (first, stop) not in self._listed
         )
-        found = (
-            Fixed(first, stop, fitting)
-            for first, stop in stretches
-            for slot in sorted(lists.closed)
-            if (fitting := self._fitting(first, stop, frames.of_slot.get(slot, ())))
-        )
+        found: list[Fixed] = []
+        choices = [frames.of_slot.get(slot, ()) for slot in sorted(lists.closed)]
+        for first, stop in stretches:
+            for choice in choices:
+                if len(found) < _MOST_SEARCHES and (fitting := self._fitting(first, stop, choice)):
+                    found.append(Fixed(first, stop, fitting))
         labels: dict[tuple[int, int], tuple[int, ...]] = {}
-        for first, stop, own in islice(found, _MOST_SEARCHES):
+        for first, stop, own in found:
             slot = frames.labels[own[0]].slot
             values = self._values(slot, first, stop)
             # `Oslo a` is no mistake for a name if `Oslo` can stand there by itself.

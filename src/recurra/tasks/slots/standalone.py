@@ -25,6 +25,10 @@ _SAMPLES = (
 _LONGEST_FLOAT = 0.000123456789
 # JSON may write a byte as six. Folding may make eleven bytes of one.
 _ESCAPED, _FOLDED = 6, 11
+# A text is read, then in two ways without its corrections, and then apart from its refusals.
+_READINGS = 4
+# Bytes for a byte of text: twice the most that a search among repetitive texts has found.
+_WORKING, _WORKING_WITH_LISTS, _FOR_EACH_ASKED = 3_000, 12_000, 100
 
 
 class _Exported(SlotModel):
@@ -50,7 +54,16 @@ def standalone(model: SlotModel) -> Standalone:
     askable = sorted(model.questions.numbers)
     samples: list[tuple[str, list[str]]] = [(text, []) for text in _SAMPLES]
     samples += [(text, [name]) for name in askable[:2] for text in ("Oslo please", "北京")]
-    return Standalone(_Exported(model).answer, askable, _warnings(model), samples, _bytes(model))
+    working = _WORKING_WITH_LISTS if model.lists else _WORKING
+    return Standalone(
+        _Exported(model).answer,
+        askable,
+        _warnings(model),
+        samples,
+        _answer_bytes(model),
+        working + _FOR_EACH_ASKED * len(model.labels),
+        _READINGS * (3 if model.lists else 1),
+    )
 
 
 def _refuse_rules(model: SlotModel) -> None:
@@ -93,7 +106,7 @@ def _listed(names: Any) -> str:
     return ", ".join(sorted(set(names)))
 
 
-def _bytes(model: SlotModel) -> tuple[int, int]:
+def _answer_bytes(model: SlotModel) -> tuple[int, int]:
     """For an answer in which each byte of text is a slot with the longest name and value."""
 
     def longest(texts: Any) -> str:

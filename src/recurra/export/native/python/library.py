@@ -220,11 +220,6 @@ def _compress(values: Word, kept: Word) -> Word:
     return [value for value, is_kept in zip(values, kept, strict=False) if is_kept]
 
 
-@replaces(itertools.islice)
-def _islice(values: Word, stop: int) -> Word:
-    return view(values)[:stop]
-
-
 @replaces(itertools.pairwise)
 def _pairwise(values: Word) -> Word:
     return zip(values, view(values)[1:], strict=False)

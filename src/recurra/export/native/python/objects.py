@@ -98,10 +98,18 @@ def enter() -> Word:
 
 @machine
 def leave(saved: int, result: Word) -> Word:
-    """Free the region, unless the result or an older object may lead into it."""
+    """Free the region, unless an older object or the result may lead into it.
+
+    A string moves to the region's start, and an empty tuple needs no room.
+    """
     start, oldest, before = saved & LOWER_HALF, load(workspace() + OLDEST, 8), saved >> 32
-    if oldest >= start and (tag(result) < KEY or result & LOWER_HALF < start):
-        store(workspace() + TOP, 8, start)
+    if oldest >= start:
+        if tag(result) < KEY or result & LOWER_HALF < start:
+            store(workspace() + TOP, 8, start)
+        elif tag(result) == STR or (tag(result) == TUPLE and size(result) == 0):
+            moved = word(tag(result), size(result), start)
+            store(workspace() + TOP, 8, start + (4 * copy(moved, 0, result) + 7 & -8))
+            result = moved
     if before & LOWER_HALF < oldest:
         store(workspace() + OLDEST, 8, before & LOWER_HALF)
     return result

@@ -58,7 +58,9 @@ class Body(Caller):
     def write(self, values: Sequence[Value]) -> ir.Value:
         """Write the body for these values of its parameters, and give its result."""
         definition, node = self._definition, self._definition.node
-        region = None if definition.is_run_time else self.run(objects.enter)
+        # A machine function's result may be any bits, which `leave` would take for a value.
+        has_region = not (definition.is_run_time or definition.is_machine)
+        region = self.run(objects.enter) if has_region else None
         for name in definition.assignments:
             self._variables[name] = self.slot()
             self.put(self._variables[name], Static(None))
