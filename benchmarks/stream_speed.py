@@ -1,11 +1,12 @@
 """Exported streams beside ONNX Runtime, a block at a time on one thread.
 
-    python benchmarks/stream_speed.py [--web FOLDER] [--block 64] [lstm:1:32 gru:8:64 ...]
+    python benchmarks/stream_speed.py [--web FOLDER] [--block 64] [--int8] [lstm:1:32 gru:8:64 ...]
 
 A network is a cell, its inputs and its units, with a linear layer to one output. ONNX Runtime runs
 its own LSTM or GRU operator with the state fed back, through IO binding. Both it and the libraries
 are called from Python. FOLDER is one in which `npm install onnxruntime-web` has run: Node then
-times the .wasm beside that. Rounds are interleaved, and the median counts.
+times the .wasm beside that. Rounds are interleaved, and the median counts. Only Recurra's
+side takes --int8.
 """
 
 import argparse
@@ -35,7 +36,8 @@ CELLS = {"lstm": (torch.nn.LSTM, "hc", [0, 3, 1, 2]), "gru": (torch.nn.GRU, "h",
 WEB = """
 import * as ort from "onnxruntime-web";
 import { readFileSync } from "node:fs";
-const { loader, onnx, x, shape, states, units, rounds, calls } = JSON.parse(readFileSync(0));
+const given = JSON.parse(readFileSync(0));
+const { loader, onnx, x, shape, states, units, rounds, calls, margin } = given;
 ort.env.wasm.numThreads = 1;
 const session = await ort.InferenceSession.create(readFileSync(onnx));
 const stream = (await (await import(loader)).default()).stream();
@@ -55,7 +57,7 @@ for (let round = -5; round < rounds; round++) {
   if (round < 0) continue; // while the engine is still compiling
   theirs.push((performance.now() - between) / 1000);
   ours.push((between - started) / 1000);
-  if (output.some((y, n) => !(Math.abs(y - results.y.data[n]) < 1e-4))) throw Error("they differ");
+  if (!output.every((y, n) => Math.abs(y - results.y.data[n]) < margin)) throw Error("they differ");
 }
 console.log(JSON.stringify([ours, theirs]));
 """
@@ -119,15 +121,16 @@ def library_calls(source, path, x, **options):
     return [partial(library[f"{prefix}_process"], *given)] * CALLS, y, arguments
 
 
-def microseconds(network, block, folder, web):
+def microseconds(network, block, folder, web, int8):
+    margin = 1e-2 if int8 else 1e-5
     cell, *sizes = network.split(":")
     (kind, states, _), (inputs, units) = CELLS[cell], map(int, sizes)
     source = [kind(inputs, units), torch.nn.Linear(units, 1)]
     x, model = torch.randn(block, 1, inputs).numpy(), onnx_model(cell, *source, block)
     jobs = {
         "ONNX Runtime": onnx_calls(model, states, units, x),
-        "default": library_calls(source, folder / "libdefault.so", x),
-        "native": library_calls(source, folder / "libnative.so", x, target="native"),
+        "default": library_calls(source, folder / "libdefault.so", x, int8=int8),
+        "native": library_calls(source, folder / "libnative.so", x, int8=int8, target="native"),
     }
     seconds = {name: [] for name in jobs}
     for _ in range(ROUNDS):
@@ -136,13 +139,13 @@ def microseconds(network, block, folder, web):
             for call in calls:
                 call()
             seconds[name].append(time.perf_counter() - started)
-            np.testing.assert_allclose(y.ravel(), jobs["ONNX Runtime"][1].ravel(), atol=1e-4)
+            np.testing.assert_allclose(y.ravel(), jobs["ONNX Runtime"][1].ravel(), atol=margin)
     if web:
-        _, loader, *_ = to_native(source, folder / "stream.wasm").files
+        _, loader, *_ = to_native(source, folder / "stream.wasm", int8=int8).files
         (folder / "model.onnx").write_bytes(model)
         given = {"loader": loader.as_uri(), "onnx": str(folder / "model.onnx"), "states": states}
         given |= {"x": x.ravel().tolist(), "shape": x.shape, "units": units}
-        text = json.dumps(given | {"rounds": ROUNDS, "calls": CALLS})
+        text = json.dumps(given | {"rounds": ROUNDS, "calls": CALLS, "margin": margin})
         command = ["node", "--input-type=module", "--eval", WEB]
         printed = subprocess.check_output(command, input=text, cwd=web, text=True)
         seconds[".wasm"], seconds["ONNX Runtime Web"] = json.loads(printed)
@@ -154,12 +157,13 @@ def main():
     parser.add_argument("networks", nargs="*", default=["lstm:1:32", "lstm:8:32", "lstm:32:32"])
     parser.add_argument("--block", type=int, default=64)
     parser.add_argument("--web", metavar="FOLDER")
+    parser.add_argument("--int8", action="store_true")
     options = parser.parse_args()
     torch.manual_seed(0)
     print("microseconds a block, and how many times as fast as the peer")
     for network in options.networks:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-            times = microseconds(network, options.block, Path(folder), options.web)
+            times = microseconds(network, options.block, Path(folder), options.web, options.int8)
         cells = []
         for name, own in times.items():
             peer = times["ONNX Runtime Web" if name == ".wasm" else "ONNX Runtime"]

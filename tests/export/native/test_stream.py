@@ -37,8 +37,17 @@ class Module(nn.Module):
         for name, part in parts.items():
             setattr(self, name, part)
 
-    def forward(self, x, state=None):
+    def forward(self, x, state):
         return self.function(self, x)
+
+
+class Item(nn.Module):
+    def __init__(self, index):
+        super().__init__()
+        self.index = index
+
+    def forward(self, x):
+        return x[self.index]
 
 
 def amp(m, x):
@@ -58,7 +67,7 @@ def turned(m, x):
 
 
 def gated(m, x):
-    gate, _, rest = m.out(m.rnn(x)[0]).chunk(3, -1)
+    gate, _, rest = (m.rnn(hx=None, input=x)[0] @ m.out.weight.T).chunk(3, -1)
     return torch.cat([(1 - gate.sigmoid()) * x, 2 / (rest.abs() + 1), -x.clamp(min=0.2)], dim=-1)
 
 
@@ -90,7 +99,7 @@ def test_a_modules_forward_becomes_a_program(function, batch_first):
     found = interpreted(module, x)
     assert module.hidden is None
     assert module.training
-    expected = module(x[None] if batch_first or function is turned else x[:, None])
+    expected = module(x[None] if batch_first or function is turned else x[:, None], None)
     assert_close(found, expected[0] if function is amp else expected)
 
 
@@ -108,10 +117,15 @@ def test_a_list_is_its_modules_in_turn():
         assert_close(interpreted(source, x), expected)
 
 
+def test_a_sequential_may_take_a_layers_results_apart_itself():
+    source = nn.Sequential(nn.GRU(3, 5), Item(0), nn.Linear(5, 2))
+    x = torch.randn(9, 3)
+    assert_close(interpreted(source, x), source(x))
+
+
 def changed_view(m, x):
-    y = m.rnn(x)[0]
-    y[..., :2].mul_(2)
-    return y
+    x[..., :2].relu_()
+    return m.rnn(x)[0]
 
 
 @pytest.mark.parametrize(
@@ -129,6 +143,7 @@ def changed_view(m, x):
         (lambda: [nn.GRU(3, 5), nn.Linear(4, 1)], r"on the shape \[13, 1, 3\] it raises"),
         (lambda: [nn.GRU(3, 5), nn.Softmax(0)], "another axis"),
         (lambda: [nn.GRU(3, 5), nn.Mish()], "calls mish"),
+        (lambda: [nn.GRU(3, 5, batch_first=True), Item(np.s_[:, 0])], "picks or reorders steps"),
         (lambda: Module(lambda m, x: m.out(m.rnn(x)[0][-1])), "picks the last step"),
         (lambda: Module(lambda m, x: m.rnn(x)[0][..., ::2]), "only adjacent features"),
         (lambda: Module(lambda m, x: m.out(m.rnn(x)[1])), "last state"),

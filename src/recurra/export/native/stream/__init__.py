@@ -81,10 +81,9 @@ class StreamJob(Job):
         taken, given = (program.values[name].size for name in (FRAMES, chain.output))
         self._sizes = Sizes(taken, given, state_size)
 
-        # A cell with a threshold can tip on a rounding error, and one with a logarithm needs
-        # positive numbers. A wrong export fails on every signal.
         rng, shape = np.random.default_rng(0), (_CUTS[-1], self._sizes.input_size)
-        self._signals = [draw(shape, np.float32) for draw in (rng.standard_normal, rng.random)]
+        draws = rng.standard_normal, rng.standard_normal, rng.random
+        self._signals = [draw(shape, np.float32) for draw in draws]
 
         def interpreted(signal: Signal) -> Any:
             return interpret(exact, {FRAMES: signal}, [chain.output])[chain.output]
@@ -98,15 +97,20 @@ class StreamJob(Job):
             )
 
     def _agrees(self, found: list[Signal], truth: Callable[[Signal], Signal], dtype: str) -> bool:
-        def verdicts() -> Iterator[tuple[bool, bool]]:
+        """On either signed signal, since a cell with a threshold can tip on a rounding error.
+
+        The positive one decides if only it gives finite results, as with a logarithm.
+        """
+
+        def verdicts() -> Iterator[tuple[Any, ...]]:
             for signal, own in zip(self._signals, found, strict=True):
                 wanted = truth(signal[:_COMPARED])
                 is_finite = np.isfinite(wanted)
                 margin = _TOLERANCE[dtype] * np.abs(wanted).max(initial=0.01, where=is_finite)
                 near = np.abs(own[:_COMPARED] - wanted, where=is_finite, out=np.zeros(wanted.shape))
-                yield bool(is_finite.all()), bool((near <= margin).all())
+                yield is_finite.all(), signal.min() < 0, (near <= margin).all()
 
-        return max(verdicts())[1]
+        return bool(max(verdicts())[-1])
 
     def emit(self, module: Module) -> Mapping[str, Code]:
         functions = {"process": self._process(module)}

@@ -34,7 +34,7 @@ class Chain(NamedTuple):
             # A sensor's units can be large, and a stream passes an overflow on as PyTorch does.
             return Program(file, largest_weight=math.inf)
         except ModelFileError as error:
-            raise ExportError(str(error)) from None
+            raise ExportError(str(error).removesuffix(" Train the model again.")) from None
 
 
 def stateful(program: Program, output: str) -> list[Recurrent]:
@@ -58,9 +58,10 @@ def add_layer(builder: ProgramBuilder, name: str, layer: NumpyLayer, inputs: lis
 
 
 def framewise(layer: NumpyLayer) -> NumpyLayer:
-    """The layer in float32 with time first, taking even its static inputs at every step."""
+    """The layer in float32, taking even its static inputs at every step."""
     graphs = [replace(graph, static=()) for graph in layer.graphs]
-    return NumpyLayer(graphs, layer.export()[1], bidirectional=layer.bidirectional)
+    options = {"bidirectional": layer.bidirectional, "batch_first": layer.batch_first}
+    return NumpyLayer(graphs, layer.export()[1], **options)
 
 
 def columns(layer: NumpyLayer) -> list[slice]:

@@ -6,6 +6,7 @@ That reason is an error only if the output needs the result.
 """
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -43,26 +44,28 @@ _OF_SHAPE = "get size dim len numel stride is_contiguous new_zeros zeros_like on
 
 
 def of_module(source: nn.Module | Sequence[Any]) -> Chain:
+    source = getattr(source, "_orig_mod", source)  # what `torch.compile` was given
     module = _chained(source)
     for name, part in module.named_modules():
         for kind, reason in _CANNOT_STREAM.items():
             if isinstance(part, kind):
                 raise _refusal(f"the {type(part).__name__} {name}".strip() + f" {reason}")
-    layers = [part for part in module.modules() if _is_recurrent(part)]
-    if not layers:
+    if not _layers(module):
         raise _refusal("it has no recurrent layer")
 
     # A module does not say what it takes, so the shapes that its layers suggest are tried in turn.
-    misfits = []
-    for shape in _input_shapes(module, layers[0].batch_first):
-        try:
-            builder, output = _Recorder().record(_fresh(module), shape)
-        except ExportError:
-            raise
-        except Exception as error:  # The user's own code may raise anything.
-            misfits.append((shape, error))
-        else:
-            return Chain(builder, output, partial(_run, module, shape))
+    # A `Sequential` can run by itself if modules of its own take the layers' results apart.
+    for each in [source, module] if isinstance(source, nn.Sequential) else [module]:
+        misfits = []
+        for shape in _input_shapes(each):
+            try:
+                builder, output = _Recorder().record(_fresh(each), shape)
+            except ExportError:
+                raise
+            except Exception as error:  # The user's own code may raise anything.
+                misfits.append((shape, error))
+            else:
+                return Chain(builder, output, partial(_run, each, shape))
     shape, cause = misfits[0]
     raise _refusal(
         f"its forward should take one tensor of features, but on the shape "
@@ -77,30 +80,29 @@ def _refusal(reason: str) -> ExportError:
 class _Layer(nn.Module):
     """A `NumpyLayer` among modules."""
 
-    batch_first = False
-
     def __init__(self, layer: NumpyLayer) -> None:
         super().__init__()
-        self.layer = framewise(layer)
+        self.layer, self.batch_first = framewise(layer), layer.batch_first
 
     def forward(self, x: Any) -> tuple[Tensor, None]:
         return torch.from_numpy(self.layer(x)[0]), None
 
 
 class _Chained(nn.Module):
-    """Modules in turn on `[time, 1, features]`. A recurrent one passes on only its output."""
+    """Modules in turn. A recurrent one passes on only its output, with its own order of axes."""
 
     def __init__(self, items: Sequence[nn.Module]) -> None:
         super().__init__()
         self.parts = nn.ModuleList(items)
 
     def forward(self, x: Any) -> Any:
+        batch_first = _layers(self)[0].batch_first
         for number, part in enumerate(self.parts):
             if number == 0 and isinstance(part, _Layer) and len(part.layer.graphs[0].inputs) > 1:
                 x = tuple(x[..., own] for own in columns(part.layer))
-            turned = any(_is_recurrent(each) and each.batch_first for each in part.modules())
-            x = _first(part(x.transpose(0, 1) if turned else x))
-            x = x.transpose(0, 1) if turned else x
+            if (layers := _layers(part)) and layers[0].batch_first != batch_first:
+                x, batch_first = x.transpose(0, 1), not batch_first
+            x = _first(part(x))
         return x
 
 
@@ -130,15 +132,22 @@ def _chained(source: Any) -> nn.Module:
     return items[0] if items == [source] else _Chained(items)
 
 
-def _is_recurrent(module: Any) -> bool:
-    return isinstance(module, Stack | nn.RNNBase | _Layer)
+def _layers(module: nn.Module) -> list[Any]:
+    return [part for part in module.modules() if isinstance(part, Stack | nn.RNNBase | _Layer)]
+
+
+def _forward(module: nn.Module, x: Tensor) -> Any:
+    """Any further argument that it must have is taken for a state, which starts as None."""
+    _, *others = inspect.signature(module.forward).parameters.values()
+    states = [None for p in others if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
+    return _first(module(x, *states))
 
 
 def _first(results: Any) -> Any:
     return results[0] if isinstance(results, tuple | list) else results
 
 
-def _input_shapes(module: nn.Module, batch_first: Any) -> Iterator[tuple[int, ...]]:
+def _input_shapes(module: nn.Module) -> Iterator[tuple[int, ...]]:
     """With -1 for time. The likeliest come first."""
     widths = []
     for part in module.modules():
@@ -148,12 +157,10 @@ def _input_shapes(module: nn.Module, batch_first: Any) -> Iterator[tuple[int, ..
         elif isinstance(part, nn.Linear | nn.RNNBase):
             widths.append(part.in_features if isinstance(part, nn.Linear) else part.input_size)
     for width in dict.fromkeys(widths):
-        batches = [(-1, 1, width), (1, -1, width)]
-        if isinstance(module, _Chained):
-            yield batches[0]
-        else:
-            yield from batches[:: -1 if batch_first else 1]
-            yield from [(-1, width), *([(1, -1), (-1,)] if width == 1 else [])]
+        first, second = [(-1, 1, width), (1, -1, width)][:: 1 - 2 * _layers(module)[0].batch_first]
+        yield first
+        if not isinstance(module, _Chained):
+            yield from [second, (-1, width), *([(1, -1), (-1,)] if width == 1 else [])]
 
 
 def _fresh(module: nn.Module) -> nn.Module:
@@ -162,13 +169,16 @@ def _fresh(module: nn.Module) -> nn.Module:
     computed = (
         each for part in module.modules() for each in tensors_in(vars(part)) if each.grad_fn
     )
-    twin = copy.deepcopy(module, {id(each): each.detach().clone() for each in computed})
-    return twin.to("cpu", torch.float32).eval().requires_grad_(False)
+    try:
+        twin = copy.deepcopy(module, {id(each): each.detach().clone() for each in computed})
+        return twin.to("cpu", torch.float32).eval().requires_grad_(False)
+    except (TypeError, RuntimeError) as error:
+        raise _refusal(f"it cannot be copied to the processor: {error}") from error
 
 
 def _run(module: nn.Module, shape: tuple[int, ...], signal: Signal) -> Signal:
     with torch.no_grad():
-        output: Tensor = _first(_fresh(module)(torch.tensor(signal).reshape(shape)))
+        output: Tensor = _forward(_fresh(module), torch.tensor(signal).reshape(shape))
     return output.reshape(len(signal), -1).numpy()
 
 
@@ -186,7 +196,7 @@ class _Recorder(TorchFunctionMode):
         x = torch.linspace(0.1, 1, STEPS * width).reshape(shape)
         own.note(x, Rows(own.builder(Input(FRAMES, "floats", width)), width))
         with torch.no_grad(), self:
-            output = _first(module(x))
+            output = _forward(module, x)
         found = (
             own.meaning(output) or "its first result is no tensor that PyTorch made of the input"
         )
@@ -223,7 +233,8 @@ class _Recorder(TorchFunctionMode):
             self._own.note(tensor, meaning)
 
     def _call_layer(self, module: Any, forward: Any, *args: Any, **kwargs: Any) -> Any:
-        own, (x, *rest) = self._own, (*args, *kwargs.values())
+        own, given = self._own, inspect.signature(forward).bind(*args, **kwargs)
+        x, *rest = given.arguments.values()
         inputs, self._is_paused = list(tensors_in(x)), True
         output, final = forward(*args, **kwargs)
         layer = (
@@ -231,13 +242,14 @@ class _Recorder(TorchFunctionMode):
         )
 
         def translate() -> list[Rows]:
-            names = [own.rows(each).name for each in inputs]
             if inputs[0].shape[module.batch_first and inputs[0].dim() == 3] != STEPS:
                 raise ValueError("a recurrent layer takes the steps for a batch")
+            names = [own.rows(each).name for each in inputs]
             if own.depends(rest) or any(each.any() for each in tensors_in(rest)):
                 raise UnsupportedError(
                     "a recurrent layer is given lengths, resets or a state other than zeros. "
-                    "If the module has kept a state from an earlier call, clear it first"
+                    "If the module has kept a state from an earlier call, clear it first. Write a "
+                    "learnt start into the stream's state after each reset instead"
                 )
             return [Rows(add_layer(own.builder, own.name(), layer, names), layer.output_size)]
 

@@ -131,7 +131,7 @@ class Translation:
             if moved.flatten().tolist() != grid[:, start : start + width].flatten().tolist():
                 raise UnsupportedError(
                     "it picks or reorders steps or features, as [:, -1] picks the last step. "
-                    "A stream gives a row for every step, and slices only adjacent features"
+                    "Leave that out: a stream gives every step, and slices only adjacent features"
                 )
             is_whole = width == whole.width
             parts.append(
@@ -150,6 +150,12 @@ def _linear(t: Translation, input: Tensor, weight: Any, bias: Any = None) -> Row
 def _affine(t: Translation, x: Rows, weight: Any, bias: Any = None) -> Rows:
     names = t.weight(weight), None if bias is None else t.weight(bias)
     return t.add(op.Linear, len(weight), x.name, *names, transposed=True)
+
+
+def _matmul(t: Translation, input: Tensor, other: Tensor) -> Rows:
+    if t.depends(other) or other.dim() != 2:
+        raise UnsupportedError("it calls matmul with something other than a matrix of weights")
+    return _affine(t, t.rows(input), other.T)
 
 
 def _softmax(t: Translation, input: Tensor, dim: int | None = None, *, log: bool) -> Rows:
@@ -245,6 +251,7 @@ _RULES: dict[str, Callable[..., Rows]] = {
     **dict.fromkeys(["cat", "concat"], _cat),
     **dict.fromkeys(["clamp", "clip"], _clamp),
     "linear": _linear,
+    "matmul": _matmul,
     "dropout": _dropout,
     "leaky_relu": _leaky_relu,
     "elu": _elu,

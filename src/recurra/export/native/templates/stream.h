@@ -51,7 +51,8 @@ int @prefix@_reset(float *state, size_t state_size);
  *            calls, so all the streams of one thread can share them.
  *
  * A NaN or an infinity in the input is no error. As in PyTorch, a NaN stays in the state until the
- * next reset. Denormal numbers count as zero, and the thread's floating-point mode is left as it was.
+ * next reset. On x86-64 and 64-bit Arm, denormal numbers count as zero, so that silence is no slower.
+ * The thread's floating-point mode is left as it was.
  */
 int @prefix@_process(float *state, size_t state_size, const float *input, float *output,
     size_t frames, void *workspace, size_t workspace_bytes);
