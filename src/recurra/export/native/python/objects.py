@@ -116,19 +116,19 @@ def leave(saved: int, result: Word) -> Word:
 
 
 @machine
-def change(value: Word) -> Word:
-    """The address of an object that is about to change."""
+def change(value: Word, held: Word) -> Word:
+    """The address of an object that is about to change, and then to hold this other value."""
     offset = value & LOWER_HALF
-    if offset < load(workspace() + OLDEST, 8):
-        if offset < HEAP:
-            fail()
+    if offset < HEAP:
+        fail()
+    if tag(held) >= KEY and offset < load(workspace() + OLDEST, 8):
         store(workspace() + OLDEST, 8, offset)
     return workspace() - HEAP + offset
 
 
 @machine
 def set_field(value: Word, number: int, new_value: Word) -> None:
-    store(change(value) + 8 * number, 8, new_value)
+    store(change(value, new_value) + 8 * number, 8, new_value)
 
 
 # Numbers
@@ -284,7 +284,7 @@ def resize(items: Word, count: int) -> Word:
     """Give a list this length, and give the address of its first item."""
     if tag(items) != LIST:
         fail()
-    header = change(items)
+    header = change(items, items)
     if count > size(load(header + 8, 8)):
         room = new(TUPLE, count + (count >> 1) + 6)
         copy(room, 0, view(items))
@@ -350,10 +350,10 @@ def _get_other(value: Word, index: Word) -> Word:
 @machine
 def set_item(value: Word, index: Word, new_value: Word) -> None:
     if tag(value) == LIST:
-        change(value)
+        change(value, new_value)
         store(address(field(value, 1)) + 8 * _place(index, field(value, 0)), 8, new_value)
     elif tag(value) == FLOAT32:
-        store(change(value) + 4 * _place(index, size(value)), 4, float_bits(new_value))
+        store(change(value, None) + 4 * _place(index, size(value)), 4, float_bits(new_value))
     else:
         put(value, index, new_value)
 
@@ -442,11 +442,17 @@ def bisect(items: Word, order: Word, key: Word, after: int) -> Word:
 
     `order` is a view of their places in rising order, or None if they stand so.
     """
-    low, high = 0, size(items)
+    low, high, are_keys = 0, size(items), tag(items) == UINT64 and tag(key) == KEY
     while low < high:
         middle = (low + high) >> 1
-        own = item(items, middle if tag(order) == NONE else item(order, middle))
-        if own < key + after if is_integer(own) and is_integer(key) else compare(own, key) < after:
+        place = middle if tag(order) == NONE else item(order, middle)
+        if are_keys is True:  # A model's sets of keys are the longest, and searched the most.
+            own, wanted = field(items, place) ^ _SIGN, field(key, 0) ^ _SIGN
+        else:
+            own, wanted = item(items, place), key
+            if not (is_integer(own) and is_integer(key)):
+                own, wanted = compare(own, key), 0
+        if own < wanted or (own == wanted and after > 0):
             low = middle + 1
         else:
             high = middle
