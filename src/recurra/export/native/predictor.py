@@ -66,6 +66,7 @@ def emit(module: Module, model: Model, prefix: str) -> Emitted:
         for part in parts
     )
     fixed = max(part.fixed_bytes for part in parts) + per_token + _FIXED_BYTES
+    fixed += sum(_ROW_BYTES + 4 * len(name.encode()) for name in standalone.askable)
     fixed += _RANKING_FACTOR * passes * max(outputs)
 
     with module.function("workspace_size", Size, result=Size) as size:
@@ -131,7 +132,9 @@ def _respond(
         fail(Status.TEXT_TOO_LONG)
     if workspace == 0 != workspace_bytes or asked_count < 0:
         fail(Status.INVALID_ARGUMENT)
-    names = [_name(load(asked + n * address_size(), address_size())) for n in range(asked_count)]
+    names: list[str] = []
+    for number in range(asked_count):
+        _add_name(names, load(asked + number * address_size(), address_size()))
     found = answer(json.decoded(text, text_bytes), names)
     used = json.write(found, output, output + capacity) - output
     if used >= capacity:
@@ -151,6 +154,12 @@ def _clear(output: int, capacity: int, length: int) -> None:
         store(output, 1, 0)
     if length != 0:
         store(length, address_size(), 0)
+
+
+def _add_name(names: list[str], start: int) -> None:
+    """A repeat leaves nothing behind in the workspace."""
+    if (name := _name(start)) not in names:
+        names.append(name)
 
 
 @machine
