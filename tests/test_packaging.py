@@ -90,6 +90,7 @@ def test_the_base_install_has_no_pytorch_and_explains_without_it(base):
         ("train ocr data.jsonl -o other.recurra", "ocr"),
         ("serve old.recurra", "serve"),
         ("export old.recurra -o old.onnx", "onnx"),
+        ("export old.recurra -o old.wasm", "native"),
     ],
 )
 def test_a_missing_extra_is_named(base, command, extra):

@@ -107,7 +107,7 @@ class Fuzzer:
 
     def asked(self):
         rng, known = self.rng, [name.encode() for name in self.standalone.askable]
-        names = rng.choices(known, k=rng.choice([0] * 10 + [1] * 6 + [2, 5, 20])) if known else []
+        names = rng.choices(known, k=rng.choice([0] * 10 + [1] * 6 + [2, 5, 500])) if known else []
         if rng.random() < 0.03:
             name = rng.choice([*known, b"x"])
             names.append(rng.choice([b"", name[:-1], name + b"x", b"\xff", b"x" * 5000]))

@@ -102,7 +102,9 @@ def test_as_a_library_in_several_threads(library):
 @needs_qemu
 def test_on_aarch64(tmp_path):
     to_native(chinese(), tmp_path / "libbot.a", target="aarch64-linux-gnu")
-    assert_agrees(chinese(), requests("zh"), runtimes.under_qemu(tmp_path, requests("zh")))
+    # qemu takes about 2 ms a token.
+    given = [each for each in requests("zh") if each[0] in AWKWARD[:-2]] + requests("zh")[::8]
+    assert_agrees(chinese(), given, runtimes.under_qemu(tmp_path, given))
 
 
 def test_the_entry_point_with_guarded_buffers(library):
@@ -142,14 +144,23 @@ def test_the_loader_takes_what_python_does_and_refuses_the_rest(web):
         const answers = [slots(predict("Oslo", {asked: "origin"})),
             predict(["Oslo", ""], {asked: new Set(["destination"])}).map(slots),
             predict([]), predict("\ud800 to Oslo", {asked: null, now: undefined}).text,
-            predict("😀".repeat(model.maxCharacters)).text.length, model.intents];
+            predict("😀".repeat(model.maxCharacters)).text.length,
+            predict("-".repeat(5000)).text.length, model.intents];
         const refusals = [refusal(3), refusal([null]), refusal("a", "origin"),
             refusal("a", {lookups: {}}), refusal("a", {asked: "orign"}), refusal("a", {asked: 1}),
             refusal("a".repeat(20001)), refusal("a".repeat(1e7))];
         [answers, refusals]
     """
     answers, refusals = node(web, script)
-    expected = [["origin"], [["destination"], []], [], "\ufffd to Oslo", 40_000, english().intents]
+    expected = [
+        ["origin"],
+        [["destination"], []],
+        [],
+        "\ufffd to Oslo",
+        40_000,
+        5000,
+        english().intents,
+    ]
     assert answers == expected
     starts = [
         "TypeError: Expected a text as a string, but got Number",

@@ -59,6 +59,7 @@ def test_a_library_is_checked_and_says_what_it_lacks(tmp_path):
         written = to_native(1, "lib2 订票#.SO")
     assert [path.name for path in written.files] == ["lib2 订票#.SO", "2 订票#.h"]
     assert written.unchecked is None
+    assert "\0lib2 订票#.SO\0".encode() in written.files[0].read_bytes()  # what programs look for
     assert CDLL(tmp_path / written.files[0]).model_2_dingpiao_add(2) == 3
 
 

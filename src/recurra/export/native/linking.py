@@ -20,15 +20,15 @@ def link(module: Module, exports: Mapping[str, Code], suffix: str, name: str) ->
 
     The module's target comes from `targets.resolve`. The same module gives the same bytes.
     """
-    _expect_linker()
-    file = Path(name.removesuffix(suffix) + suffix).name
+    expect_linker()
+    file = Path(name if name.lower().endswith(suffix) else name + suffix).name
     command = _COMMANDS[suffix](module.target, exports, file)
     return _zig([*command, "recurra.o"], {"recurra.o": object_file(module, exports)}, file)
 
 
 def import_library(target: Target, exports: Collection[str], name: str) -> bytes:
     """The .lib with which Microsoft's linker finds `exports` in the DLL called `name`."""
-    _expect_linker()
+    expect_linker()
     definition = "\n".join([f'LIBRARY "{name}"', "EXPORTS", *exports]).encode()
     machine = "i386:x86-64" if target.is_x86 else "arm64"
     command = ["dlltool", "-m", machine, "-d", "recurra.def", "-l", "recurra.lib"]
@@ -81,7 +81,7 @@ _COMMANDS: Mapping[str, Callable[[Target, Collection[str], str], list[str]]] = {
 }
 
 
-def _expect_linker() -> None:
+def expect_linker() -> None:
     with needing("native", "Exporting to WebAssembly or a C library"):
         import ziglang  # noqa: F401
 

@@ -29,6 +29,7 @@ def write(source: Any, path: StrPath, *, target: str | None, int8: bool) -> Writ
         raise ExportError(f"Expected a name that ends in {', '.join(SUFFIXES)}, but got {path}.")
     module = Module(targets.resolve(output.suffix, target))
     _check_replaceable(path, output)
+    linking.expect_linker()
     job = _job(source, output, int8)
     exports = {**job.emit(module), f"{output.prefix}_about": _about(module, job)}
 

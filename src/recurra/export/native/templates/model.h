@@ -28,6 +28,7 @@ enum @prefix@_status {
 #define @PREFIX@_JSON_SIZE(text_bytes) (@json_fixed@ + @json_per_byte@ * (size_t)(text_bytes))
 
 // The workspace that is enough for any text of this many bytes, or 0 if every such text is too long.
+// That is for the worst text. Less is safe: a call then gives the same answer, or an error.
 size_t @prefix@_workspace_size(size_t text_bytes);
 
 // Read one sentence, and write the object that `recurra predict --json` prints.

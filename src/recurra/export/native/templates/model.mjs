@@ -18,28 +18,32 @@ export default async function load(source) {
     }
     if (text.length > 2 * maxCharacters) throw tooLong();
     // The answer's length, the names' addresses, the names, the text, the workspace, the answer.
-    let end = base + 4 + 4 * asked.length;
+    const names = base + 4;
+    let end = names + 4 * asked.length;
     reserve(memory, asked.reduce((sum, name) => sum + 3 * name.length + 1, end + 3 * text.length));
     const bytes = new Uint8Array(memory.buffer);
     const put = (string) => (end += encoder.encodeInto(string, bytes.subarray(end)).written);
     asked.forEach((name, number) => {
-      new DataView(memory.buffer).setUint32(base + 4 + 4 * number, end, true);
+      new DataView(memory.buffer).setUint32(names + 4 * number, end, true);
       put(name + "\0");
     });
     const start = end;
     const length = put(text) - start;
-    const space = recurra_workspace_size(length) >>> 0;
-    if (!space) throw tooLong();
-    const json = end + space;
-    for (let room = 4096 + 8 * length; ; ) {
+    const most = recurra_workspace_size(length) >>> 0;
+    if (!most) throw tooLong();
+    // Memory never shrinks, and few texts need anything near the most.
+    let space = Math.min(most, 2 ** 18 + 512 * length);
+    let room = 4096 + 8 * length;
+    for (;;) {
+      const json = end + space;
       reserve(memory, json + room);
-      const names = base + 4;
       const status = recurra_predict(start, length, names, asked.length, end, space, json, room, base);
       const size = new DataView(memory.buffer).getUint32(base, true);
       if (status === @OK@) return JSON.parse(decoder.decode(new Uint8Array(memory.buffer, json, size)));
       if (status === @TEXT_TOO_LONG@) throw tooLong();
-      if (status !== @OUTPUT_TOO_SMALL@) throw new Error(`The model failed with status ${status}.`);
-      room = size + 1;
+      if (status === @OUTPUT_TOO_SMALL@) room = size + 1;
+      else if (status === @WORKSPACE_TOO_SMALL@ && space < most) space = Math.min(most, 2 * space);
+      else throw new Error(`The model failed with status ${status}.`);
     }
   }
 
