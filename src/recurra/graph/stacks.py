@@ -56,6 +56,12 @@ def check_shape(name: str, got: Sequence[int], expected: Sequence[int]) -> None:
         raise ShapeError(f"expected {name} of shape {list(expected)}, got {list(got)}")
 
 
+def check_states(states: Sequence[Any], graph: Graph, count: int, size: int) -> None:
+    """Each of the cell's states has `count` layers and directions of a batch of `size`."""
+    for (name, width), item in zip(graph.states, states, strict=True):
+        check_shape(f"the state {name}", item.shape, (count, size, width))
+
+
 def with_static_repeated(
     graph: Graph, inputs: Sequence[Any], size: int, repeat: Callable[[Any], Any]
 ) -> list[Any]:

@@ -12,7 +12,7 @@ from recurra.errors import RecurraError, ShapeError, needing
 from recurra.graph import Graph
 from recurra.graph.layouts import Layout
 from recurra.graph.rewrites import with_resets
-from recurra.graph.stacks import bare, check_shape, suffixes
+from recurra.graph.stacks import bare, check_states, suffixes
 from recurra.kernels.cpu.layer import NumpyLayer
 from recurra.nn import arguments
 from recurra.nn.backends import cpu, dispatch, eager
@@ -167,8 +167,7 @@ class Stack(nn.Module):
             }
             return [zeros[width] for _, width in declared]
         states = arguments.tensors("states", state, declared)
-        for (name, width), item in zip(declared, states, strict=True):
-            check_shape(f"the state {name}", item.shape, (count, size, width))
+        check_states(states, self.layouts[0].graph, count, size)
         return states
 
     def _run(

@@ -16,8 +16,8 @@ from recurra.graph.stacks import (
     as_tuple,
     bare,
     check_inputs,
-    check_shape,
     check_stack,
+    check_states,
     suffixes,
     with_static_repeated,
 )
@@ -209,8 +209,7 @@ class NumpyLayer:
     def _given_states(self, state: Any, size: int) -> list[Floats]:
         declared, count = self.graphs[0].states, len(self.graphs) * self._directions
         states = [_floats(item) for item in as_tuple("states", state, declared)]
-        for (name, width), item in zip(declared, states, strict=True):
-            check_shape(f"the state {name}", item.shape, (count, size, width))
+        check_states(states, self.graphs[0], count, size)
         return states
 
     def _run(

@@ -78,8 +78,10 @@ def forward(
 ) -> tuple[list[Tensor], list[Tensor]]:
     like, dtype = operands.inputs[0], _FACTORS[call.dtype]
     if not call.batch.tokens:
-        output = like.new_zeros(*like.shape[:-1], call.directions * call.layout.graph.output_width)
-        return [output, *(state.detach().clone() for state in operands.states)], []
+        return [
+            _zero_output(call, like),
+            *(state.detach().clone() for state in operands.states),
+        ], []
     kernels, batch = _prepare(call, like, training, input_gradients)
     inputs = [batch.gather(x if x.dtype is dtype else x.to(dtype)) for x in operands.inputs]
     given = [*map(plain, [*inputs, *operands.states, *operands.masks, *operands.parameters])]
@@ -101,9 +103,7 @@ def backward(
         return Operands(d_inputs, d_finals, (), [*map(torch.zeros_like, operands.parameters)])
     kernels, batch = _prepare(call, like, True, input_gradients)
     if d_output is None:
-        d_output = like.new_zeros(
-            *like.shape[:-1], call.directions * call.layout.graph.output_width
-        )
+        d_output = _zero_output(call, like)
     given = [None if d is None else plain(d) for d in (batch.gather(d_output), *d_finals)]
     # Offloading to the CPU and back may have changed the strides.
     masks, saved = [*map(plain, operands.masks)], [*map(plain, saved)]
@@ -187,3 +187,7 @@ def _call_on(like: Tensor, function: Callable[_P, _R], *args: _P.args, **kwargs:
         with torch.cuda.device(index), torch.autocast("cuda", enabled=False):
             return function(*args, **kwargs)
     return function(*args, **kwargs)
+
+
+def _zero_output(call: Call, like: Tensor) -> Tensor:
+    return like.new_zeros(*like.shape[:-1], call.directions * call.layout.graph.output_width)

@@ -9,6 +9,7 @@ needs a table of its own, as the pairs of characters have.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import chain, compress
 from sys import intern
 from typing import NamedTuple
@@ -70,6 +71,19 @@ _CACHED_WORDS, _LONGEST_CACHED_WORD = 16_384, 24
 
 KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
 _UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{6}|^[b-df-hj-np-tv-xz]{5}$|(.)\1{3}|^(..{1,2})\2\2")
+
+
+@lru_cache(maxsize=256)
+def keys_beside(key: str) -> str:
+    """The letters that touch this one. Each row lies about half a key right of the one above."""
+    rows = KEYBOARD_ROWS.split()
+    places = {k: (n + row / 2, row) for row, keys in enumerate(rows) for n, k in enumerate(keys)}
+    if key not in places:
+        return ""
+    x, y = places[key]
+    return "".join(
+        k for k, (a, b) in places.items() if k != key and max(abs(a - x), abs(b - y)) <= 1
+    )
 
 
 def _is_mashed(word: str) -> bool:

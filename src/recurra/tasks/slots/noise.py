@@ -10,7 +10,7 @@ from recurra.tasks.slots.features import (
     DISCOURSE_MARKERS,
     EDITING_TERMS,
     HESITATIONS,
-    KEYBOARD_ROWS,
+    keys_beside,
 )
 from recurra.text.tokens import is_unspaced
 
@@ -105,19 +105,8 @@ def _slipped(word: str, random: Random) -> str:
     """A letter is dropped, doubled, swapped with the next, or replaced by a key beside it."""
     place = random.randrange(len(word) - 1)
     a, b = word[place], word[place + 1]
-    slips = a, a + b + b, b + a, a + random.choice(_neighbours(b.lower()))
+    slips = a, a + b + b, b + a, a + random.choice(keys_beside(b.lower()))
     return word[:place] + random.choice(slips) + word[place + 2 :]
-
-
-@cache
-def _neighbours(key: str) -> str:
-    """Each row of keys lies about half a key to the right of the one above it."""
-    rows = KEYBOARD_ROWS.split()
-    places = {k: (n + row / 2, row) for row, keys in enumerate(rows) for n, k in enumerate(keys)}
-    x, y = places[key]
-    return "".join(
-        k for k, (a, b) in places.items() if k != key and max(abs(a - x), abs(b - y)) <= 1
-    )
 
 
 @cache

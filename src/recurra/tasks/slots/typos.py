@@ -13,6 +13,7 @@ from operator import eq
 
 import regex
 
+from recurra.tasks.slots.features import keys_beside
 from recurra.text.tokens import fold, normalised
 
 SHORTEST = 4
@@ -30,11 +31,6 @@ _NUMERALS = frozenset("〇零一二两三四五六七八九十百千")
 # `A` in `Hall A` and `VIII` in `Henry VIII` tell names apart, and are no misspellings.
 _MARKER = re.compile(r"(?<![\w'’])(?:[a-z]|[ivx]+)(?![\w'’])")
 _WORD = re.compile(r"[^\W_]+")
-_KEYS = {
-    key: (row, column + shift)
-    for row, (keys, shift) in enumerate([("qwertyuiop", 0), ("asdfghjkl", 0.25), ("zxcvbnm", 0.75)])
-    for column, key in enumerate(keys)
-}
 _SOUND_ALIKE = ("aeiouy", "ckq", "csz", "gj", "fv")
 # The pairs that many speakers, and so the input methods, do not tell apart.
 _FUZZY_PINYIN = re.compile(r"(?<=^[zcs])h|(?<=n)g")
@@ -99,9 +95,7 @@ def _markers_differ(typed: str, name: str) -> bool:
 
 def _is_beside(key: str, other: str) -> bool:
     """Whether two letters are the same, or touch on a QWERTY keyboard."""
-    if key not in _KEYS or other not in _KEYS:
-        return key == other
-    return all(abs(a - b) <= 1 for a, b in zip(_KEYS[key], _KEYS[other], strict=True))
+    return key == other or (len(other) == 1 and other in keys_beside(key))
 
 
 def _sound_alike(character: str, other: str) -> bool:

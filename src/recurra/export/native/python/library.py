@@ -318,21 +318,9 @@ class Str:
 class Sequence:
     __getitem__, __contains__ = objects.get_item, objects.contains
 
-    def index(self: Word, value: Word) -> Word:
-        for place in range(len(self)):
-            if self[place] == value:
-                return place
-        return fail()
-
 
 class List(Sequence):
     append, extend = objects.append, objects.extend
-
-    @machine
-    def pop(self: Word) -> Word:
-        last = self[-1]
-        objects.resize(self, len(self) - 1)
-        return last
 
     def tolist(self: Word) -> Word:
         """A program's results are lists of rows, which stand in for NumPy's arrays."""
