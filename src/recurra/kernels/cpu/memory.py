@@ -35,6 +35,8 @@ SHARD_ROWS = 48
 BLOCK_ROWS = 144
 # On a device, memory counts for more. Few sentences are longer than this.
 _EMBEDDED_BLOCK_ROWS = 18
+CACHED_WEIGHTS = 2**13
+"""So many stay in the first-level cache."""
 # Fetching a weight from the outer caches takes about as long as multiplying this many rows by it.
 READ_COST = 3
 
@@ -94,7 +96,7 @@ class Memory:
     def __init__(self, target: Target, plan: Plan) -> None:
         self.target, self.shapes, self._graph = target, plan.graph.weights, plan.graph
         self._forward = plan.forward
-        self.block_rows = _EMBEDDED_BLOCK_ROWS if target.embedded else BLOCK_ROWS
+        self.block_rows = _block_rows(target, plan.forward)
         passes = [sweep for sweep in (plan.forward, plan.backward) if sweep]
         self._heads = {p.target.buffer: p.heads for sweep in passes for p in products(sweep)}
         # For these two, starts and size count floats for each token.
@@ -159,6 +161,15 @@ class Memory:
             panels = Panels.of(self.target, *sides)
             sizes.append((product.weights, product.heads * panels.number * panels.size))
         return Block.of(sizes + [(b, b.width) for b in sweep.buffers(Kind.VECTOR)])
+
+
+def _block_rows(target: Target, sweep: Pass) -> int:
+    if not target.embedded:
+        return BLOCK_ROWS
+    # With the widest vectors a small step mostly waits for its activations. Taken a step at a time,
+    # the next input's products fill that wait.
+    weights = sum(p.operand.width * p.target.width // p.heads for p in products(sweep))
+    return 1 if target.lanes == LINE and weights <= CACHED_WEIGHTS else _EMBEDDED_BLOCK_ROWS
 
 
 def shard_rows(target: Target) -> int:

@@ -11,16 +11,13 @@ from recurra.kernels.cpu import table as field
 from recurra.kernels.cpu import teams
 from recurra.kernels.cpu.dots import TILE_ROWS
 from recurra.kernels.cpu.emit import Code, Module
-from recurra.kernels.cpu.memory import Memory, products, tape_rows
+from recurra.kernels.cpu.memory import CACHED_WEIGHTS, Memory, products, tape_rows
 from recurra.kernels.cpu.packing import Stack, packing_level, slice_function
 from recurra.kernels.cpu.products import IN_PLACE, LAST_FIRST, Shape, product_function
 from recurra.kernels.cpu.regions import emit_reduction, emit_region
 from recurra.kernels.cpu.rounding import rounding_function
 from recurra.kernels.cpu.table import Parameters
 from recurra.kernels.cpu.values import Condition, Int, Pointer
-
-# So many stay in the first-level cache, in whichever order their panels are read.
-_CACHED_WEIGHTS = 2**13
 
 
 def emit_sweep(module: Module, sweep: Pass, memory: Memory, *, backward: bool, kept: bool) -> None:
@@ -231,11 +228,11 @@ class _Shard:
         if not self.kept:
             pack_slice = once(slice_function, Stack.of(product, self.memory.shapes))
             mode = self.is_in_place(product).select(mode + IN_PLACE, mode)
-        elif code.target.embedded and shape.depth * shape.columns <= _CACHED_WEIGHTS:
-            mode = code.integer(0)
+        elif code.target.embedded and shape.depth * shape.columns <= CACHED_WEIGHTS:
+            mode = code.integer(0)  # a fixed order is faster, and costs these no miss
         arguments: list[Pointer | Int] = [target, operand, weights, rows.count, mode]
         if code.target.embedded:
-            tallest = 1 if product in self.sweep.step else TILE_ROWS
+            tallest = 1 if product in self.sweep.step else min(self.memory.block_rows, TILE_ROWS)
             function = once(product_function, shape, None, tallest)
             code.call(function, *arguments, self.bases["spare"], 0, 1)
             return

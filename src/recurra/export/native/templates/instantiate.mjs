@@ -1,5 +1,3 @@
-const decoder = globalThis.TextDecoder && new TextDecoder();
-
 // The module's exports, and the object that its `about` gives.
 async function instantiate(source = new URL("@url@", import.meta.url)) {
   source = await source;

@@ -1,6 +1,7 @@
 @instantiate.mjs@
 
 const encoder = new TextEncoder();
+const decoder = new TextDecoder();
 
 /** Load the model, by default from the file beside this one. */
 export default async function load(source) {
