@@ -194,3 +194,14 @@ def test_the_command_and_the_server_take_lookups(tmp_path, capsys):
 def test_an_export_says_that_it_has_no_ids(tmp_path):
     with pytest.warns(ExportWarning, match="For from, to, the export gives only the network's"):
         to_onnx(closed_model(), tmp_path / "a.onnx")
+
+
+def test_whatever_fuzzy_matching_finds_may_resemble_a_name():
+    names = ["".join(each) for size in (1, 3, 5) for each in product("ab", repeat=size)][::3]
+    for name in [*names, "绿洲"]:
+        entries = Entries.of([(name, "")], str)
+        keys = ["".join(each) for size in range(2, 7) for each in product("abc", repeat=size)]
+        for key in [*keys[:400], "lvzhou", "绿州"]:
+            if entries.one_edit_from(key) or entries.sounding_like(key):
+                assert entries.may_resemble(key), (name, key)
+    assert not Entries.of([("Boston", "")], str).may_resemble("austin")

@@ -93,6 +93,7 @@ def test_an_answer_is_the_predictors_unless_it_says_otherwise(model, answers):
         ("leave oslo on friday", [("OSL", True), ("friday", False)], False),
         ("klm fly to lima", [("KL", None), ("LIM", True)], False),
         ("fly to Bostn", [("Bostn", False)], True),
+        ("fly to Zanzibar", [("Zanzibar", False)], False),
     ],
 )
 def test_values(answers, text, values, approximate):

@@ -157,6 +157,7 @@ def changed_view(m, x):
         (lambda: Module(lambda m, x: m.rnn(x / len(x))[0]), "depend on the length"),
         (lambda: Module(changed_view), "in place"),
         (lambda: Module(lambda m, x: m.rnn(x)[0] * np.nan), "NaN|finite"),
+        (lambda: Module(lambda m, x: (y := m.rnn(x)[0] * 2, y[..., 2:].clamp_(max=5))), "a view"),
     ],
 )
 def test_what_cannot_stream_is_refused(source, cause):

@@ -285,8 +285,9 @@ class Sentence:
         return self._valued[span]
 
     def _values(self, slot: str, first: int, stop: int) -> set[Id]:
-        values = self._lists.values(slot, self._text(first, stop))
-        self.is_approximate |= not values and self._frames.exact_only
+        values = self._lists.values(slot, text := self._text(first, stop))
+        if self._frames.exact_only and not (values or self.is_approximate):
+            self.is_approximate = self._lists.may_be_mistake(slot, text)
         return values
 
     def _is_closed(self, span: TokenSpan) -> bool:

@@ -1,6 +1,7 @@
 """A list whose names can be read, and the entries that a text stands for."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ Simplify = Callable[[str], str]
 Id = str | int
 
 _LAST = "\U0010ffff"
+_MOST_SCANNED = 5000
 
 
 class Entry(NamedTuple):
@@ -70,6 +72,10 @@ class Entries:
         """Every name and every id."""
         return [*self._names, *self._ids]
 
+    def most_alike(self) -> int:
+        """The most entries that have one key."""
+        return max(Counter(self._keys).values(), default=0)
+
     def exactly(self, key: str) -> list[Entry]:
         return self._entries(_places(self._keys, key))
 
@@ -89,8 +95,15 @@ class Entries:
         sounds, order = self._sounds
         if not len(sounds):
             return []
-        sound = typos.pinyin_of(key) if typos.has_han(key) else key.replace("v", "u")
+        sound = typos.pinyin_of(key) if typos.has_han(key) else _as_pinyin(key)
         return self._entries(order[_places(sounds, sound)].tolist())
+
+    def may_resemble(self, key: str) -> bool:
+        """False only if `sounding_like` and `one_edit_from` find nothing. It needs no library."""
+        sounds = self._sounds[0]
+        if len(sounds) and (typos.has_han(key) or _places(sounds, _as_pinyin(key))):
+            return True
+        return len(self) > _MOST_SCANNED or any(typos.is_near(key, own) for own in self._keys)
 
     def one_edit_from(self, key: str) -> list[Entry]:
         """Those with a character more, less or other, or with two neighbours swapped."""
@@ -144,6 +157,11 @@ class Entries:
         rows = [(typos.pinyin_of(k), n) for n, k in enumerate(self._keys) if typos.has_han(k)]
         rows.sort()
         return [sound for sound, _ in rows], np.array([place for _, place in rows], np.int32)
+
+
+def _as_pinyin(key: str) -> str:
+    """Input methods take `v` for `ü`."""
+    return key.replace("v", "u")
 
 
 def _places(ordered: Sequence[str], text: str) -> range:

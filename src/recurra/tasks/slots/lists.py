@@ -195,14 +195,19 @@ class Lists:
         """Whether a word is common in the names of places, as `north` and `beach` are."""
         return f" {word}" in self._places
 
+    def may_be_mistake(self, slot: str, text: str) -> bool:
+        """False only if fuzzy matching would give this text no value."""
+        key = self.key(text)
+        return self._is_searched(key) and any(own.may_resemble(key) for own in self.by_slot[slot])
+
+    def _is_searched(self, key: str) -> bool:
+        return 2 <= len(key) <= _LONGEST_TYPO and not (typos.has_han(key) and key in self._places)
+
     def _nearly(self, slot: str, text: str) -> set[Id]:
         """The values that a text which is not listed may be a mistake for."""
-        if self.exact_only:
+        if self.exact_only or not self._is_searched(key := self.key(text)):
             return set()
-        key, lists = self.key(text), self.by_slot[slot]
-        is_real, is_chinese = key in self._places, typos.has_han(key)
-        if not 2 <= len(key) <= _LONGEST_TYPO or (is_real and is_chinese):
-            return set()
+        lists, is_real, is_chinese = self.by_slot[slot], key in self._places, typos.has_han(key)
 
         def found(search: Callable[[Entries, str], list[Entry]]) -> list[Entry]:
             """Less those that an earlier list overrides, as in `_exactly`."""

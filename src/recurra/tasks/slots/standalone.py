@@ -6,6 +6,7 @@ from typing import Any
 
 from recurra.errors import ExportError
 from recurra.tasks.base import Standalone
+from recurra.tasks.slots.entries import Entries
 from recurra.tasks.slots.model import SlotModel
 from recurra.tasks.slots.prediction import Prediction, RankedIntent, Slot
 
@@ -28,7 +29,9 @@ _ESCAPED, _FOLDED = 6, 11
 # A text is read, then in two ways without its corrections, and then apart from its refusals.
 _READINGS = 4
 # Bytes for a byte of text: twice the most that a search among repetitive texts has found.
-_WORKING, _WORKING_WITH_LISTS, _FOR_EACH_ASKED = 3_000, 12_000, 100
+_WORKING, _WORKING_WITH_LISTS = 3_000, 12_000
+# More for each label, since all may be asked for, and for each id of a name that has several.
+_FOR_EACH_ASKED, _FOR_EACH_ID = 100, 1_000
 
 
 class _Exported(SlotModel):
@@ -55,6 +58,7 @@ def standalone(model: SlotModel) -> Standalone:
     samples: list[tuple[str, list[str]]] = [(text, []) for text in _SAMPLES]
     samples += [(text, [name]) for name in askable[:2] for text in ("Oslo please", "北京")]
     working = _WORKING_WITH_LISTS if model.lists else _WORKING
+    working += _FOR_EACH_ID * max((each.most_alike() for each in _lists(model)), default=0)
     return Standalone(
         _Exported(model).answer,
         askable,
@@ -102,6 +106,10 @@ def _warnings(model: SlotModel) -> list[str]:
     return warnings
 
 
+def _lists(model: SlotModel) -> list[Entries]:
+    return [own for each in model.lists.by_slot.values() for own in each] if model.lists else []
+
+
 def _listed(names: Any) -> str:
     return ", ".join(sorted(set(names)))
 
@@ -113,8 +121,9 @@ def _answer_bytes(model: SlotModel) -> tuple[int, int]:
         return "x" * max((len(json.dumps(text)) for text in texts), default=0)
 
     intent, name = longest(model.intents), longest([*model.slots, *map(str, model.labels)])
-    lists = [own for each in model.lists.by_slot.values() for own in each] if model.lists else []
-    value = longest([*model.synonyms.texts(), *(each for own in lists for each in own.texts())])
+    value = longest(
+        [*model.synonyms.texts(), *(each for own in _lists(model) for each in own.texts())]
+    )
     ranking = [RankedIntent(intent, _LONGEST_FLOAT)] * min(len(model.intents), model.ranking_length)
     empty = Prediction("", intent, _LONGEST_FLOAT, False, [], ranking, approximate=True)
     last = model.max_characters

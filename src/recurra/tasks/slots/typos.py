@@ -53,6 +53,16 @@ def has_han(text: str) -> bool:
     return not text.isascii() and _HAN.search(text) is not None
 
 
+def is_near(key: str, other: str) -> bool:
+    """Whether at most two neighbouring characters of each differ, as after any one edit."""
+    longer, shorter = max(len(key), len(other)), min(len(key), len(other))
+    if longer - shorter > 1:
+        return False
+    start = next((n for n in range(shorter) if key[n] != other[n]), shorter)
+    rest = longer - start - 2
+    return rest <= 0 or key[-rest:] == other[-rest:]
+
+
 def is_typo(typed: str, name: str) -> bool:
     """Whether `typed`, whose plain form is one edit from that of `name`, is a mistake for it."""
     ours, theirs = plain(typed), plain(name)

@@ -197,6 +197,7 @@ class _Recorder(TorchFunctionMode):
         own.note(x, Rows(own.builder(Input(FRAMES, "floats", width)), width))
         with torch.no_grad(), self:
             output = _forward(module, x)
+        own.note_changes(output)
         found = (
             own.meaning(output) or "its first result is no tensor that PyTorch made of the input"
         )
@@ -208,6 +209,8 @@ class _Recorder(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if not self._is_paused:
+            self._own.note_changes([args, kwargs])
         result = func(*args, **kwargs)
         if self._is_paused or not self._own.depends([args, kwargs]):
             return result
@@ -236,6 +239,7 @@ class _Recorder(TorchFunctionMode):
         own, given = self._own, inspect.signature(forward).bind(*args, **kwargs)
         x, *rest = given.arguments.values()
         inputs, self._is_paused = list(tensors_in(x)), True
+        own.note_changes(inputs)
         output, final = forward(*args, **kwargs)
         layer = (
             module.layer if isinstance(module, _Layer) else (engine_of(module) or module).numpy()
