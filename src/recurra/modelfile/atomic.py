@@ -67,7 +67,7 @@ def _target(path: StrPath) -> Path:
     """The regular file, present or to come, that `path` leads to."""
     target = Path(os.path.realpath(path))
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        example = Path(path) / "model.recurra"
+        example = Path(path) / f"model{Path(path).suffix or '.recurra'}"
         raise _refusal(path, f"that names a folder. Name a file, such as {example}.")
     if not target.parent.is_dir():
         raise _refusal(path, f"there is no folder {target.parent}. Create it first.")

@@ -132,7 +132,7 @@ class Standalone:
         warnings: Where `answer` differs from `predict`, and how its result shows that.
         samples: Texts and names on which an export is checked.
         answer_bytes: The JSON has at most the first number, and the second for each byte of text.
-        working_bytes: The most that `answer` allocates for a byte of text, besides the program.
+        working_bytes: Likewise for what `answer` allocates, besides the program.
         passes: The most times that `answer` runs the program on a text.
     """
 
@@ -141,7 +141,7 @@ class Standalone:
     warnings: list[str]
     samples: list[tuple[str, list[str]]]
     answer_bytes: tuple[int, int]
-    working_bytes: int
+    working_bytes: tuple[int, int]
     passes: int
 
 

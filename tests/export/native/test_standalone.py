@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 
 import recurra
+from recurra.api import DataWarning
 from recurra.errors import ExportError, ExportWarning
 from recurra.export import to_native
 from recurra.export.native.model import differences
@@ -32,14 +33,18 @@ def model(tmp_path_factory):
     vectors.write_text("\n".join(f"{w} {len(w)} {ord(w[0]) % 7} {n}" for n, w in enumerate(words)))
     nickname = example("weather in [the big apple](place)", "weather")
     nickname["slots"][0]["value"] = "New York"
-    return train(
-        [*travel(), nickname, example("去[深圳](to)", "book")],
-        lookups={"to": IDS, "from": IDS, "airline": AIRLINES, "place": {"C#": "sharp"}},
-        closed=["to,from"],
-        match=["airline"],
-        kinds={"departure": "date", "arrival": "date"},
-        vectors=str(vectors),
-    )
+    places = vectors.with_name("places.csv")
+    rows = [*IDS.items(), *(("Springfield", f"S{n}") for n in range(2000))]
+    places.write_text("\n".join(map(",".join, rows)), "utf-8")
+    with pytest.warns(DataWarning, match="several ids"):
+        return train(
+            [*travel(), nickname, example("去[深圳](to)", "book")],
+            lookups={"to": places, "from": places, "airline": AIRLINES, "place": {"C#": "sharp"}},
+            closed=["to,from"],
+            match=["airline"],
+            kinds={"departure": "date", "arrival": "date"},
+            vectors=str(vectors),
+        )
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +98,7 @@ def test_an_answer_is_the_predictors_unless_it_says_otherwise(model, answers):
         ("leave oslo on friday", [("OSL", True), ("friday", False)], False),
         ("klm fly to lima", [("KL", None), ("LIM", True)], False),
         ("fly to Bostn", [("Bostn", False)], True),
+        ("fly to Springfield", [("Springfield", False)], False),
         ("fly to Zanzibar", [("Zanzibar", False)], False),
     ],
 )
@@ -103,7 +109,7 @@ def test_values(answers, text, values, approximate):
 
 
 def test_the_workspace_holds_repetitive_texts(model, answers):
-    units = ["a1", ",", "ﷺ", "去龘", "to q ", "to oslo, no, ", "KLM "]
+    units = ["a1", ",", "ﷺ", "去龘", "to q ", "to oslo, no, ", "KLM ", "to springfield "]
     given = [(f"don't, to lima, not bern {unit * 200}", model.slots) for unit in units]
     for (text, asked), answer in zip(given, answers(given), strict=True):
         assert not list(differences(model.standalone().answer(text, asked), answer))

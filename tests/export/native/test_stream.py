@@ -158,6 +158,8 @@ def changed_view(m, x):
         (lambda: Module(changed_view), "in place"),
         (lambda: Module(lambda m, x: m.rnn(x)[0] * np.nan), "NaN|finite"),
         (lambda: Module(lambda m, x: (y := m.rnn(x)[0] * 2, y[..., 2:].clamp_(max=5))), "a view"),
+        (lambda: Module(lambda m, x: (y := m.rnn(x)[0] * 2, y.data.clamp_(max=5))), "a view"),
+        (lambda: Module(lambda m, x: m.rnn(x)[0] * (1 + (len(x) > 99))), "depend on the length"),
     ],
 )
 def test_what_cannot_stream_is_refused(source, cause):

@@ -37,7 +37,7 @@ class Output:
     def stem(self) -> str:
         """That of its companions: `bot` for bot.wasm and for libbot.so."""
         stem = self.path.stem
-        return stem if self.is_wasm else stem.removeprefix("lib") or stem
+        return stem if self.suffix in (".wasm", ".dll") else stem.removeprefix("lib") or stem
 
     @cached_property
     def prefix(self) -> str:
@@ -118,4 +118,6 @@ def _identifier(stem: str) -> str:
         stem = "".join(each for each in stem if not unicodedata.combining(each))
     # C and C++ reserve names that start with an underscore, or have two in a row.
     words = re.findall("[A-Za-z0-9]+", stem)
-    return "_".join(words if words and words[0][0].isalpha() else ["model", *words])
+    # With one letter, a status would be a system's own, as `X_OK` and `S_OK` are.
+    is_usable = len("".join(words)) > 1 and words[0][0].isalpha()
+    return "_".join(words if is_usable else ["model", *words])

@@ -41,7 +41,6 @@ class Emitted(NamedTuple):
     exports: dict[str, Code]
     workspace: tuple[int, int]
     json: tuple[int, int]
-    max_text_bytes: int
 
 
 def emit(module: Module, model: Model, prefix: str) -> Emitted:
@@ -65,19 +64,18 @@ def emit(module: Module, model: Model, prefix: str) -> Emitted:
         sum(_ROW_BYTES + 4 * port.size for port in part.outputs if not port.per_sentence)
         for part in parts
     )
-    fixed = max(part.fixed_bytes for part in parts) + per_token + _FIXED_BYTES
+    fixed, per_byte = standalone.working_bytes
+    fixed += max(part.fixed_bytes for part in parts) + per_token + _FIXED_BYTES
     fixed += sum(_ROW_BYTES + 4 * len(name.encode()) for name in standalone.askable)
     fixed += _RANKING_FACTOR * passes * max(outputs)
 
     with module.function("workspace_size", Size, result=Size) as size:
         (text_bytes,) = size.arguments
-        needed = text_bytes.at_most(longest) * per_token + text_bytes * standalone.working_bytes
+        needed = text_bytes.at_most(longest) * per_token + text_bytes * per_byte
         fits = (text_bytes > -1) & (text_bytes < 4 * longest + 1)
         size.result = fits.select((needed + fixed).at_most(HEAP), 0)
     exports = {f"{prefix}_workspace_size": size, f"{prefix}_predict": _predict(module, respond)}
-    return Emitted(
-        exports, (fixed, per_token + standalone.working_bytes), standalone.answer_bytes, 4 * longest
-    )
+    return Emitted(exports, (fixed, per_token + per_byte), standalone.answer_bytes)
 
 
 def _embedded(module: Module, function: Function) -> tuple[Code, programs.Part]:

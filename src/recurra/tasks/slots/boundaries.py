@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from recurra.modelfile.hashing import KeySet
 from recurra.program import Scope
 from recurra.program.words import TokenSpan, frame
-from recurra.tasks.slots.entries import Id
 from recurra.tasks.slots.features import DISCOURSE_MARKERS, EDITING_TERMS, HESITATIONS
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.lists import Lists
@@ -138,10 +137,10 @@ class Sentence:
         labels: dict[tuple[int, int], tuple[int, ...]] = {}
         for first, stop, own in found:
             slot = frames.labels[own[0]].slot
-            values = self._values(slot, first, stop)
+            count = self._count_values(slot, first, stop)
             # `Oslo a` is no mistake for a name if `Oslo` can stand there by itself.
             parts = [(first + 1, stop), (first, stop - 1)] if stop - first > 1 else []
-            if len(values) == 1 and not any(
+            if count == 1 and not any(
                 self._fitting(a, b, own) and (a, b) in self._listed for a, b in parts
             ):
                 labels[first, stop] = labels.get((first, stop), ()) + own
@@ -227,7 +226,7 @@ class Sentence:
         )
         if not own or any(s in self._settled and not _holds(first, stop, s) for s in met):
             return ()
-        stands = self._is_usual(first, stop, met) and not any(map(self._is_doubtful, met))
+        stands = self._is_usual(first, stop, met) and not any(self._is_doubtful(s) for s in met)
         return () if stands else own
 
     def _is_doubtful(self, span: TokenSpan) -> bool:
@@ -280,15 +279,15 @@ class Sentence:
         if span not in self._valued:
             slot = self._slot(span)
             self._valued[span] = span in self._settled or (
-                slot in self._lists.closed and bool(self._values(slot, *span[1:]))
+                slot in self._lists.closed and self._count_values(slot, *span[1:]) > 0
             )
         return self._valued[span]
 
-    def _values(self, slot: str, first: int, stop: int) -> set[Id]:
+    def _count_values(self, slot: str, first: int, stop: int) -> int:
         values = self._lists.values(slot, text := self._text(first, stop))
         if self._frames.exact_only and not (values or self.is_approximate):
             self.is_approximate = self._lists.may_be_mistake(slot, text)
-        return values
+        return len(values)
 
     def _is_closed(self, span: TokenSpan) -> bool:
         return self._slot(span) in self._lists.closed

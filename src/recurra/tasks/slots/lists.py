@@ -171,15 +171,17 @@ class Lists:
     def resolve(self, slots: Iterable[Slot]) -> None:
         """Give each slot that is on a list its entry's value. A closed one says whether it is."""
         for slot in slots:
-            if slot.slot not in self.by_slot:
-                continue
-            values = self._exactly(slot.slot, slot.text, str(slot.value))
-            if slot.slot in self.closed:
-                exact, values = bool(values), values or self._nearly(slot.slot, slot.text)
-                slot.value, slot.resolved = slot.text, len(values) == 1
-                slot.exact = exact if slot.resolved else None
-            if len(values) == 1:
-                (slot.value,) = values
+            if slot.slot in self.by_slot:
+                self._resolve(slot)
+
+    def _resolve(self, slot: Slot) -> None:
+        values = self._exactly(slot.slot, slot.text, str(slot.value))
+        if slot.slot in self.closed:
+            exact, values = bool(values), values or self._nearly(slot.slot, slot.text)
+            slot.value, slot.resolved = slot.text, len(values) == 1
+            slot.exact = exact if slot.resolved else None
+        if len(values) == 1:
+            (slot.value,) = values
 
     def values(self, slot: str, text: str) -> set[Id]:
         """What a text may stand for in a closed slot."""

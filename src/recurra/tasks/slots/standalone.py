@@ -30,7 +30,7 @@ _ESCAPED, _FOLDED = 6, 11
 _READINGS = 4
 # Bytes for a byte of text: twice the most that a search among repetitive texts has found.
 _WORKING, _WORKING_WITH_LISTS = 3_000, 12_000
-# More for each label, since all may be asked for, and for each id of a name that has several.
+# More for each label, since all may be asked for. A name with several ids needs more only once.
 _FOR_EACH_ASKED, _FOR_EACH_ID = 100, 1_000
 
 
@@ -58,14 +58,14 @@ def standalone(model: SlotModel) -> Standalone:
     samples: list[tuple[str, list[str]]] = [(text, []) for text in _SAMPLES]
     samples += [(text, [name]) for name in askable[:2] for text in ("Oslo please", "北京")]
     working = _WORKING_WITH_LISTS if model.lists else _WORKING
-    working += _FOR_EACH_ID * max((each.most_alike() for each in _lists(model)), default=0)
+    for_ids = _FOR_EACH_ID * max((each.most_alike() for each in _lists(model)), default=0)
     return Standalone(
         _Exported(model).answer,
         askable,
         _warnings(model),
         samples,
         _answer_bytes(model),
-        working + _FOR_EACH_ASKED * len(model.labels),
+        (for_ids, working + _FOR_EACH_ASKED * len(model.labels)),
         _READINGS * (3 if model.lists else 1),
     )
 

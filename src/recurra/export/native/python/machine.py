@@ -28,7 +28,7 @@ TUPLE, RECORD, OBJECT, LIST, DICT, SET, FIRST_CLASS = range(12, 19)
 HEAP = 2**30
 
 # The workspace begins with these words, by their offsets. `TOP` is where free memory begins, and
-# `OLDEST` is the earliest object that the running function has changed.
+# `OLDEST` is the earliest object that the running function has made hold a newer one.
 STATUS, TOP, END, OLDEST, STATE_SIZE = range(0, 40, 8)
 
 

@@ -121,7 +121,8 @@ def change(value: Word, held: Word) -> Word:
     offset = value & LOWER_HALF
     if offset < HEAP:
         fail()
-    if tag(held) >= KEY and offset < load(workspace() + OLDEST, 8):
+    is_newer = tag(held) >= KEY and held & LOWER_HALF >= offset
+    if is_newer and offset < load(workspace() + OLDEST, 8):
         store(workspace() + OLDEST, 8, offset)
     return workspace() - HEAP + offset
 

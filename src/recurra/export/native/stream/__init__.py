@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recurra.errors import ExportError
+from recurra.errors import ExportError, needing
 from recurra.export.native.job import Job, Output
 from recurra.export.native.stream.chain import FRAMES, Chain, Signal, of_layer, stateful
 from recurra.kernels.buffers import round_up
@@ -56,7 +56,8 @@ def stream_job(source: Any, output: Output, int8: bool) -> Job | None:
     # Whoever has one of PyTorch's modules has imported it. Nobody else should have to.
     torch = sys.modules.get("torch")
     if isinstance(source, list | tuple) or (torch and isinstance(source, torch.nn.Module)):
-        from recurra.export.native.stream.tracing import of_module
+        with needing("train", "Exporting a list of layers"):
+            from recurra.export.native.stream.tracing import of_module
 
         return StreamJob(output, of_module(source), int8)
     return None
@@ -104,7 +105,7 @@ class StreamJob(Job):
 
         def verdicts() -> Iterator[tuple[Any, ...]]:
             for signal, own in zip(self._signals, found, strict=True):
-                wanted = truth(signal[:_COMPARED])
+                wanted = truth(signal)[:_COMPARED]
                 is_finite = np.isfinite(wanted)
                 margin = _TOLERANCE[dtype] * np.abs(wanted).max(initial=0.01, where=is_finite)
                 near = np.abs(own[:_COMPARED] - wanted, where=is_finite, out=np.zeros(wanted.shape))

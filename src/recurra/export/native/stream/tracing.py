@@ -197,7 +197,6 @@ class _Recorder(TorchFunctionMode):
         own.note(x, Rows(own.builder(Input(FRAMES, "floats", width)), width))
         with torch.no_grad(), self:
             output = _forward(module, x)
-        own.note_changes(output)
         found = (
             own.meaning(output) or "its first result is no tensor that PyTorch made of the input"
         )
@@ -209,8 +208,7 @@ class _Recorder(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not self._is_paused:
-            self._own.note_changes([args, kwargs])
+        versions = [(each, each._version) for each in tensors_in([args, kwargs])]
         result = func(*args, **kwargs)
         if self._is_paused or not self._own.depends([args, kwargs]):
             return result
@@ -220,6 +218,9 @@ class _Recorder(TorchFunctionMode):
         if not results:
             raise _refusal(f"it calls {func.__name__} on a tensor that depends on the input")
         self._note(results, [args, kwargs], partial(self._own.call, func, args, kwargs))
+        for tensor, version in versions:
+            if tensor._version != version:
+                self._own.note_change(tensor)
         return result
 
     def _note(
@@ -239,7 +240,6 @@ class _Recorder(TorchFunctionMode):
         own, given = self._own, inspect.signature(forward).bind(*args, **kwargs)
         x, *rest = given.arguments.values()
         inputs, self._is_paused = list(tensors_in(x)), True
-        own.note_changes(inputs)
         output, final = forward(*args, **kwargs)
         layer = (
             module.layer if isinstance(module, _Layer) else (engine_of(module) or module).numpy()

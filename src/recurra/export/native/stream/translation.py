@@ -49,7 +49,6 @@ class Translation:
         self.builder, self._numbers = op.ProgramBuilder(), count()
         # By a tensor's id, which stays its own while it is kept here.
         self._known: dict[int, tuple[Tensor, Rows | str]] = {}
-        self._versions: dict[int, int] = {}
 
     def note(self, tensor: Tensor, meaning: Rows | str) -> None:
         """A string is the reason why the tensor is no value."""
@@ -59,13 +58,14 @@ class Translation:
             ]
             if axes[0] != axes[1] or tensor.dtype != torch.float32:
                 meaning = "one of its results is not a row of float32 features for each step"
-        self._known[id(tensor)], self._versions[id(tensor)] = (tensor, meaning), tensor._version
+        self._known[id(tensor)] = tensor, meaning
 
-    def note_changes(self, arguments: Any) -> None:
-        """Before tensors are used. A view shares its version counter with its base."""
-        for tensor in tensors_in(arguments):
-            if self._versions.get(id(tensor), tensor._version) != tensor._version:
-                self.note(tensor, "it changes a tensor in place through a view. Use torch.cat")
+    def note_change(self, tensor: Tensor) -> None:
+        """A tensor has changed in place, and so has every other that shares its memory."""
+        start = tensor.untyped_storage().data_ptr()
+        for other, _ in list(self._known.values()):
+            if other is not tensor and other.untyped_storage().data_ptr() == start:
+                self.note(other, "it changes a tensor in place through a view. Use torch.cat")
 
     def meaning(self, tensor: object) -> Rows | str | None:
         return self._known.get(id(tensor), (None, None))[1]
