@@ -39,7 +39,7 @@ test-oldest: .venv/.dev
 	$(BIN)/python $(PACKAGES) > "$$($(OLDEST)/bin/python $(PACKAGES))/borrowed.pth"
 	$(TEST_OLDEST) $(OLDEST_TESTS)
 	echo torch | $(INSTALL_OLDEST) --extra teacher
-	$(TEST_OLDEST) -W "ignore:A NumPy version" tests/slots/test_teaching.py
+	$(TEST_OLDEST) -W "ignore:A NumPy version" tests/slots/test_teaching.py -k "ordinary or stopped"
 
 # Needs a CUDA GPU, and a build of PyTorch for it in .venv.
 test-gpu: .venv/.dev

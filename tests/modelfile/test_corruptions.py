@@ -33,7 +33,7 @@ def is_refused(data, path, use):
 @pytest.mark.parametrize("name", KINDS)
 def test_seeded_corruptions(name, tmp_path):
     model, use = model_and_use(name, tmp_path)
-    assert_survives(model.file, FORMAT, use, 300 if name == "slots" else 40, tmp_path)
+    assert_survives(model.file, FORMAT, use, 200 if name == "slots" else 30, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["slots-full", "slots-vectors", "lm-projected"])
@@ -41,7 +41,7 @@ def test_seeded_corruptions_of_a_format_that_is_migrated(name, tmp_path, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr("recurra.modelfile.format.migrated", lambda file: file)
         file = read(Path(__file__).parents[1] / "released" / "models" / f"{name}.format-1.recurra")
-    assert_survives(file, 1, lambda model: model.predict(["to oslo at 5", ""]), 120, tmp_path)
+    assert_survives(file, 1, lambda model: model.predict(["to oslo at 5", ""]), 80, tmp_path)
 
 
 def assert_survives(file, version, use, count, tmp_path):

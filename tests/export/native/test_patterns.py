@@ -52,9 +52,7 @@ def results(pattern, text, pos, endpos, groups, repeated):
         *pattern.finditer(text),
     ]
     replacement = "<\\1>" if 1 in groups else "_"
-    # Older versions of `regex` find tuples of one where the only group stands twice.
-    found = [own[0] if len(own) == 1 else own for own in pattern.findall(text)]
-    whole = pattern.split(text), found, pattern.sub(replacement, text)
+    whole = pattern.split(text), pattern.sub(replacement, text)
     return [described(match, groups, repeated) for match in matches], whole
 
 

@@ -8,7 +8,6 @@ that can match one text in very many ways takes exponential time, as it would in
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from recurra.export.native.python import pattern_code as op
 from recurra.export.native.python.machine import (
@@ -89,12 +88,6 @@ class Pattern:
     def finditer(self, text: str) -> Iterator[Match]:
         for log in self._logs(text):
             yield Match(text, log, self.names)
-
-    def findall(self, text: str) -> list[Any]:
-        if self.groups < 2:
-            return [match[self.groups] or "" for match in self.finditer(text)]
-        groups = range(1, self.groups + 1)
-        return [tuple([match[group] or "" for group in groups]) for match in self.finditer(text)]
 
     @machine
     def split(self, text: str) -> Iterator[str | None]:
