@@ -18,7 +18,7 @@ from pathlib import Path
 
 import recurra
 from recurra.export.native.model import differences, entry_points
-from recurra.export.native.predictor import Status
+from recurra.export.native.python.machine import Status
 from recurra.tasks.slots.data import read
 from support.runtimes import AWKWARD
 from support.slot_models import BOOKING

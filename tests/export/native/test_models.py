@@ -16,7 +16,7 @@ from recurra import api
 from recurra.export import to_native
 from recurra.export.int8 import rounded
 from recurra.export.native.model import differences
-from recurra.export.native.predictor import Status
+from recurra.export.native.python.machine import Status
 from recurra.tasks.slots.data import read
 from support import runtimes
 from support.runtimes import AWKWARD, needs_node, needs_qemu, node

@@ -8,7 +8,7 @@ from typing import Any
 from recurra.export.int8 import rounded
 from recurra.export.native import predictor
 from recurra.export.native.job import Job, Output
-from recurra.export.native.predictor import Status
+from recurra.export.native.python.machine import Status
 from recurra.kernels.cpu.emit import Code, Module
 from recurra.tasks.base import Model
 
@@ -39,7 +39,8 @@ class ModelJob(Job):
         self.warnings = self._standalone.warnings
 
     def emit(self, module: Module) -> Mapping[str, Code]:
-        self._emitted = predictor.emit(module, self._model, self.output.prefix)
+        longest = self._model.max_characters
+        self._emitted = predictor.emit(module, self._standalone, longest, self.output.prefix)
         return self._emitted.exports
 
     def about(self) -> dict[str, Any]:

@@ -25,9 +25,7 @@ from recurra.kernels.cpu.program import Function
 from recurra.kernels.cpu.program.embedded import embed
 from recurra.kernels.cpu.program.shard import width
 from recurra.kernels.cpu.values import Pointer
-from recurra.tasks.base import Model
-
-__all__ = ["Emitted", "Status", "emit"]
+from recurra.tasks.base import Standalone
 
 # For the objects of an empty text's answer, and for a row's place in a growing list.
 _FIXED_BYTES, _ROW_BYTES = 2**14, 32
@@ -43,9 +41,11 @@ class Emitted(NamedTuple):
     json: tuple[int, int]
 
 
-def emit(module: Module, model: Model, prefix: str) -> Emitted:
-    """Add `PREFIX_predict` and `PREFIX_workspace_size`, which the header describes."""
-    standalone = model.standalone()
+def emit(module: Module, standalone: Standalone, longest: int, prefix: str) -> Emitted:
+    """Add `PREFIX_predict` and `PREFIX_workspace_size`, which the header describes.
+
+    `longest` is the most characters that a text may have.
+    """
     embedded_parts: dict[Function, tuple[object, Code, programs.Part]] = {}
 
     def embedded(function: Function) -> Sequence[object]:
@@ -54,7 +54,6 @@ def emit(module: Module, model: Model, prefix: str) -> Emitted:
         return embedded_parts[function]
 
     compiler = Compiler(module, {UnknownSlotError: Status.UNKNOWN_SLOT}, {Function: embedded})
-    longest = model.max_characters
     respond = compiler.compile(_respond, standalone.answer, longest, words=9)
     # A text has no more tokens than characters. Parts run one at a time, but their results stay.
     parts, passes = [part for *_, part in embedded_parts.values()], standalone.passes

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from llvmlite import ir
 from numpy.typing import NDArray
@@ -38,13 +38,6 @@ class Size:
 
 class CInt:
     """C's `int`, as a result or as a parameter that is not negative."""
-
-
-class Data(NamedTuple):
-    """Read-only bytes of a module."""
-
-    variable: ir.GlobalVariable
-    size: int
 
 
 def set_attribute(function: ir.Function, name: str, value: str = "") -> None:
@@ -100,8 +93,8 @@ class Code:
             return self.integer(number).as_pointer().value
         return self.builder.trunc(self.integer(number).value, kind)
 
-    def address(self, data: Data) -> Pointer:
-        return Pointer(self.builder, data.variable)
+    def address(self, data: ir.GlobalVariable) -> Pointer:
+        return Pointer(self.builder, data)
 
     def stack_slot(self, kind: ir.Type) -> ir.Value:
         slot = self._slots.alloca(kind)
@@ -261,9 +254,9 @@ class Module:
         self.ir = ir.Module()
         self.ir.triple = target.triple
         self._written: dict[Hashable, Any] = {}
-        self._data: dict[bytes, Data] = {}
+        self._data: dict[bytes, ir.GlobalVariable] = {}
 
-    def data(self, content: NDArray[Any] | bytes, alignment: int = 64) -> Data:
+    def data(self, content: NDArray[Any] | bytes) -> ir.GlobalVariable:
         """Add read-only data. Equal contents are stored once."""
         stored = content if isinstance(content, bytes) else content.tobytes()
         if stored not in self._data:
@@ -271,10 +264,9 @@ class Module:
             variable = ir.GlobalVariable(self.ir, kind, self.ir.get_unique_name("data"))
             variable.initializer = ir.Constant(kind, bytearray(stored))
             variable.type, variable.linkage, variable.global_constant = POINTER, "private", True
-            self._data[stored] = Data(variable, len(stored))
-        data = self._data[stored]
-        data.variable.align = max(data.variable.align or 1, alignment)
-        return data
+            variable.align = 64
+            self._data[stored] = variable
+        return self._data[stored]
 
     def once(self, write: Callable[..., T], *arguments: Hashable) -> T:
         """The function that `write(module, *arguments)` adds when it is first asked for."""

@@ -6,7 +6,7 @@ docs/architecture.md lists the subset.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
@@ -36,7 +36,7 @@ class _Dispatcher:
     name: str
     arguments: list[Argument]
     switch: ir.SwitchInstr
-    classes_done: int = field(default=0)
+    classes_done: int = 0
 
 
 class Compiler:
@@ -68,7 +68,7 @@ class Compiler:
             pass
         builder = ir.IRBuilder(self.constants.start.append_basic_block())
         data = self.module.data(bytes(self.constants.data))
-        builder.ret(builder.ptrtoint(data.variable, I64))
+        builder.ret(builder.ptrtoint(data, I64))
         return code
 
     def replacement(self, function: Any) -> Sequence[object]:
