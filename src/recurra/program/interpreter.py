@@ -97,10 +97,8 @@ def _matches(
     keys, lists = KeySet(program.tensors[gazetteer.keys]), program.tensors[gazetteer.lists]
     for first in range(len(sentence)):
         for stop in range(first + 1, min(first + gazetteer.longest, len(sentence)) + 1):
-            inner = stop - first - 2
-            places = [op.FIRST, *[op.INNER] * inner, op.LAST] if inner >= 0 else [op.ONLY]
             for entry in keys.positions(" ".join(sentence[first:stop])):
-                for token, place in enumerate(places, first):
+                for token, place in enumerate(op.places_in_span(stop - first), first):
                     yield token, 4 * int(lists[entry]) + place
 
 

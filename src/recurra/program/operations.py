@@ -125,6 +125,11 @@ class Gazetteer:
 ONLY, FIRST, INNER, LAST = range(4)
 
 
+def places_in_span(length: int) -> list[int]:
+    """The place of each token in a span of `length` tokens."""
+    return [FIRST, *[INNER] * (length - 2), LAST] if length > 1 else [ONLY] * length
+
+
 @dataclass(frozen=True)
 class Lookup(Operation):
     """The features of each word, as rows of a table.

@@ -5,7 +5,7 @@ from itertools import chain
 
 from recurra.errors import UnknownSlotError
 from recurra.program import WordKind
-from recurra.program.operations import FIRST, INNER, LAST, ONLY
+from recurra.program.operations import places_in_span
 from recurra.tasks.slots.features import DISCOURSE_MARKERS, HESITATIONS, word_kind
 from recurra.tasks.slots.labels import Label
 from recurra.tasks.slots.negation import Labelled
@@ -115,7 +115,7 @@ def with_question(marks: Marks, asked: Sequence[int], first_mark: int) -> Marks:
     if (length := len(marks)) > LONGEST_ANSWER:
         places = [_IN_LONG_TEXT] * length
     else:
-        places = [FIRST, *[INNER] * (length - 2), LAST] if length > 1 else [ONLY] * length
+        places = places_in_span(length)
     firsts = [first_mark + MARKS_A_LABEL * label for label in asked]
     return [(*own, *(n + place for n in firsts)) for own, place in zip(marks, places, strict=True)]
 

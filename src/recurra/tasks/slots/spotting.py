@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from recurra.program import Words
-from recurra.program.operations import FIRST, INNER, LAST, ONLY, Lookup
+from recurra.program.operations import Lookup, places_in_span
 from recurra.tasks.slots.boundaries import Fixed, Frames, Sentence
 from recurra.tasks.slots.features import HIDDEN_WORD
 from recurra.tasks.slots.lists import Lists
@@ -98,6 +98,8 @@ class Spotter:
                     embedded[before + token] += model.file.tensors["table"][row]
                     kinds[before + token] = 0  # A listed word is not strange, however new.
         arguments: tuple[Any, ...] = lengths, hidden, *others, embedded
+        if rows and not spans:  # In one pass. An export has no `rows`, so it leaves this one out.
+            return model.function(outputs, given=("embedded",))(*arguments)
         (scores,) = model.function(("scores",), given=("embedded",))(*arguments)
         for first, stop, labels in spans:
             for label in labels:
@@ -115,8 +117,7 @@ class Spotter:
         for (first, stop), slots in lists.given_in(text, tokens).items():
             known = self._lists_with(tokens.words[first:stop])
             for number in {self._list_numbers.get(slot) for slot in slots} - known - {None}:
-                inner = [INNER] * (stop - first - 2)
-                places_in_name = [FIRST, *inner, LAST] if stop - first > 1 else [ONLY]
+                places_in_name = places_in_span(stop - first)
                 start = self._first_listed_row + 4 * (number or 0)
                 rows += [(n, start + place) for n, place in enumerate(places_in_name, first)]
         return rows

@@ -25,7 +25,7 @@ from recurra.kernels.cpu.program.operations import (
     operation_function,
     with_code,
 )
-from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Constant, Scratch, width
+from recurra.kernels.cpu.program.shard import Constant, Scratch, first_slot, width
 from recurra.kernels.cpu.target import Target, host
 from recurra.kernels.cpu.values import Pointer
 from recurra.modelfile.hashing import code_points
@@ -129,7 +129,7 @@ class Function:
         values, operations = program.values, needed(program, inputs, outputs)
         self.program, self.inputs, self.outputs = program, inputs, outputs
         self._compiled, self._run = compiled, compiled.native.run
-        slots = {name: VALUES + SLOTS * number for number, name in enumerate(values)}
+        slots = {name: first_slot(number) for number, name in enumerate(values)}
         self._inputs = [(_BINDERS[values[n].kind], slots[n], values[n]) for n in inputs]
         self._outputs = [(slots[n], width(values[n]), values[n].per_sentence) for n in outputs]
         self._lists_ids = not all(columns for _, columns, _ in self._outputs)
@@ -139,7 +139,7 @@ class Function:
         self._row, self._fixed = layout.per_row, layout.fixed
         running = {operation.name for operation in operations}
         self._schedule = array("q", [*layout.offsets, *(name in running for name in scratch)])
-        self._table = array("q", [0] * (VALUES + SLOTS * len(values)))
+        self._table = array("q", [0] * first_slot(len(values)))
         self._table[shard.SCHEDULE] = _start(self._schedule)
         self._table[shard.CONSTANTS] = _start(compiled.addresses)
         self._work = sum(multiplications(program, operation) for operation in operations)

@@ -17,7 +17,7 @@ from recurra.kernels.cpu.program.operations import (
     operation_function,
     with_code,
 )
-from recurra.kernels.cpu.program.shard import SLOTS, VALUES, Scratch, width
+from recurra.kernels.cpu.program.shard import SLOTS, Scratch, first_slot, width
 from recurra.kernels.cpu.values import Int, Pointer
 from recurra.program import Operation, Program
 
@@ -60,11 +60,11 @@ def embed(module: Module, program: Program, inputs: Sequence[str], outputs: Sequ
         WorkspaceLayout.of(program, operations, held, {n: size for n, (_, size) in own.items()})
         for own in variants
     ]
-    places = {name: VALUES + SLOTS * number for number, name in enumerate(program.values)}
+    places = {name: first_slot(number) for number, name in enumerate(program.values)}
 
     with module.function("program", Int, Pointer, Pointer, result=Int) as code:
         tokens, workspace, slots = code.arguments
-        table = code.array([0] * (VALUES + SLOTS * len(program.values)))
+        table = code.array([0] * first_slot(len(program.values)))
         table.set_integer(shard.CAPACITY, tokens.at_least(1))
         table.set_integer(shard.BOUNDS, code.array([0, tokens]))
         offsets = module.data(np.array(layouts[0].offsets, np.int64))  # the same in all

@@ -34,6 +34,11 @@ from recurra.program import Program, ValueType
 SLOTS = 3
 
 
+def first_slot(number: int) -> int:
+    """Where a value's entries start in the table, which is where those before it end."""
+    return VALUES + SLOTS * number
+
+
 class Constant(NamedTuple):
     """`make(program, target, *arguments)` gives an array, or an address and what keeps it valid."""
 
@@ -84,7 +89,7 @@ class Shard:
 
     def slots(self, name: str) -> Pointer:
         """The value's entries in the table."""
-        slots: Pointer = self.table.after_integers(VALUES + SLOTS * self._numbers[name])
+        slots: Pointer = self.table.after_integers(first_slot(self._numbers[name]))
         return slots
 
     def is_callers(self, name: str) -> Any:
